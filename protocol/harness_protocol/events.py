@@ -298,7 +298,7 @@ class JobEnded(BaseEvent, frozen=True, tag="job_ended"):
 
 
 class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
-    """Records for undo the files changed by the turn's jobs, an interrupted command or an external agent."""
+    """Records for undo the files changed by jobs, an interrupted command, a merge or an external agent."""
 
     paths: tuple[str, ...]
 

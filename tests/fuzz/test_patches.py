@@ -1,5 +1,6 @@
 """Fuzzes the diffs that users approve and review, which git must be able to apply."""
 
+import io
 import subprocess
 
 import pytest
@@ -73,5 +74,5 @@ def test_the_diff_of_a_turn_applies(folder, name, old, new):
     versions = (make_version(0o100644, key) if key in contents else None for key in ("old", "new"))
     if old != new:
         changes = [FileChange(str(folder / name), *versions)]
-        patch = patches.render(contents.__getitem__, folder, changes, 10_000, str)
+        patch = patches.render(lambda key: io.BytesIO(contents[key]), folder, changes, 10_000, str)
         assert applied(folder, name, old, patch) == ({} if new is None else {name: new})

@@ -170,8 +170,8 @@ def restart():
     return record(ev.Warned("Restarted.", kind="restarted"), recovered=True)
 
 
-def undone(*paths):
-    return ev.Undone("go", paths, {})
+def undone(*paths, turn="go"):
+    return ev.Undone(turn, paths, {})
 
 
 def redone(*paths):

@@ -3,6 +3,12 @@
 import os
 import subprocess
 
+from msgspec import structs
+
+from harness_server.sessions.changes.outcomes import causes_of
+from harness_server.workspace.checkpoints.transaction import ALL
+from support.undoing import write_all
+
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
 
 
@@ -46,3 +52,26 @@ def contents(folder):
 def git_state(folder):
     """A snapshot of the parts of a repository that Harness must not change."""
     return (folder / ".git/index").read_bytes(), git(folder, "for-each-ref"), git(folder, "rev-parse", "HEAD")
+
+
+def accept(tree):
+    """Accepts a worktree's changes as a session does, and returns the merge with what stopped it."""
+    merge = tree.plan(tree.pending())
+    return (
+        merge
+        if merge.conflicts
+        else structs.replace(merge, conflicts=_write_merge(tree, merge, update=False))
+    )
+
+
+def update(tree):
+    merge = tree.plan_update(tree.pending())
+    assert not _write_merge(tree, merge, update=True)
+    return merge
+
+
+def _write_merge(tree, merge, update):
+    patch, writes = tree.writes(merge, update=update)
+    return causes_of(
+        write_all(tree.path.parent.parent / "intents", writes, patch.open, [ALL]), str(patch.top)
+    )

@@ -101,7 +101,8 @@ def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
     if not allowed.may_write:
         return None
     if isinstance(allowed.access, Edits):
-        return checkpointer.after_edits()
+        # A merge commits its changes together with its writes.
+        return Saved(str(allowed.context.root))
     if isinstance(allowed.access, Edit):
         return checkpointer.after_edit()
     return checkpointer.after_command(traced=allowed.context.trace is not None)

@@ -25,13 +25,20 @@ def trimmed_opcodes(
 
 def format_hunks(opcodes: list[Opcode], old: list[str], new: list[str]) -> list[str]:
     lines = []
-    for hunk in _PrecomputedMatcher(opcodes).get_grouped_opcodes():
-        lines.append(f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@\n")
+    for header, hunk in hunks_by_header(opcodes).items():
+        lines.append(f"{header}\n")
         for tag, start, end, new_start, new_end in hunk:
             lines += _prefixed_lines(" " if tag == "equal" else "-", old[start:end])
             if tag != "equal":
                 lines += _prefixed_lines("+", new[new_start:new_end])
     return lines
+
+
+def hunks_by_header(opcodes: list[Opcode]) -> dict[str, list[tuple[str, int, int, int, int]]]:
+    return {
+        f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@": hunk
+        for hunk in _PrecomputedMatcher(opcodes).get_grouped_opcodes()
+    }
 
 
 def quote_path(name: str) -> str:

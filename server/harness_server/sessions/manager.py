@@ -128,7 +128,7 @@ class SessionManager:
         services.mcp.supplied.pop(session_id, None)
         services.environments.pop(session_id, None)
         services.client_tools.forget(session_id)
-        for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
+        for folder_of in (services.spill, services.temp, services.pipes, services.scratch, services.intents):
             with suppress(OSError):
                 await asyncio.to_thread(remove_folder, folder_of(session_id))
 
@@ -142,6 +142,11 @@ class SessionManager:
 
     async def recover(self) -> list[asyncio.Task[bool]]:
         """Resumes the turns that the last daemon left running. A full disk delays the returned writes."""
+        for session_id in {file.parent.name for file in self._services.intents("").glob("*/*")}:
+            try:
+                await (await self.get(session_id)).changes.transactions.recover()
+            except (HarnessError, OSError, ValueError):
+                log.exception("cannot finish writing files", session_id=session_id)
         tasks = []
         unfinished = [*await self._store.busy_sessions(), *await self._store.with_host_approvals()]
         for info in {info.session_id: info for info in unfinished}.values():

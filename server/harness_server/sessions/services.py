@@ -1,7 +1,8 @@
 """The stores, pools and watchers that all of a daemon's sessions share."""
 
+import asyncio
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, closing
 from functools import partial
@@ -58,6 +59,8 @@ class Services:
         self.watcher = Watcher()
         self.checkpoints = Checkpoints(home.state / "checkpoints")
         self.worktrees = Worktrees(home)
+        # By checkout. Held from the planning of a merge with one of its worktrees until it is written.
+        self.merge_locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.script_trust = ScriptTrust(home.state / "scripts")
         self.mcp = ServerPool(home.state / "mcp", self.reaper, self.script_trust)
         self.activity: deque[RecentCall] = deque(maxlen=2000)
@@ -89,6 +92,10 @@ class Services:
     def pipes(self, session_id: str) -> Path:
         """The folder for hooks' input and output. No sandbox sees it, so no command can answer for a hook."""
         return self.home.state / "pipes" / session_id
+
+    def intents(self, session_id: str) -> Path:
+        """The folder for the intents of a session's unfinished undos and accepts."""
+        return self.home.state / "intents" / session_id
 
     def scratch(self, session_id: str) -> Path:
         return self.home.path / "scratch" / session_id

@@ -19,7 +19,7 @@ from harness_server.agent.step import ModelStep
 from harness_server.permissions.policy import Policy
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import slash_commands
-from harness_server.sessions.changes.undo import MAX_PATHS
+from harness_server.sessions.changes.diffs import MAX_PATHS
 from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.services import Services
 from harness_server.state.session import SessionState

@@ -156,6 +156,8 @@ class SessionState(Struct):
                 self._note_writes(meta.saved, written)
             self._apply(event, meta)
             self.plan_state.apply(event, meta, written)
+            if self.origin:
+                self.report.track_changes(event, meta)
             if turn := self.turn:
                 self._apply_in_turn(turn, event, meta)
                 turn.check_state.apply(event, meta, written)

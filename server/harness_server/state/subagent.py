@@ -1,15 +1,13 @@
 """Collects what a subagent reports to its parent: its answer, its spending and its file changes."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_server.state.file_changes import TurnChanges
 from harness_server.state.turn import Spent, Turn
 from harness_server.store import metadata as md
-from harness_server.store.values import Change
+from harness_server.store.values import Saved
 
 
 class SubagentReport(Struct):
@@ -23,12 +21,18 @@ class SubagentReport(Struct):
     spent: Spent = field(default_factory=Spent)
     unsaved: bool = False
     denials: int = 0
-    # Each file change with its time, since subagents that share a folder can change one file in turn.
-    changes: list[tuple[str, Change]] = field(default_factory=list)
+    # Each record of file changes with its time, since subagents can change one file in turn.
+    changes: list[tuple[str, Saved]] = field(default_factory=list)
+
+    def track_changes(self, event: ev.Event, meta: md.Metadata) -> None:
+        """Collects file changes, which a job or an undo can make between turns too."""
+        if isinstance(meta, md.Writing) and (saved := meta.saved):
+            if saved.changes or saved.kept or saved.not_saved:
+                self.changes.append((event.time, saved))
+        elif isinstance(meta, md.FilesRestored) and meta.restored:
+            self.changes.append((event.time, Saved(meta.restored.root, changes=meta.restored.changes)))
 
     def apply(self, event: ev.Event, meta: md.Metadata, turn: Turn) -> None:
-        if isinstance(meta, md.Writing) and meta.saved:
-            self.changes += ((event.time, change) for change in meta.saved.changes)
         match event:
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = event.text
@@ -43,12 +47,28 @@ class SubagentReport(Struct):
                 self.unsaved |= turn.check_state.unsaved
 
 
-def joint_changes(reports: Sequence[SubagentReport]) -> dict[str, Change]:
-    """Returns the combined change to each file that more than one subagent changed, by path."""
-    writers = Counter(path for each in reports for path in {change[0] for _, change in each.changes})
-    together = TurnChanges("")
-    changes = (timed for each in reports for timed in each.changes)
-    for _, change in sorted(changes, key=lambda timed: timed[0]):
-        if writers[change[0]] > 1:
-            together.add(change)
-    return together.files
+def changes_by_report(reports: Sequence[SubagentReport], root: str) -> list[Saved | None]:
+    """Returns each report's changes. The first report to name a path gets all changes to it, in order."""
+    owners: dict[str, int] = {}
+    for index, report in enumerate(reports):
+        for _, saved in report.changes:
+            for path in (*(change[0] for change in saved.changes), *saved.kept, *saved.not_saved):
+                owners.setdefault(path, index)
+    timed = sorted((each for report in reports for each in report.changes), key=lambda each: each[0])
+    records = [saved for _, saved in timed]
+
+    def share(index: int) -> Saved | None:
+        own = {path for path, owner in owners.items() if owner == index}
+        if not own:
+            return None
+        return Saved(
+            root,
+            changes=tuple(change for each in records for change in each.changes if change[0] in own),
+            kept=tuple(sorted(own & {path for each in records for path in each.kept})),
+            uncertain=tuple(sorted(own & {path for each in records for path in each.uncertain})),
+            ignored=tuple(sorted(own & {path for each in records for path in each.ignored})),
+            git_folders=tuple(sorted({folder for each in records for folder in each.git_folders})),
+            not_saved={path: why for each in records for path, why in each.not_saved.items() if path in own},
+        )
+
+    return [share(index) for index in range(len(reports))]

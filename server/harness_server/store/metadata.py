@@ -17,6 +17,7 @@ from harness_server.store.values import (
     Location,
     Origin,
     Plan,
+    Restored,
     Saved,
     StartedJob,
     StoredEnv,
@@ -164,6 +165,24 @@ class HookResult(Writing, frozen=True):
 
 
 class Checkpoint(Writing, frozen=True):
+    pass
+
+
+class FilesRestored(Metadata, frozen=True):
+    """Base for the metadata of events that put files back. The first release stored no `restored`."""
+
+    restored: Restored | None = None
+
+
+class Undone(FilesRestored, frozen=True):
+    pass
+
+
+class Rewound(FilesRestored, frozen=True):
+    pass
+
+
+class Redone(FilesRestored, frozen=True):
     pass
 
 

@@ -266,3 +266,8 @@ def _track_saved(db: Connection, record: Record) -> None:
         keyed = {version: version for version in versions} | {"snapshot": saved.snapshot}
         rows = [(record.event.session_id, key, saved.root, value) for key, value in keyed.items() if value]
         db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?, ?)", rows)
+    if isinstance(record.meta, md.FilesRestored) and (restored := record.meta.restored):
+        pairs = [change[1:] for change in restored.changes]
+        pairs += [(step.before, step.after) for _, _, steps in restored.steps for step in steps]
+        rows = [(record.event.session_id, key, restored.root, key) for pair in pairs for key in pair if key]
+        db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?, ?)", rows)

@@ -58,6 +58,28 @@ class Saved(Struct, frozen=True, omit_defaults=True):
     segment: int = 0
 
 
+class Step(Struct, frozen=True, array_like=True):
+    """One change to a path, or several with nobody else's in between."""
+
+    before: str | None
+    after: str | None
+    uncertain: bool = False
+
+
+class Restored(Struct, frozen=True, omit_defaults=True):
+    """What an undo, redo or rewind did to the files of the project at `root`."""
+
+    root: str
+    # What was on disk, and what was written in its place.
+    changes: tuple[Change, ...] = ()
+    # The steps that are in effect from now on, each with its `TurnChanges.seq` and path.
+    steps: tuple[tuple[int, str, tuple[Step, ...]], ...] = ()
+    # The `TurnChanges.seq` of each turn that now counts as undone, or after a redo no longer does.
+    turns: tuple[int, ...] = ()
+    # For a redo: the `seq` of the event that it takes back.
+    undo: int = 0
+
+
 class Plan(Struct, frozen=True, omit_defaults=True):
     """The model's to-do list, and whether a person has accepted it."""
 

@@ -1,12 +1,15 @@
 import pytest
 
 from harness_protocol import events as ev
+from harness_server.state.file_changes import KEPT
+from harness_server.store.values import Step
 from support.folding import (
     call,
     check,
     edit,
     end,
     in_turn,
+    record,
     redone,
     reply,
     result,
@@ -14,6 +17,7 @@ from support.folding import (
     shell,
     start,
     started,
+    steer,
     undone,
 )
 
@@ -29,21 +33,29 @@ def test_a_turns_edits_to_one_file_add_up():
 
 
 def test_a_turn_that_puts_a_file_back_leaves_nothing_to_undo():
-    assert changes(edit("/p/a", "0", "1"), edit("/p/a", "1", "0")).to_undo is None
+    assert changes(edit("/p/a", "0", "1"), edit("/p/a", "1", "0")).steps(None) == {}
 
 
-def test_only_the_later_change_is_undone_if_someone_else_wrote_in_between():
-    turn = changes(edit("/p/a", "0", "1"), edit("/p/a", "mine", "2")).to_undo
-    assert (turn.changes, turn.shared) == ([("/p/a", "mine", "2")], {"/p/a"})
+def test_both_changes_are_kept_if_someone_else_wrote_in_between():
+    steps = changes(edit("/p/a", "0", "1"), edit("/p/a", "mine", "2")).steps("go")
+    assert steps == {"/p/a": (Step("0", "1"), Step("mine", "2"))}
 
 
 def test_what_a_check_changes_is_undone_with_the_turn():
-    turn = changes(edit(), reply(), check(wrote=["/p/b"])).to_undo
-    assert list(turn.files) == ["/p/a", "/p/b"]
+    assert list(changes(edit(), reply(), check(wrote=["/p/b"])).steps("go")) == ["/p/a", "/p/b"]
 
 
 def test_a_file_that_was_moved_in_is_named_by_undo():
-    assert changes(shell(saved=saved(kept=("/p/db",)))).to_undo.kept == {"/p/db"}
+    assert changes(shell(saved=saved(kept=("/p/db",)))).turns[0].not_saved == {"/p/db": KEPT}
+
+
+def test_every_turn_has_its_number_and_first_message():
+    turns = changes(steer("also"), end(), start("only\n talk")).turns
+    assert [(turn.number, turn.title) for turn in turns] == [(1, "go"), (2, "only talk")]
+
+
+def test_a_write_between_turns_belongs_to_the_latest():
+    assert changes(end(), record(ev.Checkpoint(()), saved=saved("/p/a"))).net("go") == [("/p/a", "0", "1")]
 
 
 def test_a_diff_is_of_one_turn_or_of_the_whole_session():
@@ -59,17 +71,16 @@ def test_a_file_that_a_later_turn_put_back_is_not_in_the_sessions_diff():
     assert changes(TWO_TURNS, start("third"), edit("/p/a", "2", "0")).net(None) == []
 
 
-def test_undo_skips_turns_that_changed_nothing():
-    assert changes(TWO_TURNS, start("talk"), shell(saved=saved()), end()).to_undo.turn_id == "second"
-
-
-def test_each_undo_goes_one_turn_further_back():
-    assert changes(TWO_TURNS, undone("/p/a")).to_undo.turn_id == "go"
-    assert changes(TWO_TURNS, [undone("/p/a")] * 2).to_undo is None
+def test_each_undo_of_the_first_release_went_one_changing_turn_further_back():
+    talk = [start("talk"), shell(saved=saved()), end()]
+    state = changes(TWO_TURNS, talk, undone("/p/a", turn="second"))
+    assert [turn.undone for turn in state.turns] == [False, True, False]
+    state = changes(TWO_TURNS, undone("/p/a", turn="second"), undone("/p/a"))
+    assert ([turn.undone for turn in state.turns], state.net(None)) == ([True, True], [])
 
 
 def test_an_undone_change_leaves_the_sessions_diff_but_not_its_turns():
-    state = changes(TWO_TURNS, undone("/p/a"))
+    state = changes(TWO_TURNS, undone("/p/a", turn="second"))
     assert (state.net(None), state.net("second")) == ([("/p/a", "0", "1")], [("/p/a", "1", "2")])
 
 
@@ -78,16 +89,17 @@ def test_a_file_that_undo_left_alone_stays_in_the_sessions_diff():
 
 
 def test_redo_takes_back_the_last_undo():
-    state = changes(TWO_TURNS, [undone("/p/a")] * 2, redone("/p/a"))
-    assert (state.to_undo.turn_id, state.to_redo.turn_id) == ("go", "second")
-
-
-def test_there_is_nothing_to_redo_before_an_undo():
-    assert changes(TWO_TURNS).to_redo is None
+    state = changes(TWO_TURNS, undone("/p/a", turn="second"), undone("/p/a"), redone("/p/a"))
+    assert ([turn.undone for turn in state.turns], len(state.undone)) == ([False, True], 1)
+    assert state.net(None) == [("/p/a", "0", "1")]
 
 
 def test_what_a_turn_changes_after_it_was_undone_can_be_undone_separately():
-    assert changes(edit("/p/a"), undone("/p/a"), edit("/p/b")).to_undo.changes == [("/p/b", "0", "1")]
+    turns = changes(edit("/p/a"), undone("/p/a"), edit("/p/b")).turns
+    assert [(turn.number, turn.undone, list(turn.files)) for turn in turns] == [
+        (1, True, ["/p/a"]),
+        (1, False, ["/p/b"]),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +112,7 @@ def test_what_a_turn_changes_after_it_was_undone_can_be_undone_separately():
 )
 def test_a_fork_or_a_new_worktree_has_nothing_to_undo_or_redo(event):
     state = changes(TWO_TURNS, undone("/p/a"), event)
-    assert (state.to_undo, state.to_redo) == (None, None)
+    assert (state.steps(None), state.undone) == ({}, [])
 
 
 def test_a_running_edit_is_known_until_its_result():

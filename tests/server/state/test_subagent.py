@@ -1,8 +1,22 @@
 from harness_protocol import events as ev
 from harness_protocol.values import Actor
-from harness_server.state.subagent import SubagentReport, joint_changes
+from harness_server.state.subagent import SubagentReport, changes_by_report
 from harness_server.store.values import Origin
-from support.folding import Log, created, edit, end, in_turn, pause, reply, shell, start, steer, wait
+from support.folding import (
+    Log,
+    created,
+    edit,
+    end,
+    in_turn,
+    pause,
+    record,
+    reply,
+    saved,
+    shell,
+    start,
+    steer,
+    wait,
+)
 
 
 def report(*items):
@@ -48,4 +62,15 @@ def test_a_write_with_no_checkpoint_in_any_turn_is_reported():
 def test_subagents_changes_to_one_file_are_joined_in_order_of_time():
     early_and_late = report(edit("/p/a", "0", "1"), wait(2), edit("/p/a", "2", "3"), edit("/p/own") * 2)
     between = report(wait(1), edit("/p/a", "1", "2"))
-    assert joint_changes([between, early_and_late]) == {"/p/a": ("/p/a", "0", "3")}
+    first, second = changes_by_report([between, early_and_late], "/p")
+    assert first.changes == (("/p/a", "0", "1"), ("/p/a", "1", "2"), ("/p/a", "2", "3"))
+    assert {path for path, _, _ in second.changes} == {"/p/own"}
+
+
+def test_all_that_undo_needs_reaches_the_parent_even_from_between_turns():
+    made = saved(
+        "/p/a", "/p/.git/HEAD", uncertain=("/p/a",), git_folders=("/p/.git",), not_saved={"/p/x": "why"}
+    )
+    late = report(end(), record(ev.Checkpoint(()), saved=made))
+    (found,) = changes_by_report([late], "/p")
+    assert (found, changes_by_report([report()], "/p")) == (made, [None])

@@ -16,6 +16,7 @@ from harness_server.workspace.checkpoints import (
     FileChange,
     Limits,
 )
+from support.undoing import take_back
 
 
 class Project:
@@ -55,7 +56,7 @@ class Project:
         return self.names(self.since(self.store.baselines.snapshot(self.folder.parent.parent / "nothing")))
 
     def restore(self, changes):
-        return self.store.restore(self.root, changes)
+        return take_back(self.store, self.root, changes)
 
     def contents(self):
         return {
@@ -207,11 +208,11 @@ def test_only_what_is_live_or_recent_is_kept(tmp_path):
 
     project.store.collect_garbage({project.root: [kept, single]})
     assert sum(file.stat().st_size for file in project.folder.iterdir()) < 200_000
-    assert project.restore(lost).left == {str(path): "the saved copy is no longer kept"}
+    assert project.restore(lost) == {str(path): "the saved copy is no longer kept"}
     (change,) = project.since(kept)
-    assert project.restore([change]).left == {}
-    assert project.restore([FileChange(str(path), single, change.before)]).left == {}
-    assert project.restore([FileChange(str(path), change.after, single)]).left == {}
+    assert project.restore([change]) == {}
+    assert project.restore([FileChange(str(path), single, change.before)]) == {}
+    assert project.restore([FileChange(str(path), change.after, single)]) == {}
 
     project.store.collect_garbage({})
     with pytest.raises(CheckpointError, match="no longer kept"):
@@ -245,7 +246,7 @@ for step in itertools.count():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         first, *_ = (child.stdout.readline().strip() for _ in range(30))
         child.kill()
-    assert project.restore(project.since(first)).left == {}
+    assert project.restore(project.since(first)) == {}
     assert {path.name: path.read_text() for path in project.root.iterdir()} == {"0": "0" * 1000}
 
 

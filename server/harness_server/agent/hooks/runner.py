@@ -202,8 +202,8 @@ class HookRunner(Struct, frozen=True):
         return answer
 
     def _turn_files(self) -> list[str]:
-        turn, changes = self.journal.state.turn, self.journal.state.file_changes.turns
-        return list(changes[-1].files) if turn and changes and changes[-1].turn_id == turn.id else []
+        turn, changes = self.journal.state.turn, self.journal.state.file_changes
+        return [path for path, _, _ in changes.net(turn.id)] if turn else []
 
     def _reread_notice(self, paths: tuple[str, ...]) -> list[Record]:
         listed = file_list(paths, self.folder)

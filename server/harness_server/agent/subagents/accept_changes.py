@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
 from harness_protocol.values import CallDisplay, Preview
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
@@ -16,7 +17,7 @@ from harness_server.store.records import Record, digest, new_id
 from harness_server.store.values import Checkout
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 from harness_server.workspace.checkpoints.patches import is_truncated
-from harness_server.workspace.worktrees import Worktree, WorktreeError, format_conflicts
+from harness_server.workspace.worktrees import Merge, Worktree, WorktreeError, format_conflicts
 
 NAME = "accept_changes"
 _TITLE = "Accept a subagent's changes"
@@ -34,7 +35,13 @@ def call(child_id: str, checkout: Checkout) -> Record:
     return Record(event, md.ToolCall(checkout=checkout))
 
 
-def tool(tree: Worktree, child_id: str, clean_up: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
+def tool(
+    tree: Worktree,
+    call_id: str,
+    child_id: str,
+    write: Callable[[Worktree, Merge, ev.ToolResult], Awaitable[dict[str, str]]],
+    clean_up: Callable[[], Awaitable[object]],
+) -> Tool[Arguments]:
     """Builds the tool that merges a subagent's worktree. Conflicts raise `ToolError`. Does blocking I/O."""
     try:
         merge = tree.plan(tree.pending())
@@ -53,16 +60,20 @@ def tool(tree: Worktree, child_id: str, clean_up: Callable[[], Awaitable[object]
         return Proposal(Preview("diff", text, cwd=str(tree.origin)), fingerprint, title=_TITLE)
 
     async def run(_: Arguments, ctx: Context) -> Output:
+        merged = f"Merged: {file_list([clean(str(path)) for path in paths], ctx.folder)}"
+        output = merged if paths else "The project had all of these changes already."
         try:
-            diff = await asyncio.to_thread(tree.text, merge.differences, MAX_SHOWN, ctx.redactor.redact)
-            if conflicts := await asyncio.to_thread(tree.apply, merge):
+            diff = (
+                await asyncio.to_thread(tree.text, merge.differences, MAX_SHOWN, ctx.redactor.redact) or None
+            )
+            if conflicts := await write(
+                tree, merge, ev.ToolResult(call_id, NAME, "ok", output, 0, diff=diff)
+            ):
                 raise WorktreeError(_refusal(conflicts))
-        except WorktreeError as error:
+        except HarnessError as error:
             raise ToolError(f"{error.message}\n{notices.changes_kept(str(tree.path), child_id)}") from error
         await clean_up()
-        if not paths:
-            return Output("The project had all of these changes already.")
-        return Output(f"Merged: {file_list([clean(str(path)) for path in paths], ctx.folder)}", diff=diff)
+        return Output(output, diff=diff)
 
     return Tool(NAME, "", Arguments, lambda *_: Edits(paths), propose, run)
 

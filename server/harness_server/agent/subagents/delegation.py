@@ -19,14 +19,14 @@ from harness_server.common.text import clean
 from harness_server.state import notices, transitions
 from harness_server.state.journal import Journal
 from harness_server.state.session import SessionState
-from harness_server.state.subagent import joint_changes
+from harness_server.state.subagent import changes_by_report
 from harness_server.state.turn import OpenCall, Spent, Turn
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
-from harness_server.store.values import Checkout, Saved
+from harness_server.store.values import Checkout
 from harness_server.tools.builtin.delegate import Arguments
 from harness_server.tools.tool import OUTPUT_BYTES, Tool
-from harness_server.workspace.worktrees import Worktree, WorktreeError
+from harness_server.workspace.worktrees import Merge, Worktree, WorktreeError
 
 
 class Subagent(Struct, frozen=True):
@@ -68,6 +68,9 @@ class Subagents(Protocol):
         """Removes a subagent's worktree, unless it has unmerged changes."""
 
     def worktree(self, checkout: Checkout) -> Worktree: ...
+
+    async def merge(self, tree: Worktree, merge: Merge, result: ev.ToolResult) -> dict[str, str]:
+        """Writes and records a planned merge, all or nothing. Returns the conflicts that stopped it."""
 
 
 class Delegations(Struct, frozen=True):
@@ -117,7 +120,8 @@ class Delegations(Struct, frozen=True):
         assert call.checkout
         child_id = call.request.arguments["session_id"]
         clean_up = partial(self.subagents.remove_worktree_if_unchanged, child_id)
-        return accept_changes.tool(self.subagents.worktree(call.checkout), child_id, clean_up)
+        tree = self.subagents.worktree(call.checkout)
+        return accept_changes.tool(tree, call.id, child_id, self.subagents.merge, clean_up)
 
     async def cancel(self, turn: Turn, by: Actor | None) -> dict[str, Record]:
         """Stops the turn's subagents, and returns their `delegate` calls' results by call id."""
@@ -130,9 +134,10 @@ class Delegations(Struct, frozen=True):
         await self.subagents.stop(list(turn.delegated), by)
         results, offers, longest = {}, [], 0.0
         found = {child_id: await self.subagents.get(child_id) for child_id in turn.delegated}
-        joint = joint_changes([child.state.report for child in found.values() if child])
-        # If several subagents changed a file, the first result that names it carries the whole change.
-        unclaimed, here = dict(joint), self.journal.state.location
+        own, here = self.journal.state.checkout, self.journal.state.location
+        # The changes of the subagents that work in this folder become this turn's, for checks and undo.
+        reports = {key: c.state.report for key, c in found.items() if c and c.state.checkout in (None, own)}
+        changes = dict(zip(reports, changes_by_report(list(reports.values()), str(self.root)), strict=True))
         for child_id, call in turn.delegated.items():
             if not (child := found[child_id]):
                 results[call.id] = transitions.result(call, if_cancelled, _DELETED)
@@ -150,13 +155,8 @@ class Delegations(Struct, frozen=True):
                     offers.append(accept_changes.call(child_id, state.checkout))
                 meta = md.ToolResult(effort=effort, checkout=state.checkout if waiting else None)
             else:
-                # The subagent's changes become this turn's, for the checks and for undo.
-                own = state.file_changes.net(None)
-                taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
-                changes = tuple(filter(None, taken))
-                kept = tuple(sorted(path for each in state.file_changes.turns for path in each.kept))
                 meta = md.ToolResult(
-                    saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
+                    saved=changes[child_id],
                     unsaved=state.report.unsaved,
                     effort=effort,
                     location=None if state.location == here else state.location,

@@ -5,9 +5,9 @@ from itertools import islice
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
-from harness_protocol.events import Redone, Undone
+from harness_protocol.events import FilesRestored
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions.changes.undo import MAX_PATHS
+from harness_server.sessions.changes.diffs import MAX_PATHS
 
 
 @handles(m.SESSION_DIFF)
@@ -26,13 +26,13 @@ async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
 
 
 @handles(m.SESSION_UNDO)
-async def undo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(await (await caller.session(params)).changes.undo_or_redo(caller.actor, redo=False))
+async def undo(caller: Caller, params: p.Undo) -> r.Restoration:
+    return _restoration(await (await caller.session(params)).changes.undo(params, caller.actor))
 
 
 @handles(m.SESSION_REDO)
 async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(await (await caller.session(params)).changes.undo_or_redo(caller.actor, redo=True))
+    return _restoration(await (await caller.session(params)).changes.redo())
 
 
 @handles(m.WORKTREE_DIFF)
@@ -60,7 +60,7 @@ async def restore(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     return await (await caller.session(params)).changes.restore_worktree(caller.actor)
 
 
-def _restoration(event: Undone | Redone | None) -> r.Restoration:
+def _restoration(event: FilesRestored | None) -> r.Restoration:
     if not event:
         return r.Restoration(None, [], {})
     left = dict(islice(event.left.items(), MAX_PATHS))

@@ -3,25 +3,34 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
-from copy import deepcopy
+from contextlib import suppress
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
-from harness_protocol.errors import Conflict, InvalidParams
-from harness_protocol.params import VersionsOf
+from harness_protocol.errors import Conflict, HarnessError, InvalidParams
+from harness_protocol.params import Undo, VersionsOf
 from harness_protocol.results import Diff, ProjectPage, Versions, WorktreeDiff, WorktreeOutcome
-from harness_protocol.values import Actor
+from harness_protocol.values import Actor, Uncertain
 from harness_server.agent.loop import Agent
+from harness_server.common.text import clip
 from harness_server.redaction import Redactor
-from harness_server.sessions.changes import export, file_versions, undo
+from harness_server.sessions.changes import diffs, export, file_versions
+from harness_server.sessions.changes.transactions import Transactions
+from harness_server.sessions.changes.undo import Planner, Restoration
 from harness_server.sessions.changes.worktrees import SessionWorktree
 from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.file_watch import FileWatch
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.sessions.worker import Worker
+from harness_server.store.records import Record
+from harness_server.workspace.checkpoints import CheckpointError
 from harness_server.workspace.worktrees import KEPT_DAYS
+
+T = TypeVar("T")
 
 
 class SessionChanges(Struct, frozen=True):
@@ -36,9 +45,18 @@ class SessionChanges(Struct, frozen=True):
     tree: SessionWorktree | None
     cancel: Callable[[Actor], Awaitable[None]]
 
+    @property
+    def transactions(self) -> Transactions:
+        return Transactions(self.log, self.services.store, self.services.intents(self.log.info.session_id))
+
     async def diff(self, turn_id: str | None) -> Diff:
-        inputs = deepcopy(self.log.state.file_changes), self.services.checkpoints, self.config.root, turn_id
-        return await asyncio.to_thread(undo.diff, *inputs, await self._redactor())
+        if not (self.log.state.has_work or self.worker.busy or self.sending.locked()):
+            async with self.sending, self.worker.halted():
+                # On a full disk, the diff shows what is recorded.
+                with suppress(HarnessError):
+                    await self._flush()
+        inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root, turn_id
+        return await asyncio.to_thread(diffs.diff, *inputs, await self._redactor())
 
     async def versions(self, wanted: VersionsOf) -> Versions:
         """A file's whole text before and after a change that waits for approval, or one that was made."""
@@ -57,33 +75,116 @@ class SessionChanges(Struct, frozen=True):
         call_config, made = await self.config.call_config(), self.log.state.file_changes.net(None)
         return await asyncio.to_thread(export.page, call_config, made, self.services.checkpoints, cursor)
 
-    async def undo_or_redo(self, by: Actor, *, redo: bool) -> ev.Undone | ev.Redone | None:
-        """Returns None if there was nothing to undo or redo."""
-        log, state = self.log, self.log.state
+    async def undo(self, wanted: Undo, by: Actor) -> ev.FilesRestored | None:
+        """Returns None if there was nothing to undo."""
+
+        async def work() -> ev.FilesRestored | None:
+            found = await self._plan(lambda planner: planner.undo(wanted))
+            return await self._restore(found) if found else None
+
+        return await self.exclusively(work, end_repair_as=None if wanted.path else by)
+
+    async def redo(self) -> ev.FilesRestored | None:
+        """Takes back the last undo or rewind. Returns None if there is none."""
+
+        async def work() -> ev.FilesRestored | None:
+            if not (found := await self._plan(Planner.redo)):
+                return None
+            return await self._restore(replace(found, record=await self._with_conversation(found.record)))
+
+        return await self.exclusively(work)
+
+    async def _with_conversation(self, redone: Record) -> Record:
+        """Adds to a redo's metadata the conversation that its rewind, `event.rewind`, took away."""
+        return redone
+
+    async def take_back(
+        self,
+        first_turn: int | None,
+        record: Record,
+        uncertain: Uncertain,
+        amend: Callable[[Record], Awaitable[Record]] | None = None,
+    ) -> ev.FilesRestored:
+        """Takes back every change from the turn numbered `first_turn` onwards, or none, and commits `record`.
+
+        Its `Rewound` event gets the lists of files. `amend` can change the record once those are known,
+        before anything is written. Call this inside `exclusively`.
+        """
+
+        def plan(planner: Planner) -> Restoration:
+            turns = [turn for turn in planner.file_changes.turns if first_turn and turn.number >= first_turn]
+            return planner.take_back(turns, record, uncertain)
+
+        found = await self._plan(plan)
+        assert found
+        return await self._restore(replace(found, record=await amend(found.record)) if amend else found)
+
+    async def exclusively(self, work: Callable[[], Awaitable[T]], end_repair_as: Actor | None = None) -> T:
+        """Runs `work` while nothing else of the session does, and with all its changes in the log."""
+
+        async def run() -> T:
+            state = self.log.state
+            async with self.sending:
+                if state.has_work or (state.turn and state.turn.delegated):
+                    raise Conflict("The session is working. Wait for it, or cancel it first.", kind="busy")
+                if end_repair_as and state.turn and state.turn.paused == "repair_limit":
+                    await self.cancel(end_repair_as)
+                async with self.worker.halted():
+                    await self.transactions.recover()
+                    await self._flush()
+                    return await work()
+
         await self.agent.location.require_folder()
-        async with self.sending:
-            if state.has_work or (state.turn and state.turn.delegated):
-                raise Conflict("The session is working. Wait for it, or cancel it first.", kind="busy")
-            if not redo and state.turn and state.turn.paused == "repair_limit":
-                await self.cancel(by)
-            async with self.worker.halted():
-                await log.write(await self.agent.tool_runner.checkpointer.pending_changes())
-                inputs = state.file_changes, self.services.checkpoints, self.config.root
-                record = await asyncio.to_thread(undo.redo if redo else undo.undo, *inputs)
-                events = await log.write([record] if record else [])
-                await log.write(lambda state: state.plan_state.pending_records())
-        return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
+        # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
+        return await asyncio.shield(run())
+
+    async def _plan(self, plan: Callable[[Planner], Restoration | None]) -> Restoration | None:
+        """Makes a plan. If running jobs wrote its files, stops them and makes it again."""
+        runner, redactor = self.agent.tool_runner, await self._redactor()
+
+        async def attempt() -> Restoration | None:
+            inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root
+            try:
+                return await asyncio.to_thread(plan, Planner(*inputs, redactor))
+            except CheckpointError as error:
+                message = f"{error} Nothing was changed. Try again when that is fixed."
+                raise HarnessError(message, kind="checkpoint") from error
+
+        found = await attempt()
+        calls = runner.checkpointer.jobs_that_wrote(found.paths) if found else []
+        if not (jobs := [job for job in runner.shells.jobs.values() if job.call_id in calls and job.running]):
+            return found
+        await runner.shells.stop_jobs(
+            calls, reason="because the user took back changes to files that it wrote"
+        )
+        await self._flush()
+        if not (found := await attempt()):
+            return None
+        event = replace(found.record.event, stopped_jobs=tuple(clip(job.command, 200) for job in jobs))
+        return replace(found, record=replace(found.record, event=event))
+
+    async def _restore(self, found: Restoration) -> ev.FilesRestored:
+        inputs = found.record, found.writes, self.services.checkpoints.open, found.groups, self.config.root
+        event, _ = await self.transactions.run(*inputs)
+        assert isinstance(event, ev.FilesRestored)
+        # The plan's update is sent at the next step otherwise.
+        with suppress(HarnessError):
+            await self.log.write(lambda state: state.plan_state.pending_records())
+        return event
+
+    async def _flush(self) -> None:
+        await self.log.write(await self.agent.tool_runner.checkpointer.pending_changes())
 
     async def worktree_diff(self) -> WorktreeDiff:
         return await asyncio.to_thread(self._worktree().diff, await self._redactor())
 
     async def accept_worktree(self, version: str | None, by: Actor) -> WorktreeOutcome:
         await self.agent.location.require_folder()
-        return await self._with_idle_worktree(lambda tree: tree.accept(version, by))
+        return await self._with_idle_worktree(lambda tree: tree.accept(version, by, self.transactions))
 
     async def update_worktree(self, by: Actor) -> WorktreeOutcome:
         await self.agent.location.require_folder()
-        return await self._with_idle_worktree(lambda tree: tree.update(by))
+        return await self._with_idle_worktree(lambda tree: tree.update(by, self.transactions))
 
     async def discard_worktree(
         self, by: Actor | None, *, if_unchanged: bool = False, version: str | None = None
@@ -134,7 +235,8 @@ class SessionChanges(Struct, frozen=True):
             async with self.sending:
                 await tree.require_idle()
                 # Leaving this block restarts the file watcher, if the worktree exists.
-                async with self.worker.halted():
+                async with self.worker.halted(), self.services.merge_locks[tree.tree.origin]:
+                    await self.transactions.recover()
                     return await work(tree)
 
         # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.

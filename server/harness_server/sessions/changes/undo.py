@@ -1,67 +1,185 @@
-"""Undoes, redoes and diffs a session's file changes, using its checkpoints. Does blocking I/O."""
+"""Chooses what an undo, redo or rewind takes back, and builds its writes and record. Does blocking I/O."""
 
+import os
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from harness_protocol import events as ev
-from harness_protocol.errors import HarnessError
-from harness_protocol.results import ChangedTurn, Diff
-from harness_server.common.file_list import file_list
+from harness_protocol.errors import Conflict, InvalidParams, NotFound
+from harness_protocol.params import Undo
+from harness_protocol.values import Uncertain
+from harness_server.common.file_list import readable_list
+from harness_server.common.text import clean
 from harness_server.redaction import Redactor
-from harness_server.state.file_changes import FileChanges
+from harness_server.sessions.changes import diffs, hunks
+from harness_server.sessions.changes.diffs import MAX_PATHS
+from harness_server.sessions.changes.planning import Reversal
+from harness_server.state.file_changes import FileChanges, Steps, TurnChanges, Undoing, by_turn, enclosing
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
-from harness_server.store.values import Change
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, RestoreResult
-
-# Even with every character escaped, a diff and its lists of this size fit a frame.
-MAX_DIFF = 120_000
-MAX_PATHS = 1000
-_KEPT = "it was moved here from where checkpoints do not reach, so it may be the only copy"
-_SHARED = "someone else changed it during the turn, so only the turn's later change was undone"
+from harness_server.store.values import Restored, Step
+from harness_server.workspace.checkpoints import Checkpoints, FileChange
+from harness_server.workspace.checkpoints.restoring import Write
+from harness_server.workspace.checkpoints.values import is_folder
 
 
-def undo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Record | None:
-    if not (turn := file_changes.to_undo):
+class Restoration(Struct, frozen=True):
+    """The writes of an undo, redo or rewind, and the record to commit once they are all made."""
+
+    record: Record
+    writes: list[Write]
+    # The git folders, each of which is written whole or not at all.
+    groups: list[str]
+    # The paths that were chosen, whether or not they can be written.
+    paths: list[str]
+
+
+class Planner(Struct, frozen=True):
+    file_changes: FileChanges
+    checkpoints: Checkpoints
+    root: Path
+    redactor: Redactor
+
+    def undo(self, wanted: Undo) -> Restoration | None:
+        """Returns None if there is nothing to undo."""
+        turns = by_turn(self.file_changes.turns)
+        if wanted.turn_id and not (turns := [each for each in turns if each[0].turn_id == wanted.turn_id]):
+            raise NotFound(f"This session has no turn {wanted.turn_id}. `harness trace` lists its turns.")
+        path = wanted.path and self._resolve(wanted.path)
+        if wanted.hunk:
+            if not path:
+                raise InvalidParams("Give the `path` of the file that has this `hunk`.")
+            if found := self._undo_hunk(wanted, path, wanted.hunk):
+                return found
+        for entries in reversed(turns):
+            # Naming a turn or a path also reaches what an earlier undo had to leave.
+            chosen = [each for each in entries if wanted.turn_id or path or not each.undone]
+            record = Record(_event(ev.Undone, entries[0], partial=bool(path)))
+            found = self.take_back(chosen, record, wanted.uncertain, path)
+            event = found.record.event
+            assert isinstance(event, ev.Undone)
+            if found.writes or event.restored or event.left:
+                return found
         return None
-    outcome = _restore(checkpoints, root, turn.changes)
-    restored = tuple(change.path for change in outcome.done)
-    left = dict.fromkeys(turn.shared, _SHARED) | dict.fromkeys(turn.kept, _KEPT) | outcome.left
-    notice = f"The user undid your last changes to these files: {file_list(restored, root)}"
-    event = ev.Undone(turn.turn_id, restored, left, _removed(outcome))
-    return Record(event, md.Metadata(notice=notice if restored else None))
+
+    def take_back(
+        self, turns: Sequence[TurnChanges], record: Record, uncertain: Uncertain, only: str | None = None
+    ) -> Restoration:
+        """Plans to take back what is in effect of `turns`, or of their changes at or below `only`."""
+        owned: dict[str, list[tuple[int, Step]]] = {}
+        for turn in turns:
+            for path, steps in turn.in_effect.items():
+                if not only or enclosing(path, [only]) or _is_lost_parent(path, steps, only):
+                    owned.setdefault(path, []).extend((turn.seq, step) for step in steps)
+        if only and not any(enclosing(path, [only]) for path in owned):
+            owned = {}
+        plan = self._plan(
+            {path: tuple(step for _, step in each) for path, each in owned.items()}, turns, uncertain
+        )
+        for turn in (each for each in turns if not each.undone):
+            for path, reason in turn.not_saved.items():
+                if not only or enclosing(path, [only]) or enclosing(only, [path]):
+                    plan.left.setdefault(path, reason)
+        remaining: dict[tuple[int, str], Steps] = {}
+        for path, taken in plan.taken.items():
+            for position, (seq, step) in enumerate(owned[path]):
+                remaining[seq, path] = remaining.get((seq, path), ()) + (() if position in taken else (step,))
+        undone = () if only else tuple(turn.seq for turn in turns if not turn.undone)
+        steps_after = tuple((seq, path, steps) for (seq, path), steps in remaining.items())
+        return self._finish(plan, record, Restored(str(self.root), steps=steps_after, turns=undone), owned)
+
+    def redo(self) -> Restoration | None:
+        """Takes back the last undo or rewind, passing over those that a redo has tried and still cannot."""
+        first = None
+        for undoing in reversed(self.file_changes.undone):
+            found = self._redo(undoing)
+            if found.writes or not undoing.tried or not _restoring(found.record)[0].left:
+                return found
+            first = first or found
+        return first
+
+    def _redo(self, undoing: Undoing) -> Restoration:
+        turn = next(each for each in self.file_changes.turns if each.seq == undoing.turn)
+        steps = {path: (Step(old, new),) for path, old, new in undoing.changes if old != new}
+        plan = self._plan(steps, [turn], "restore")
+        counts = bool(plan.writes) or not plan.left or undoing.rewound not in (None, "files")
+        back = tuple(each for each in undoing.steps if counts and not enclosing(each[1], plan.left))
+        restored = Restored(
+            str(self.root), steps=back, turns=undoing.turns if counts else (), undo=undoing.seq
+        )
+        event = _event(ev.Redone, turn, rewind=undoing.seq if undoing.rewound and counts else None)
+        return self._finish(plan, Record(event), restored, steps)
+
+    def _undo_hunk(self, wanted: Undo, path: str, header: str) -> Restoration | None:
+        """Returns None if the hunk is all of a new or deleted file, so that the file is undone whole."""
+        inputs = self.file_changes, self.checkpoints, wanted.turn_id
+        if not (found := hunks.take_out(*inputs, path, header, self.redactor.redact)):
+            return None
+        plan = self._plan({path: (found.step,)}, [found.turn], wanted.uncertain)
+        restored = Restored(str(self.root), steps=found.steps if path in plan.taken else ())
+        return self._finish(plan, Record(_event(ev.Undone, found.turn, partial=True)), restored, [path])
+
+    def _plan(
+        self, steps: Mapping[str, Steps], turns: Sequence[TurnChanges], uncertain: Uncertain
+    ) -> Reversal:
+        since = min((turn.started for turn in turns), default=0)
+        plan = Reversal(self.checkpoints, self.root, self.file_changes, uncertain == "leave").plan(
+            steps, since
+        )
+        if uncertain == "ask" and plan.uncertain:
+            writes = [plan.writes[path] for path in plan.uncertain if path in plan.writes]
+            shown = [FileChange(each.path, each.new, each.old) for each in writes]
+            paths = _without_filled_folders(plan.uncertain)
+            raise Conflict(
+                f"Someone else may have made the changes to {readable_list(paths, self.root)}, so nothing "
+                'was touched. To take them back too, use `--yes`, or set `uncertain` to "restore".',
+                kind="uncertain",
+                paths=paths[:MAX_PATHS],
+                diff=diffs.render(self.checkpoints, self.root, shown, self.redactor),
+            )
+        return plan
+
+    def _finish(
+        self, plan: Reversal, record: Record, restored: Restored, paths: Collection[str]
+    ) -> Restoration:
+        event, meta = _restoring(record)
+        changes = tuple((path, write.old, write.new) for path, write in sorted(plan.writes.items()))
+        names = _without_filled_folders([path for path, _, _ in changes if not enclosing(path, plan.git)])
+        event = replace(
+            event,
+            restored=tuple(names),
+            left={path: clean(plan.left[path]) for path in _without_filled_folders(sorted(plan.left))},
+            removed=tuple(path for path in names if plan.writes[path].new is None),
+            merged=tuple(path for path in names if path in plan.merged),
+            git=tuple(line for lines in plan.git.values() for line in lines),
+        )
+        record = Record(event, replace(meta, restored=replace(restored, changes=changes)))
+        writes = [write for write in plan.writes.values() if write.old != write.new]
+        return Restoration(record, writes, list(plan.git), list(paths))
+
+    def _resolve(self, path: str) -> str:
+        parent, name = os.path.split(os.path.normpath(self.root / path))
+        return os.path.join(os.path.realpath(parent), name)
 
 
-def redo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Record | None:
-    if not (turn := file_changes.to_redo):
-        return None
-    undone = set(turn.undone or ())
-    inverse = [(path, after, before) for path, before, after in turn.changes if path in undone]
-    outcome = _restore(checkpoints, root, inverse)
-    restored = tuple(change.path for change in outcome.done)
-    notice = f"The user put your undone changes to these files back: {file_list(restored, root)}"
-    event = ev.Redone(turn.turn_id, restored, outcome.left, _removed(outcome))
-    return Record(event, md.Metadata(notice=notice if restored else None))
+def _event(kind: type[ev.Undone | ev.Redone], turn: TurnChanges, **more: object) -> ev.Undone | ev.Redone:
+    return replace(kind(turn.turn_id, (), {}), turn=turn.number or None, title=turn.title, **more)
 
 
-def diff(
-    file_changes: FileChanges, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
-) -> Diff:
-    changes = [FileChange(*change) for change in file_changes.net(turn_id)]
-    try:
-        text = checkpoints.diff(root, changes, MAX_DIFF, redactor.redact) if changes else ""
-    except CheckpointError as error:
-        raise HarnessError(str(error), kind="checkpoint") from error
-    changing = (each for each in file_changes.turns if each.changes)
-    turns = [ChangedTurn(each.turn_id, len(each.changes), each.undone is not None) for each in changing]
-    return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
+def _restoring(record: Record) -> tuple[ev.Undone | ev.Rewound | ev.Redone, md.FilesRestored]:
+    assert isinstance(record.event, ev.Undone | ev.Rewound | ev.Redone)
+    assert isinstance(record.meta, md.FilesRestored)
+    return record.event, record.meta
 
 
-def _removed(outcome: RestoreResult) -> tuple[str, ...]:
-    return tuple(change.path for change in outcome.done if change.before is None)
+def _is_lost_parent(path: str, steps: Steps, of: str) -> bool:
+    return of.startswith(f"{path}/") and is_folder(steps[0].before) and steps[-1].after is None
 
 
-def _restore(checkpoints: Checkpoints, root: Path, changes: list[Change]) -> RestoreResult:
-    try:
-        return checkpoints.restore(root, [FileChange(*change) for change in changes])
-    except CheckpointError as error:
-        raise HarnessError(f"{error} Try again when that is fixed.", kind="checkpoint") from error
+def _without_filled_folders(paths: Sequence[str]) -> list[str]:
+    """Leaves out each folder that holds another of the paths, which speaks for it."""
+    parents = {os.path.dirname(path) for path in paths}
+    return [path for path in paths if path not in parents]

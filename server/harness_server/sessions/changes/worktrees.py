@@ -15,13 +15,15 @@ from harness_server.common.text import clean, plural
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
 from harness_server.redaction import Redactor
-from harness_server.sessions.changes.undo import MAX_DIFF, MAX_PATHS
+from harness_server.sessions.changes.diffs import MAX_DIFF, MAX_PATHS
+from harness_server.sessions.changes.transactions import Transactions
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import InstructionSettings, WorktreeSettings
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Checkout
+from harness_server.workspace.checkpoints.transaction import ALL
 from harness_server.workspace.worktrees import (
     KEPT_DAYS,
     Discarded,
@@ -117,7 +119,7 @@ class SessionWorktree:
             raise Conflict("The worktree changed after its diff was shown. Look at it again.", kind="stale")
         return pending
 
-    async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
+    async def accept(self, version: str | None, by: Actor, transactions: Transactions) -> WorktreeOutcome:
         pending = await self.pending_at(version)
         env_files = [clean(name) for name in await asyncio.to_thread(self.tree.changed_env_files)]
         kept = (
@@ -127,7 +129,7 @@ class SessionWorktree:
         )
         if not pending.differences:
             return WorktreeOutcome(None, f"There is nothing to accept.{kept}", [], {})
-        merge = await asyncio.to_thread(self.tree.accept, pending)
+        merge = await asyncio.to_thread(self.tree.plan, pending)
         if merge.conflicts:
             message = (
                 f"Nothing was accepted, because of conflicts:{format_conflicts(merge.conflicts)}\n"
@@ -137,11 +139,13 @@ class SessionWorktree:
             return await self._record(ev.WorktreeChanged("conflicted", message, (), conflicts, by))
         message = f"Accepted {plural(len(merge.differences), 'file')} into {self.tree.origin}.{kept}"
         notice = "The user accepted your changes so far into the project."
-        return await self._record(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
+        event = ev.WorktreeChanged("accepted", message, _paths(merge), by=by)
+        return await self._write(merge, event, notice, transactions)
 
-    async def update(self, by: Actor) -> WorktreeOutcome:
-        merge = await asyncio.to_thread(lambda: self.tree.update(self.tree.pending()))
+    async def update(self, by: Actor, transactions: Transactions) -> WorktreeOutcome:
+        merge = await asyncio.to_thread(lambda: self.tree.plan_update(self.tree.pending()))
         if not merge.differences and not merge.conflicts:
+            await asyncio.to_thread(self.tree.move_base, merge)
             return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
         paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
         files = plural(len(merge.differences), "file")
@@ -156,7 +160,8 @@ class SessionWorktree:
                 f" These conflict: {file_list(list(conflicts), None)}. Each has conflict markers, or the "
                 "project's version beside it as NAME~project, which is to be deleted once it is settled."
             )
-        return await self._record(ev.WorktreeChanged("updated", message, paths, conflicts, by), notice)
+        event = ev.WorktreeChanged("updated", message, paths, conflicts, by)
+        return await self._write(merge, event, notice, transactions)
 
     async def discard(self, by: Actor | None, *, keep: bool) -> WorktreeOutcome:
         existed, commit = self.tree.exists, await asyncio.to_thread(self.tree.last_commit)
@@ -222,6 +227,15 @@ class SessionWorktree:
             f"`harness worktree update {self._short_id}` marks the conflicts in "
             f"{self.tree.path}. Settle them there, then accept again."
         )
+
+    async def _write(
+        self, merge: Merge, planned: ev.WorktreeChanged, notice: str, transactions: Transactions
+    ) -> WorktreeOutcome:
+        patch, writes = await asyncio.to_thread(self.tree.writes, merge, update=planned.action == "updated")
+        record = Record(planned, md.Metadata(notice=notice))
+        event, _ = await transactions.run(record, writes, patch.open, [ALL], patch.top)
+        assert isinstance(event, ev.WorktreeChanged)
+        return WorktreeOutcome(event.seq, event.message, list(event.paths), event.conflicts)
 
     async def _record(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
         (stored,) = await self._log.write([Record(event, md.Metadata(notice=notice))])

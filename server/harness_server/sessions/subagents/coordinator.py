@@ -20,13 +20,14 @@ from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.sessions.subagents import spawn
+from harness_server.sessions.subagents.merging import merge_worktree
 from harness_server.state.session import SessionState
 from harness_server.state.turn import Spent
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id
 from harness_server.store.values import Checkout
 from harness_server.tools.builtin.delegate import Arguments
-from harness_server.workspace.worktrees import Worktree
+from harness_server.workspace.worktrees import Merge, Worktree
 
 _mode_rank = get_args(Mode).index
 _STATUS_EVENTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
@@ -134,6 +135,9 @@ class SubagentCoordinator:
 
     def worktree(self, checkout: Checkout) -> Worktree:
         return self._services.worktree(checkout)
+
+    async def merge(self, tree: Worktree, merge: Merge, result: ev.ToolResult) -> dict[str, str]:
+        return await merge_worktree(self._session.changes, tree, merge, result)
 
     async def spent_by_others(self) -> Spent:
         """Returns what counts against a subagent's budget besides its own turn's `spent`."""

@@ -6,6 +6,6 @@ tree cannot: permissions, and the names of what was left out, which keeps "ignor
 """
 
 from harness_server.workspace.checkpoints.service import Checkpoints
-from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, Limits, RestoreResult
+from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, Limits
 
-__all__ = ["CheckpointError", "Checkpoints", "FileChange", "Limits", "RestoreResult"]
+__all__ = ["CheckpointError", "Checkpoints", "FileChange", "Limits"]

@@ -3,8 +3,11 @@
 import errno
 import os
 import stat
+from pathlib import Path
 
-from harness_server.common.safe_files import read_at_most
+from harness_server.common.safe_files import LinkInPath, open_real, read_at_most, real_folder
+from harness_server.workspace.checkpoints.object_files import content_id, file_id
+from harness_server.workspace.checkpoints.values import folder_version, make_version
 
 LINK_MODE = stat.S_IFLNK
 
@@ -22,3 +25,28 @@ def read_entry(folder: int, name: str, limit: int) -> tuple[int, bytes] | None:
     if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "it is not a regular file")
     return stat.S_IFREG | mode & 0o777, read_at_most(name, limit, os.O_NOFOLLOW, folder)
+
+
+def version_on_disk(path: str) -> str | None:
+    """Returns the version of what is at `path`, without saving it. Raises `OSError`."""
+    parent, name = os.path.split(path)
+    try:
+        with real_folder(Path(parent)) as folder:
+            mode = os.lstat(name, dir_fd=folder).st_mode
+            if stat.S_ISDIR(mode):
+                return folder_version(mode)
+            if stat.S_ISLNK(mode):
+                return make_version(LINK_MODE, content_id(os.readlink(os.fsencode(name), dir_fd=folder)))
+            if not stat.S_ISREG(mode):
+                raise OSError(errno.EINVAL, "it is not a regular file")
+            with open(path, "rb", buffering=0, opener=open_real) as file:
+                return make_version(stat.S_IFREG | mode & 0o777, file_id(file.fileno()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def why_not(error: OSError) -> str:
+    """Words a failure to read or write one path, as the reason for leaving it."""
+    if isinstance(error, LinkInPath):
+        return f"{error.filename} is now a symbolic link"
+    return f"it could not be written: {error.strerror}"

@@ -9,11 +9,12 @@ from pathlib import Path
 from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed_opcodes
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.storage import MissingObject
-from harness_server.workspace.checkpoints.values import FileChange, Load, split_version
+from harness_server.workspace.checkpoints.values import FileChange, Open, split_version
 
 _CUT = "[The diff is cut here."
 # difflib can be quadratic, so a longer changed stretch is only summarised.
 _MAX_LINES = 5000
+_MAX_BYTES = 8_000_000
 
 
 class _TooLarge(Exception):
@@ -21,12 +22,13 @@ class _TooLarge(Exception):
 
 
 def render(
-    load: Load, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
+    open_content: Open, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
 ) -> str:
+    """Returns the diff, cut at `limit` characters. `open_content` takes a content id."""
     parts: list[str] = []
     size = 0
     for index, change in enumerate(changes):
-        parts.append(clean("".join(_patch(load, os.path.relpath(change.path, root), change, hide))))
+        parts.append(clean("".join(_patch(open_content, os.path.relpath(change.path, root), change, hide))))
         size += len(parts[-1])
         if size > limit:
             note = f"{_CUT} Files not shown in full: {len(changes) - index}.]\n"
@@ -39,7 +41,7 @@ def is_truncated(diff: str) -> bool:
     return diff.rstrip("\n").rpartition("\n")[2].startswith(_CUT)
 
 
-def _patch(load: Load, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
+def _patch(open_content: Open, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
     if change.before == change.after:
         return
     old_mode, old_key = split_version(change.before) if change.before else (0, None)
@@ -56,20 +58,33 @@ def _patch(load: Load, name: str, change: FileChange, hide: Callable[[str], str]
         return
     a, b = a if old_key else "/dev/null", b if new_key else "/dev/null"
     try:
-        old, new = (load(key) if key else b"" for key in (old_key, new_key))
+        (old_size, old), (new_size, new) = (_read(open_content, key) for key in (old_key, new_key))
     except MissingObject as error:
         yield f"Files {a} and {b} differ, but {error}\n"
         return
-    summary = f"{a} and {b} differ ({len(old):,} bytes before, {len(new):,} after)\n"
+    summary = f"{a} and {b} differ ({old_size:,} bytes before, {new_size:,} after)\n"
     if b"\0" in old or b"\0" in new:
         yield f"Binary files {summary}"
-    elif (lines := _hunks(_lines(old, hide), _lines(new, hide))) is None:
+    elif (
+        max(old_size, new_size) > _MAX_BYTES
+        or (lines := _hunks(_lines(old, hide), _lines(new, hide))) is None
+    ):
         yield f"Large files {summary}"
     elif lines:
         yield f"--- {a}\n+++ {b}\n"
         yield from lines
     elif old != new:
         yield f"Files {a} and {b} differ in text that is hidden\n"
+
+
+def _read(open_content: Open, key: str | None) -> tuple[int, bytes]:
+    """Returns a content's size, and its bytes unless it is too large to show."""
+    if not key:
+        return 0, b""
+    with open_content(key) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        return size, file.read() if size <= _MAX_BYTES else b""
 
 
 def _lines(data: bytes, hide: Callable[[str], str]) -> list[str]:
@@ -80,8 +95,13 @@ def _lines(data: bytes, hide: Callable[[str], str]) -> list[str]:
 
 def _hunks(old: list[str], new: list[str]) -> list[str] | None:
     """Returns the diff hunks between two lists of lines, or None if they are too large to compare."""
+    found = opcodes(old, new)
+    return None if found is None else format_hunks(found, old, new)
+
+
+def opcodes(old: list[str], new: list[str]) -> list[Opcode] | None:
     try:
-        return format_hunks(trimmed_opcodes(old, new, _compare), old, new)
+        return trimmed_opcodes(old, new, _compare)
     except _TooLarge:
         return None
 

@@ -1,7 +1,6 @@
 """The public interface to checkpoints: save, compare, restore and garbage-collect file versions."""
 
 import os
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import msgspec
 
 from harness_server.common.safe_files import real_folder
 from harness_server.common.text import clean
-from harness_server.workspace.checkpoints import patches, restoring, trees
+from harness_server.workspace.checkpoints import patches, trees
 from harness_server.workspace.checkpoints.baselines import Baselines
 from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.storage import Storage
@@ -20,7 +19,6 @@ from harness_server.workspace.checkpoints.values import (
     CheckpointError,
     FileChange,
     Limits,
-    RestoreResult,
     is_folder,
     make_version,
     split_version,
@@ -41,7 +39,6 @@ class Checkpoints:
         self.objects = self._storage.objects
         # One folder for each session, with the traced changes that are not in its log yet.
         self.traces = folder / "traces"
-        self._root_locks: dict[Path, threading.Lock] = {}
         self.baselines = Baselines(self._storage, self._state, self._limits)
 
     @property
@@ -85,7 +82,7 @@ class Checkpoints:
         self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str
     ) -> str:
         with _as_checkpoint_error("Cannot show the changes"):
-            return patches.render(self._storage.get, _real(root), changes, limit, hide)
+            return patches.render(self._storage.open, _real(root), changes, limit, hide)
 
     def open(self, version: str) -> BinaryIO:
         """Opens a version's content, which may be too large for memory."""
@@ -95,13 +92,6 @@ class Checkpoints:
     def content(self, version: str) -> bytes:
         with _as_checkpoint_error("Cannot show the file"):
             return self._storage.get(split_version(version)[1])
-
-    def restore(self, root: Path, changes: Sequence[FileChange]) -> RestoreResult:
-        """Reverts each file to `before` if it is still `after`. Idempotent; takes one change per path."""
-        with _as_checkpoint_error("Cannot restore the files"):
-            root = _real(root)
-            with self._lock(root):
-                return restoring.restore(self._storage.get, root, changes, self._limits.file_bytes)
 
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""
@@ -114,9 +104,6 @@ class Checkpoints:
             starts += self._storage.trees_since(cutoff)
             starts += [key for keys in live.values() for key in keys]
             self._storage.sweep(trees.reachable(self._storage, starts), cutoff)
-
-    def _lock(self, root: Path) -> threading.Lock:
-        return self._root_locks.setdefault(root, threading.Lock())
 
 
 def _real(path: Path) -> Path:

@@ -6,11 +6,12 @@ A folder's has "-" for the id. A large file's content may not have been kept.
 
 import stat
 from collections.abc import Callable
+from typing import BinaryIO
 
 import msgspec
 
-# Returns the bytes that a content id names.
-Load = Callable[[str], bytes]
+# Opens a content, which may be too large for memory.
+Open = Callable[[str], BinaryIO]
 
 
 class CheckpointError(Exception):
@@ -22,12 +23,6 @@ class FileChange(msgspec.Struct, frozen=True):
     path: str
     before: str | None
     after: str | None
-
-
-class RestoreResult(msgspec.Struct, frozen=True):
-    done: list[FileChange]
-    # Why each file that was not restored was skipped, by path.
-    left: dict[str, str]
 
 
 class Limits(msgspec.Struct, frozen=True):

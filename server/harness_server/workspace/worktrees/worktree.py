@@ -18,6 +18,9 @@ from harness_protocol.home import Home
 from harness_server.common.removal import remove_folder
 from harness_server.common.safe_files import write_private
 from harness_server.common.text import clean
+from harness_server.workspace.checkpoints.disk import version_on_disk
+from harness_server.workspace.checkpoints.restoring import Write
+from harness_server.workspace.checkpoints.transaction import Transaction
 from harness_server.workspace.worktrees import local_files, repository, trash
 from harness_server.workspace.worktrees.copying import Copier
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
@@ -40,6 +43,7 @@ class PendingChanges(Struct, frozen=True):
 class Merge(Struct, frozen=True):
     """The result of merging a worktree with its project: the files to write, and any conflicts."""
 
+    # The merge base once it is written.
     tree: str
     differences: list[Difference]
     # The reason for each conflict, by file name.
@@ -64,7 +68,7 @@ class _Notes(Struct):
     base: str
     # Files to include even if git ignores them.
     also: list[str] = field(default_factory=list)
-    # A write in progress, for crash recovery: its folder, its differences, and the base once it is done.
+    # A write of the first release's that was cut off: its folder, its differences, and the base after it.
     writing: tuple[str, list[Difference], str] | None = None
     # The dependency folders and `.env` files, which each side keeps to itself. No tree holds them.
     local: list[str] = field(default_factory=list)
@@ -237,18 +241,21 @@ class Worktree:
             differences = self._shadow.differences(project, merged.tree)
             return Merge(pending.tree, differences, merged.conflicts | marked, bool(marked))
 
-    def apply(self, merge: Merge) -> dict[str, str]:
-        """Writes a planned merge to the project, all or nothing. Returns the conflicts that stopped it."""
-        with self._locked("accept"):
-            return merge.conflicts or self._write(self.origin, merge.differences, merge.tree)
+    def writes(self, merge: Merge, *, update: bool = False) -> tuple[Patch, list[Write]]:
+        """Returns the writes that accept a merge, or update the worktree with it. One moves the base."""
+        with self._locked("update" if update else "accept"):
+            notes = json.dumps(asdict(replace(self._notes(), base=merge.tree))).encode()
+            patch = Patch.load(self._shadow, self.path if update else self.origin, merge.differences)
+            path = os.path.realpath(self._state / "notes.json")
+            return patch, [*patch.writes(), Write(path, version_on_disk(path), patch.add(notes, 0o100600))]
 
-    def accept(self, pending: PendingChanges) -> Merge:
-        with self._locked("accept"):
-            merge = self.plan(pending)
-            return replace(merge, conflicts=self.apply(merge))
+    def move_base(self, merge: Merge) -> None:
+        """Records a merge that has no file to write."""
+        with self._locked("update"):
+            self._save_notes(replace(self._notes(), base=merge.tree))
 
-    def update(self, pending: PendingChanges) -> Merge:
-        """Merges the project's changes into the worktree, leaving any conflicts there to be resolved."""
+    def plan_update(self, pending: PendingChanges) -> Merge:
+        """Plans to merge the project's changes into the worktree, with any conflicts marked there."""
         with self._locked("update"):
             base = self._notes().base
             if unresolved := self._shadow.unresolved(base, pending.tree, pending.differences):
@@ -265,10 +272,7 @@ class Worktree:
                 if name not in marked:
                     differences.append(Difference(name + PROJECT_SUFFIX, None, entry))
                     conflicts[name] = f"{conflicts[name]}; the project's version is {name}{PROJECT_SUFFIX}"
-            if left := self._write(self.path, differences, project):
-                name, reason = min(left.items())
-                raise WorktreeError(f"The worktree was not updated, because of {name}: {reason}.")
-            return Merge(merged.tree, differences, conflicts)
+            return Merge(project, differences, conflicts)
 
     def text(self, differences: list[Difference], limit: int, hide: Callable[[str], str]) -> str:
         with self._locked("read"):
@@ -392,32 +396,25 @@ class Worktree:
             kept = f" The worktree's files are in {self.path}." if self.exists else ""
             raise WorktreeError(f"The checkout {self.origin} is gone. Put it back to go on.{kept}")
 
-    def _write(self, top: Path, differences: list[Difference], base: str) -> dict[str, str]:
-        notes, patch = self._notes(), Patch.load(self._shadow, top, differences)
-        self._save_notes(replace(notes, writing=(str(top), differences, base)))
-        if not (left := patch.write()):
-            notes.base = base
-        elif stuck := patch.roll_back().keys() - left.keys():
-            raise WorktreeError(
-                f"Only some files could be written, and {min(stuck)} could not be put back. "
-                f"As for {min(left)}: {left[min(left)]}. Fix that and try again, which finishes the job."
-            )
-        self._save_notes(notes)
-        return left
-
     def _notes(self) -> _Notes:
         if not self.exists:
             raise self.removed_error()
         return self._finish_writing()
 
     def _finish_writing(self) -> _Notes:
-        """Completes any accept or update that a crash interrupted, and returns the worktree's notes."""
+        """Completes an accept or update that the first release was killed in, and returns the notes."""
         notes = self._read_notes()
         if notes.writing:
             top, differences, base = notes.writing
-            # If a file has been changed since, the next merge handles it.
-            if not Patch.load(self._shadow, Path(top), [Difference(*each) for each in differences]).write():
-                notes.base = base
+            patch = Patch.load(self._shadow, Path(top), [Difference(*each) for each in differences])
+            transaction = Transaction.new(self._state, patch.writes(), (), "")
+            try:
+                transaction.stage(patch.open)
+                # If a file has been changed since, the next merge handles it.
+                if not transaction.apply():
+                    notes.base = base
+            finally:
+                transaction.close()
             notes.writing = None
             self._save_notes(notes)
         return notes

@@ -1,21 +1,26 @@
-"""Renders and applies a worktree's changes, reusing the checkpoints' diff and restore code. Blocking I/O."""
+"""Turns a worktree's changes into a diff, or into the writes of a transaction. Does blocking I/O."""
 
+import io
 import os
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec import Struct
 
-from harness_server.workspace.checkpoints import FileChange, patches, restoring
+from harness_server.workspace.checkpoints import FileChange, patches
+from harness_server.workspace.checkpoints.disk import version_on_disk
 from harness_server.workspace.checkpoints.object_files import content_id
-from harness_server.workspace.checkpoints.values import make_version
-from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, ShadowRepo
+from harness_server.workspace.checkpoints.restoring import Write, others_in
+from harness_server.workspace.checkpoints.transaction import with_parents
+from harness_server.workspace.checkpoints.values import folder_version, is_folder, make_version, split_version
+from harness_server.workspace.worktrees.shadow import Difference, ShadowRepo
 
 
 class Patch(Struct, frozen=True):
-    """A set of file changes from a worktree merge, with their contents, ready to show, write or roll back."""
+    """A set of file changes from a worktree merge, with their contents, ready to show or write."""
 
     top: Path
     changes: list[FileChange]
@@ -36,21 +41,34 @@ class Patch(Struct, frozen=True):
         return cls(top, changes, {keys[entry]: data for entry, data in blobs.items()})
 
     def text(self, limit: int, hide: Callable[[str], str]) -> str:
-        return patches.render(self.contents.__getitem__, self.top, self.changes, limit, hide)
+        return patches.render(lambda key: io.BytesIO(self.contents[key]), self.top, self.changes, limit, hide)
 
-    def write(self) -> dict[str, str]:
-        """Applies the changes, idempotently. Returns why each file that was not as expected was skipped."""
-        return self._restore([FileChange(each.path, each.after, each.before) for each in self.changes])
+    def add(self, data: bytes, mode: int) -> str:
+        """Adds a content for `open`, and returns its version."""
+        self.contents[key := content_id(data)] = data
+        return make_version(mode, key)
 
-    def roll_back(self) -> dict[str, str]:
-        return self._restore(self.changes)
+    def open(self, version: str) -> BinaryIO:
+        return io.BytesIO(self.contents[split_version(version)[1]])
 
-    def _restore(self, changes: list[FileChange]) -> dict[str, str]:
-        left = restoring.restore(self.contents.__getitem__, self.top, changes, MAX_BYTES).left
-        return {
-            os.path.relpath(path, self.top): reason.replace("restored", "written")
-            for path, reason in left.items()
-        }
+    def writes(self) -> list[Write]:
+        """Returns the changes as writes, with the folders that they need or, as git has it, leave empty."""
+        found = {each.path: Write(each.path, each.before, each.after) for each in self.changes}
+        needed = {str(parent) for each in self.changes if each.after for parent in Path(each.path).parents}
+        for path in needed & found.keys():
+            found[path] = Write(path, found[path].old, folder_version(0o755))
+        emptied = {str(p) for each in self.changes for p in Path(each.path).parents if self.top in p.parents}
+        for write in found.values():
+            # A file replaces a folder that holds only empty ones.
+            if not write.old and not os.path.islink(write.path):
+                emptied.update(folder for folder, _, _ in os.walk(write.path))
+        for path in sorted(emptied - needed, reverse=True):
+            with suppress(OSError):
+                if is_folder(now := version_on_disk(path)) and all(
+                    each in found and not found[each].new for each in others_in(path)
+                ):
+                    found[path] = Write(path, now, found[path].new if path in found else None)
+        return with_parents(list(found.values()))
 
 
 def _mode(wanted: int, path: Path) -> int:

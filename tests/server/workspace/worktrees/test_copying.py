@@ -10,7 +10,7 @@ import pytest
 
 from harness_protocol.home import Home
 from harness_server.workspace.worktrees import Worktrees, copying, search_paths
-from support.repos import contents, git, repository, write
+from support.repos import accept, contents, git, repository, update, write
 
 IGNORED = ".env\n*.secret\nnode_modules\n.venv\nconfig/\n__pycache__\n"
 
@@ -103,8 +103,8 @@ def test_env_files_and_dependencies_never_cross_in_either_direction(trees, proje
     tree.include(tree.path / name for name in own)
     git(tree.path, "add", "-A")
     write(project, dict.fromkeys(own, "the project's"))
-    assert [each.name for each in tree.accept(tree.pending()).differences] == [".env.test", ".gitignore"]
-    assert not tree.update(tree.pending()).differences
+    assert [each.name for each in accept(tree).differences] == [".env.test", ".gitignore"]
+    assert not update(tree).differences
     tree.restore(tree.discard())
     assert not tree.pending().differences
     assert {(project / name).read_text() for name in own} == {"the project's"}

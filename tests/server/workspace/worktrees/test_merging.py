@@ -1,13 +1,12 @@
+import json
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
 from harness_protocol.home import Home
 from harness_server.workspace.worktrees import WorktreeError, Worktrees
-from support.repos import LINES, contents, git, git_state, replace, repository, write
+from support.repos import LINES, accept, contents, git, git_state, replace, repository, update, write
 
 
 @pytest.fixture
@@ -26,10 +25,6 @@ def made(trees, project):
     tree = trees.new(project)
     tree.make(())
     return tree
-
-
-def accept(tree):
-    return tree.accept(tree.pending())
 
 
 def test_a_worktree_starts_as_a_copy_of_the_project_and_leaves_no_trace(trees, project):
@@ -124,7 +119,7 @@ def test_a_conflict_writes_nothing_until_it_is_resolved_in_the_worktree(trees, p
     }
     assert (contents(project), contents(tree.path)) == before
 
-    assert set(tree.update(tree.pending()).conflicts) == {"a", "added", "b", "bin"}
+    assert set(update(tree).conflicts) == {"a", "added", "b", "bin"}
     assert "<<<<<<< worktree\ntheirs\n=======\nours\n>>>>>>> project\n" in (tree.path / "a").read_text()
     assert [(tree.path / name).read_bytes() for name in ("bin", "bin~project")] == [b"\0theirs", b"\0ours"]
     assert set(accept(tree).conflicts) == {"a", "added", "bin~project"}
@@ -140,7 +135,7 @@ def test_what_git_ignores_in_the_project_is_not_overwritten(trees, project):
     tree, before = made(trees, project), contents(project)
     write(tree.path, {"mine.log": "theirs\n", "b": "changed"})
     tree.include([tree.path / "mine.log"])
-    assert tree.accept(tree.pending()).conflicts == {"mine.log": "both added it"}
+    assert accept(tree).conflicts == {"mine.log": "both added it"}
     (tree.path / "mine.log").unlink()
     write(tree.path, {"out": "a file where the project has a folder"})
     assert list(accept(tree).conflicts) == ["out"]
@@ -148,26 +143,16 @@ def test_what_git_ignores_in_the_project_is_not_overwritten(trees, project):
     assert [each.name for each in tree.pending().differences] == ["b", "out"]
 
 
-def test_a_crash_halfway_is_finished_later(trees, project, tmp_path):
+def test_an_accept_that_the_first_release_was_killed_in_is_finished(trees, project, tmp_path):
     tree = made(trees, project)
     (tree.path / "a").rename(tree.path / "renamed")
-    write(tree.path, {"b": "changed"})
-    replace(project / "a", "line 7", "unsaved")
-    dying = f"""
-import os, pathlib, sys
-from harness_protocol.home import Home
-from harness_server.workspace.worktrees import Worktrees
-sys.addaudithook(lambda event, args: event == "os.rename" and args[1] == "renamed" and os._exit(9))
-home, path, origin = map(pathlib.Path, {[str(tmp_path / "home"), str(tree.path), str(project)]})
-tree = Worktrees(Home(home)).at(path, origin)
-tree.accept(tree.pending())
-"""
-    assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
-    assert not (project / "a").exists()
-    assert not (project / "renamed").exists()
+    merge = tree.plan(tree.pending())
+    notes = tmp_path / "home/state/worktrees" / tree.path.name / "notes.json"
+    writing = str(project), merge.differences, merge.tree
+    notes.write_text(json.dumps(json.loads(notes.read_text()) | {"writing": writing}))
+    (project / "a").unlink()
     assert tree.pending().differences == []
     assert sorted(contents(project)) == [".gitignore", "b", "renamed"]
-    assert (project / "renamed").read_text() == LINES.replace("line 7", "unsaved")
 
 
 def test_the_repositorys_config_runs_nothing(trees, project, tmp_path):
@@ -185,7 +170,7 @@ def test_the_repositorys_config_runs_nothing(trees, project, tmp_path):
     replace(tree.path / "a", "line 2", "theirs")
     replace(project / "a", "line 19", "ours")
     assert "+theirs" in tree.text(tree.pending().differences, 1000, str)
-    assert tree.update(tree.pending()).conflicts == accept(tree).conflicts == {}
+    assert update(tree).conflicts == accept(tree).conflicts == {}
     tree.remove()
     assert not ran.exists()
 
@@ -232,4 +217,4 @@ def test_a_project_that_was_moved_is_named_and_loses_nothing(trees, project, tmp
     with pytest.raises(WorktreeError, match=r"is gone\. Put it back"):
         tree.pending()
     (tmp_path / "moved").rename(project)
-    assert [each.name for each in tree.accept(tree.pending()).differences] == ["new"]
+    assert [each.name for each in accept(tree).differences] == ["new"]

@@ -6,7 +6,7 @@ import pytest
 
 from harness_protocol.home import Home
 from harness_server.workspace.worktrees import WorktreeError, Worktrees
-from support.repos import LINES, contents, git, git_state, repository, write
+from support.repos import LINES, accept, contents, git, git_state, repository, write
 
 WORK = {"a": "changed\n", "new": "new\n", "results.log": "ignored by git\n"}
 
@@ -46,7 +46,7 @@ def test_files_commits_and_the_index_come_back(tree):
     assert len(git(tree.origin, "worktree", "list").splitlines()) == 1
     restore(tree)
     assert (snapshot(tree), git_state(tree.origin), tree.restorable()) == (before, project, [])
-    assert not tree.accept(tree.pending()).conflicts
+    assert not accept(tree).conflicts
     assert (tree.origin / "a").read_text() == "changed\n"
 
 

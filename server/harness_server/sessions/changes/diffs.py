@@ -1,0 +1,67 @@
+"""Shows what a session, or one of its turns, changed. Does blocking I/O."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from harness_protocol.errors import HarnessError
+from harness_protocol.results import ChangedTurn, Diff
+from harness_server.redaction import Redactor
+from harness_server.state.file_changes import FileChanges, by_turn, joined
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, merging
+from harness_server.workspace.checkpoints.values import is_folder
+from harness_server.workspace.dependencies import is_dependency
+
+# Even with every character escaped, a diff and its lists of this size fit a frame.
+MAX_DIFF = 120_000
+MAX_PATHS = 1000
+
+
+def diff(
+    file_changes: FileChanges, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
+) -> Diff:
+    @cache
+    def in_dependencies(folder: str) -> bool:
+        inside = folder.startswith(f"{root}/")
+        return inside and (in_dependencies(os.path.dirname(folder)) or is_dependency(folder))
+
+    changes = [
+        c for c in shown(file_changes, checkpoints, turn_id) if not in_dependencies(os.path.dirname(c.path))
+    ]
+    changes.sort(key=lambda change: change.path in file_changes.ignored)
+    turns = [
+        ChangedTurn(entries[0].turn_id, count, all(each.undone for each in entries if each.files))
+        for entries in by_turn(file_changes.turns)
+        if any(each.files for each in entries) and (count := len(file_changes.net(entries[0].turn_id)))
+    ]
+    text = render(checkpoints, root, changes, redactor)
+    return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
+
+
+def shown(
+    file_changes: FileChanges, checkpoints: Checkpoints, turn_id: str | None, only: str | None = None
+) -> list[FileChange]:
+    """Returns the net changes, with what someone else wrote in between on both sides, so not in the diff."""
+    all_steps, changes = file_changes.steps(turn_id), []
+    for path, before, after in file_changes.net(turn_id):
+        if only not in (None, path):
+            continue
+        steps = joined(all_steps[path])
+        if before and after and (len(steps) != 1 or steps[0].after != after):
+            with suppress(merging.Unmergeable, CheckpointError):
+                version: str | None = after
+                for step in reversed(steps):
+                    before = version = merging.revert(checkpoints, version, step.before, step.after)
+        if before != after:
+            changes.append(FileChange(path, before, after))
+    return changes
+
+
+def render(checkpoints: Checkpoints, root: Path, changes: Sequence[FileChange], redactor: Redactor) -> str:
+    files = [FileChange(c.path, *(None if is_folder(v) else v for v in (c.before, c.after))) for c in changes]
+    try:
+        return checkpoints.diff(root, files, MAX_DIFF, redactor.redact) if files else ""
+    except CheckpointError as error:
+        raise HarnessError(str(error), kind="checkpoint") from error

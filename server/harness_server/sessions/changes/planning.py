@@ -1,0 +1,171 @@
+"""Works out the writes that take changes back from the files as they now are. Does blocking I/O."""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from harness_server.common.safe_files import LinkInPath
+from harness_server.state.file_changes import FileChanges, Steps
+from harness_server.store.values import Step
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, merging
+from harness_server.workspace.checkpoints.disk import version_on_disk, why_not
+from harness_server.workspace.checkpoints.restoring import NOT_EMPTY, Write, others_in
+from harness_server.workspace.checkpoints.transaction import with_parents
+from harness_server.workspace.checkpoints.values import is_folder, split_version
+
+UNCERTAIN = "someone else may have made this change"
+_NOT_KEPT = "the saved copy is no longer kept"
+_ONLY_COPY = "it was moved here from a path that cannot be restored, so it may be the only copy"
+
+
+class Reversal(Struct):
+    """A plan for taking changes back. Making it saves the files that it would replace, and changes none."""
+
+    checkpoints: Checkpoints
+    root: Path
+    file_changes: FileChanges
+    # Whether the uncertain changes stay.
+    cautious: bool = False
+    # By path. A path that is as it should be already has the same version on both sides.
+    writes: dict[str, Write] = field(default_factory=dict)
+    left: dict[str, str] = field(default_factory=dict)
+    merged: set[str] = field(default_factory=set)
+    # The positions of each path's steps that are taken back.
+    taken: dict[str, set[int]] = field(default_factory=dict)
+    # The files and git folders where that would take back an uncertain change.
+    uncertain: list[str] = field(default_factory=list)
+    # What is put back in git, by git folder.
+    git: dict[str, list[str]] = field(default_factory=dict)
+
+    def plan(self, steps: Mapping[str, Steps], since: float) -> "Reversal":
+        """Plans to take back `steps`, which were all made after the time `since`."""
+        for path in sorted(steps):
+            self._plan_file(path, steps[path])
+        self._keep_only_copies()
+        self._fit_folders()
+        self._keep_hard_links(since)
+        self.uncertain = [path for path in self.uncertain if path in self.writes or path in self.git]
+        self._save_replaced(steps)
+        return self
+
+    def _plan_file(self, path: str, steps: Steps) -> None:
+        try:
+            now = wanted = version_on_disk(path)
+        except OSError as error:
+            # A link may stand where this file's folder was, and be about to make way for it.
+            above = self.writes.get(error.filename) if isinstance(error, LinkInPath) else None
+            if not above or not (above.old != above.new or steps[0].before is None):
+                self.left[path] = why_not(error)
+                return
+            now = wanted = None
+        taken, merged, uncertain = set[int](), False, False
+        for step, positions in reversed(list(_runs(steps))):
+            if self.cautious and step.uncertain:
+                self.left[path] = UNCERTAIN
+                continue
+            try:
+                reverted = self._revert(path, now, wanted, step)
+            except merging.Unmergeable as reason:
+                # With nothing left of the earlier steps either, a later one's reversal has done it all.
+                if wanted == steps[0].before:
+                    taken.update(range(positions.stop))
+                else:
+                    self.left[path] = str(reason)
+                break
+            merged |= _content(reverted) not in (_content(wanted), _content(step.before))
+            uncertain |= step.uncertain and reverted != wanted
+            wanted = reverted
+            taken.update(positions)
+        if not taken:
+            return
+        write = Write(path, now, wanted)
+        if wanted and not write.only_mode and not self.checkpoints.has(wanted):
+            self.left[path] = _NOT_KEPT
+        self.writes[path], self.taken[path] = write, taken
+        if merged:
+            self.merged.add(path)
+        if uncertain and now != wanted:
+            self.uncertain.append(path)
+
+    def _revert(self, path: str, now: str | None, version: str | None, step: Step) -> str | None:
+        if now and version == now and not is_folder(now) and now not in (step.before, step.after):
+            with suppress(OSError):
+                # A merge reads the file from the checkpoints.
+                if os.lstat(path).st_size <= merging.MAX_BYTES:
+                    self.checkpoints.version(self.root, Path(path))
+        return merging.revert(self.checkpoints, version, step.before, step.after)
+
+    def _keep_only_copies(self) -> None:
+        lost = [path for path, reason in self.left.items() if reason == _NOT_KEPT]
+        contents = {_content(self.writes[path].new) for path in lost}
+        for write in list(self.writes.values()):
+            if write.path in lost:
+                self._leave(write.path, _NOT_KEPT)
+            elif _content(write.old) in contents and _content(write.old) != _content(write.new):
+                self._leave(write.path, _ONLY_COPY)
+
+    def _fit_folders(self) -> None:
+        """Leaves the folders that would not be empty, and the files that would have no folder."""
+        for path, write in sorted(self.writes.items(), reverse=True):
+            if is_folder(write.old) and not is_folder(write.new):
+                with suppress(OSError):
+                    if any(p not in self.writes or self.writes[p].new for p in others_in(path)):
+                        self._leave(path, NOT_EMPTY)
+        self.writes = {write.path: write for write in with_parents(list(self.writes.values()))}
+        for path, write in sorted(self.writes.items()):
+            parent = os.path.dirname(path)
+            above = self.writes.get(parent)
+            if write.new and not (is_folder(above.new) if above else os.path.isdir(parent)):
+                self._leave(path, f"{parent} is not a folder now")
+
+    def _keep_hard_links(self, since: float) -> None:
+        """Marks the files to overwrite in place, because the change reached their other names too."""
+        by_inode: dict[tuple[int, int], list[Write]] = {}
+        for write in self.writes.values():
+            if write.old and write.new and stat.S_ISREG(split_version(write.new)[0]):
+                with suppress(OSError):
+                    found = os.lstat(write.path)
+                    # An older file was only linked here, and its other names were never changed.
+                    if stat.S_ISREG(found.st_mode) and found.st_nlink > 1 and found.st_mtime >= since:
+                        by_inode.setdefault((found.st_dev, found.st_ino), []).append(write)
+        for writes in by_inode.values():
+            if len({write.new for write in writes}) == 1 and os.access(writes[0].path, os.W_OK):
+                self.writes |= {write.path: replace(write, in_place=True) for write in writes}
+
+    def _save_replaced(self, steps: Mapping[str, Steps]) -> None:
+        for path, write in self.writes.items():
+            if write.old and write.old != write.new and not (write.only_mode or is_folder(write.old)):
+                try:
+                    self.checkpoints.version(self.root, Path(path))
+                except CheckpointError:
+                    # What the agent alone wrote can go unsaved, so that undo can free a disk that it filled.
+                    last = steps.get(path, ())[-1:]
+                    if not (last and last[0].after == write.old and last[0].before is None):
+                        raise
+                    if last[0].uncertain:
+                        raise
+
+    def _leave(self, path: str, reason: str) -> None:
+        self.left[path] = reason
+        self.writes.pop(path)
+        self.taken.pop(path, None)
+        self.merged.discard(path)
+
+
+def _runs(steps: Sequence[Step]) -> Iterator[tuple[Step, range]]:
+    """Joins the steps that follow on from each other, whose contents in between may not be kept."""
+    start = 0
+    for end in range(1, len(steps) + 1):
+        last = steps[end - 1]
+        if end == len(steps) or (steps[end].before, steps[end].uncertain) != (last.after, last.uncertain):
+            yield Step(steps[start].before, last.after, last.uncertain), range(start, end)
+            start = end
+
+
+def _content(version: str | None) -> str | None:
+    return version and split_version(version)[1]

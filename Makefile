@@ -79,7 +79,7 @@ pins: $(READY)
 # The benchmark has no network, so it installs from this cache.
 $(BENCH_APP)/package-lock.json: tests/benchmarks/bench/app.json tests/benchmarks/bench/node_modules/.ready
 	mkdir -p $(@D) && cp $< $(@D)/package.json
-	npm install --ignore-scripts --no-audit --no-fund --cache $(@D)/.npm --prefix $(@D)
+	npm install --ignore-scripts --no-audit --no-fund --no-omit-lockfile-registry-resolved --cache $(@D)/.npm --prefix $(@D)
 	@touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -14,7 +14,7 @@ from harness_server.processes.tracing.syscalls import SYSCALLS, Syscall
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _CONTINUE = _SYNC_WAKE_UP = 1
 _REQUEST, _RESPONSE = struct.Struct("QI4xiI8x6Q"), struct.Struct("QqiI")
-_PAGE = _PATH_MAX = 4096
+_USUAL_PATH, _PATH_MAX = 256, 4096
 
 
 class Call(Struct):
@@ -92,24 +92,27 @@ class Memory:
         self._read = ctypes.CDLL(None, use_errno=True).process_vm_readv
         self._read.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 5)
         self._buffer = ctypes.create_string_buffer(_PATH_MAX + 1)
-        self._vectors = (ctypes.c_ulong * 6)(ctypes.addressof(self._buffer), _PATH_MAX)
+        self._vectors = (ctypes.c_ulong * 4)(ctypes.addressof(self._buffer), _PATH_MAX)
         self._local = ctypes.addressof(self._vectors)
         self._remote = self._local + 2 * ctypes.sizeof(ctypes.c_ulong)
 
     def text(self, thread: int, address: int) -> str:
-        self._fetch(thread, address)
-        return os.fsdecode(self._buffer.value)
+        size = self._fetch(thread, address, _USUAL_PATH)
+        if len(text := self._buffer.value) >= size:
+            self._fetch(thread, address, _PATH_MAX)
+            text = self._buffer.value
+        return os.fsdecode(text)
 
     def number(self, thread: int, address: int) -> int:
-        self._fetch(thread, address)
+        self._fetch(thread, address, 8)
         return int.from_bytes(self._buffer.raw[:8], "little")
 
-    def _fetch(self, thread: int, address: int) -> None:
-        # In two parts, since the next page may not be mapped.
-        first = _PAGE - address % _PAGE
-        self._vectors[2:] = [address, first, address + first, _PATH_MAX - first]
-        if self._read(thread, self._local, 1, self._remote, 2, 0) < 0:
+    def _fetch(self, thread: int, address: int, size: int) -> int:
+        """Reads up to `size` bytes, or fewer if the next page is not mapped, and returns how many."""
+        self._vectors[2], self._vectors[3] = address, size
+        if (count := self._read(thread, self._local, 1, self._remote, 1, 0)) < 0:
             raise OSError(ctypes.get_errno(), "the command's memory cannot be read")
+        return int(count)
 
 
 def _read(path: str) -> bytes:

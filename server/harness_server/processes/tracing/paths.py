@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import time
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -12,6 +13,10 @@ from harness_server.processes.tracing.syscalls import WRITE_FLAGS, Effect
 
 _AT_FDCWD = 0xFFFFFF9C
 _MAX_LINKS = 40
+# How long someone else could replace a folder with a link unnoticed.
+_TRUST_SECONDS = 0.1
+_FOLLOWING = (Effect.WRITE, Effect.CHMOD)
+_NO_NAMES = ("", ".", "..")
 _SELF = re.compile(r"/proc/(self|thread-self)(?=/|$)")
 _ESCAPE = re.compile(r"\\([0-7]{3})")
 
@@ -26,8 +31,11 @@ class _Mount(Struct, frozen=True):
 class PathResolver:
     def __init__(self, areas: Sequence[str]) -> None:
         """`areas` are the folders whose files matter, which a command may have mounted elsewhere."""
-        self._areas = areas
+        self._areas, self._prefixes = areas, tuple(f"{area}/" for area in areas)
         self._memory = Memory()
+        # Folders that were found to have no link in their paths, with those above them, until `_expiry`.
+        self._real_folders: set[str] = set()
+        self._expiry = 0.0
 
     def flags(self, call: Call) -> int:
         syscall = call.syscall
@@ -38,19 +46,56 @@ class PathResolver:
 
     def paths(self, call: Call, has_mounted: bool) -> list[str]:
         """Returns the real paths that a call names. Raises `OSError`."""
-        follow = call.syscall.effect in (Effect.WRITE, Effect.CHMOD)
+        follow = call.syscall.effect in _FOLLOWING
         proc, found = f"/proc/{call.thread}", []
+        if (now := time.monotonic()) > self._expiry or has_mounted:
+            self._real_folders.clear()
+            self._expiry = 0 if has_mounted else now + _TRUST_SECONDS
         for start, address in call.syscall.files:
             path = "" if address is None else self._memory.text(call.thread, call.arguments[address])
+            base = None
             if not path.startswith("/"):
                 descriptor = _AT_FDCWD if start is None else call.arguments[start] & 0xFFFFFFFF
                 base = os.readlink(f"{proc}/cwd" if descriptor == _AT_FDCWD else f"{proc}/fd/{descriptor}")
                 if has_mounted:
                     base = base.removeprefix(os.readlink(f"{proc}/root").rstrip("/"))
-                path = f"{base}/{path}"
-            path = _resolve(proc, path, follow)
+            if base is None or path:
+                path = self._resolve(proc, path if base is None else f"{base}/{path}", base, follow)
+            else:
+                path = base
+            if path in self._real_folders and call.syscall.effect is not Effect.MKDIR:
+                # The folder may be making way for a link.
+                self._expiry = 0
             found.append(self._as_ours(proc, path) if has_mounted else path)
         return found
+
+    def _resolve(self, proc: str, path: str, base: str | None, follow: bool) -> str:
+        """Resolves symbolic links in a thread's view, where `base` has none. The last only if `follow`."""
+        folder, _, name = path.rpartition("/")
+        if name in _NO_NAMES or not (folder == base or self._is_real(proc, folder)):
+            return _follow_links(proc, path, follow)
+        # The project looks the same to us, and our own view is quicker to reach.
+        seen = path if self._expiry and path.startswith(self._prefixes) else f"{proc}/root{path}"
+        is_link = follow and os.access(seen, os.F_OK, follow_symlinks=False) and _target(seen)
+        return _follow_links(proc, path, follow) if is_link else path
+
+    def _is_real(self, proc: str, folder: str) -> bool:
+        """Whether a folder's path has no link, as most have not. The kernel can show that at once."""
+        if folder in self._real_folders:
+            return True
+        try:
+            descriptor = os.open(f"{proc}/root{folder}/", os.O_PATH)
+        except OSError:
+            return False
+        try:
+            if os.readlink(f"/proc/self/fd/{descriptor}") != folder:
+                return False
+        finally:
+            os.close(descriptor)
+        while folder and folder not in self._real_folders:
+            self._real_folders.add(folder)
+            folder = folder.rpartition("/")[0]
+        return True
 
     def _as_ours(self, proc: str, path: str) -> str:
         """Translates a path in a command's own mounts. Returns "" if it is in none of the areas."""
@@ -62,23 +107,6 @@ class PathResolver:
             if (top := _place_on_disk(ours, area)) and f"{place}/".startswith(f"{top}/"):
                 return area + place[len(top) :]
         return ""
-
-
-def _resolve(proc: str, path: str, follow: bool) -> str:
-    """Resolves symbolic links in a thread's view. The last name's is followed only if `follow`."""
-    folder, _, name = path.rpartition("/")
-    if name not in ("", ".", ".."):
-        # Most paths have no link, which the kernel can show at once.
-        try:
-            descriptor = os.open(f"{proc}/root{folder}/", os.O_PATH)
-        except OSError:
-            return _follow_links(proc, path, follow)
-        try:
-            if os.readlink(f"/proc/self/fd/{descriptor}") == folder:
-                return _follow_links(proc, path, follow) if follow and _target(name, descriptor) else path
-        finally:
-            os.close(descriptor)
-    return _follow_links(proc, path, follow)
 
 
 def _follow_links(proc: str, path: str, follow: bool) -> str:
@@ -100,9 +128,9 @@ def _follow_links(proc: str, path: str, follow: bool) -> str:
     return real
 
 
-def _target(path: str, folder: int | None = None) -> str | None:
+def _target(path: str) -> str | None:
     try:
-        return os.readlink(path, dir_fd=folder)
+        return os.readlink(path)
     except OSError:
         return None
 

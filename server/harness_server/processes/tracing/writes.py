@@ -60,6 +60,9 @@ class WriteHandler:
                 raise
             if not paths[0].startswith(self._prefixes) and not paths[-1].startswith(self._prefixes):
                 return 0
+            if effect is Effect.MKDIR and os.access(paths[0], os.F_OK):
+                # Most of an install's calls are such.
+                return 0
             for path, how, source in self._affected(call, paths, flags):
                 self._begin(path, how, source, call, listener.command)
         except OSError as error:
@@ -74,7 +77,7 @@ class WriteHandler:
             yield from self._moved(path, paths[1], flags)
             return
         if self._skips(path, effect is Effect.MKDIR):
-            if effect is Effect.WRITE:
+            if effect is Effect.WRITE and os.access(path, os.F_OK):
                 _detach_from_cache(path, call.thread)
             return
         try:

@@ -25,6 +25,7 @@ WRITERS = [
     "cd dir/sub; echo new >../../a; echo new >$PWD/../c; cd /; rm $OLDPWD/d",
     "ln -s dir/c link; echo new >link; ln -s $PWD/dir /tmp/way; ln -s /tmp/way round; rm round/sub/d",
     "ln -s missing dangling; echo new >dangling; exec 3<a; echo new >/dev/fd/3; echo x >/proc/self/cwd/b",
+    "d=$(printf %0250d/%0250d 1 2); mkdir -p $d; echo long >$d/a; mv $d x; ln -s $PWD/dir $d; rm $d/c",
     "ln a same; echo more >>same",
     "rm a; mkdir a; echo in >a/file; rm -r dir; echo file >dir",
     "chmod 0 a; chmod 644 a; echo more >>a; chmod 0 b; rm -f b; chmod 600 big; echo more >>big",

@@ -75,6 +75,9 @@ class SessionLog:
     async def events(self, after: int, through: int) -> list[ev.Event]:
         return [record.event for record in await self._store.records(self.info.session_id, after, through)]
 
+    def is_rewound(self, event: ev.Event) -> bool:
+        return self.state.timeline.is_rewound(event)
+
     async def blob(self, blob_id: str) -> bytes:
         return (await self._store.blob(self.info.session_id, blob_id))[0]
 

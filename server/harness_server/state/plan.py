@@ -39,9 +39,12 @@ class PlanState(Struct):
                 if not getattr(event, "diff", None):
                     self._note_off_plan_writes(written)
                 self._mark_stale(written)
+            case _ if isinstance(meta, md.WithConversation) and meta.conversation:
+                # The plan has returned with the conversation.
+                pass
             case ev.FilesChanged(paths=paths) | ev.Redone(restored=paths):
                 self._mark_stale(paths)
-            case ev.Undone():
+            case ev.Undone() | ev.Rewound():
                 self._mark_stale(event.restored, undone=True)
             case ev.PlanUpdated():
                 self.unannounced, self.gone_stale = False, []

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from copy import deepcopy
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -35,10 +36,19 @@ from harness_server.state.plan import PlanState
 from harness_server.state.rebase import rebased
 from harness_server.state.skills import SkillState
 from harness_server.state.subagent import SubagentReport
+from harness_server.state.timeline import Timeline
 from harness_server.state.turn import Turn
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
-from harness_server.store.values import Checkout, InstructionSources, Location, Origin, Saved, StoredEnv
+from harness_server.store.values import (
+    Checkout,
+    Conversation,
+    InstructionSources,
+    Location,
+    Origin,
+    Saved,
+    StoredEnv,
+)
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 _MAX_WRITTEN_FOLDERS = 1000
@@ -82,6 +92,7 @@ class SessionState(Struct):
     compacting: str | None = None
     # Messages not yet delivered to the model, by id, oldest first.
     inbox: dict[str, ev.UserMessage] = field(default_factory=dict)
+    timeline: Timeline = field(default_factory=Timeline)
     history: History = field(default_factory=History)
     # The daemon's notices to the model, waiting for a point where they can join the history.
     pending_notices: list[Entry] = field(default_factory=list)
@@ -154,6 +165,8 @@ class SessionState(Struct):
                 if (written or meta.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
                     self.last_edit = event.seq
                 self._note_writes(meta.saved, written)
+            if isinstance(meta, md.WithConversation) and meta.conversation:
+                self._replace_conversation(meta.conversation)
             self._apply(event, meta)
             self.plan_state.apply(event, meta, written)
             if self.origin:
@@ -190,6 +203,7 @@ class SessionState(Struct):
         self.baseline.apply(event, meta)
         if isinstance(meta, md.Writing) and meta.saved:
             self.traced_through = max(self.traced_through, meta.saved.segment)
+        self.timeline.apply(event, self.inbox)
         self.jobs.apply(event, meta)
         self.skills.apply(event, meta)
         self.session_start.apply(event, meta)
@@ -218,8 +232,10 @@ class SessionState(Struct):
             case ev.HookResult(), md.HookResult():
                 self.seen.update(meta.seen or {})
                 self._flush_notices_before_request()
-            case ev.Undone() | ev.Redone(), _:
-                self.outdated.update(event.restored)
+            case ev.FilesRestored(), _:
+                # Files that return along with the conversation are as the model remembers them.
+                if not (isinstance(meta, md.WithConversation) and meta.conversation):
+                    self.outdated.update(event.restored)
                 self.passing = {}
             case ev.WorktreeChanged(action="updated" | "renewed" | "restored"), _:
                 self.passing = {}
@@ -281,6 +297,23 @@ class SessionState(Struct):
         for text, quoted in resent:
             self._queue("instructions", event, notices.notice(text, quoted))
             self._flush_notices_before_request()
+
+    def _replace_conversation(self, stored: Conversation) -> None:
+        """Replaces what the model has been sent and believes. `state/rewind.py` builds `stored`."""
+        new, known = deepcopy(stored), self.instruction_state
+        self.history = History(new.opening, measured=new.measured)
+        for entry in msgspec.json.decode(new.history, type=list[Entry]):
+            self.history.append(entry)
+        self.pending_notices = msgspec.json.decode(new.pending, type=list[Entry])
+        self.seen, self.outdated, self.index_due = new.seen, new.outdated, new.notes_due
+        self.plan_state = PlanState(new.plan, new.plan_open, unannounced=new.plan != self.plan_state.plan)
+        known.sent, known.files_by_directory = new.instructions_sent, new.instructions_by_directory
+        known.to_resend, known.touched, known.written = set(), new.instructions_due, set()
+        self.rewritten = set()
+        self.skills = SkillState(
+            True, new.skills_listed, new.skills_loaded, new.skill_folders, self.skills.warned
+        )
+        self.session_start = SessionStartState(new.start_source, new.start_hooks, new.start_context)
 
     def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:
         """Rewrites the state's paths after the project has moved, so that undo and checks find the files."""

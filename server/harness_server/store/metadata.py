@@ -12,6 +12,7 @@ from harness_protocol.events import EVENT_TYPES, Event
 from harness_protocol.values import RecordedReply
 from harness_server.store.values import (
     Checkout,
+    Conversation,
     InstructionSources,
     LoadedSkill,
     Location,
@@ -179,11 +180,13 @@ class Undone(FilesRestored, frozen=True):
 
 
 class Rewound(FilesRestored, frozen=True):
-    pass
+    # Replaces the conversation, unless only the files were rewound.
+    conversation: Conversation | None = None
 
 
 class Redone(FilesRestored, frozen=True):
-    pass
+    # Replaces the conversation, if this takes back a rewind that did.
+    conversation: Conversation | None = None
 
 
 class Compacted(Metadata, frozen=True):
@@ -209,6 +212,7 @@ class Warned(Interruption, frozen=True):
 
 # The types that share a field.
 WithLocation = SessionConfigured | UserMessage | ToolResult | HookResult | Interruption
+WithConversation = Rewound | Redone
 WithTouched = UserMessage | UserCommand | ToolStarted | ToolResult
 
 TYPE_FOR: dict[type[Event], type[Metadata]] = {

@@ -89,6 +89,35 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     folder: str = "/"
 
 
+class Conversation(Struct, frozen=True, omit_defaults=True):
+    """All that the model has been sent and believes, as a rewind or its redo leaves it."""
+
+    opening: str = ""
+    # The entries of the history, and the notices that wait to join it, as JSON.
+    history: str = "[]"
+    pending: str = "[]"
+    # The provider's count of the last request's tokens, and the estimate at that time.
+    measured: tuple[int, int] | None = None
+    # Digests of files as the model last saw them, and the files that it knows have changed since.
+    seen: dict[str, str] = field(default_factory=dict)
+    outdated: set[str] = field(default_factory=set)
+    plan: Plan = Plan()
+    plan_open: bool = False
+    # The instruction files that the model has, and the directories whose files it is still to be sent.
+    instructions_sent: set[str] = field(default_factory=set)
+    instructions_by_directory: dict[str, set[str]] = field(default_factory=dict)
+    instructions_due: set[str] = field(default_factory=set)
+    notes_due: bool = False
+    # A digest of each listed skill's description, by name, and the loaded skills with their folders.
+    skills_listed: dict[str, str] = field(default_factory=dict)
+    skills_loaded: list[str] = field(default_factory=list)
+    skill_folders: set[str] = field(default_factory=set)
+    # Why `SessionStart` hooks are due, which have run, and their context that outlasts a compaction.
+    start_source: str | None = None
+    start_hooks: set[str] = field(default_factory=set)
+    start_context: list[str] = field(default_factory=list)
+
+
 class Origin(Struct, frozen=True, omit_defaults=True):
     """The call that started a subagent's session, and the limits that the subagent inherits."""
 

@@ -27,12 +27,12 @@ async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
 
 @handles(m.SESSION_UNDO)
 async def undo(caller: Caller, params: p.Undo) -> r.Restoration:
-    return _restoration(await (await caller.session(params)).changes.undo(params, caller.actor))
+    return restoration(await (await caller.session(params)).changes.undo(params, caller.actor))
 
 
 @handles(m.SESSION_REDO)
 async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(await (await caller.session(params)).changes.redo())
+    return restoration(await (await caller.session(params)).changes.redo())
 
 
 @handles(m.WORKTREE_DIFF)
@@ -60,7 +60,7 @@ async def restore(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     return await (await caller.session(params)).changes.restore_worktree(caller.actor)
 
 
-def _restoration(event: FilesRestored | None) -> r.Restoration:
+def restoration(event: FilesRestored | None) -> r.Restoration:
     if not event:
         return r.Restoration(None, [], {})
     left = dict(islice(event.left.items(), MAX_PATHS))

@@ -13,7 +13,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Undo, VersionsOf
 from harness_protocol.results import Diff, ProjectPage, Versions, WorktreeDiff, WorktreeOutcome
-from harness_protocol.values import Actor, Uncertain
+from harness_protocol.values import Actor
 from harness_server.agent.loop import Agent
 from harness_server.common.text import clip
 from harness_server.redaction import Redactor
@@ -26,6 +26,7 @@ from harness_server.sessions.file_watch import FileWatch
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.sessions.worker import Worker
+from harness_server.state import rewind
 from harness_server.store.records import Record
 from harness_server.workspace.checkpoints import CheckpointError
 from harness_server.workspace.worktrees import KEPT_DAYS
@@ -49,12 +50,15 @@ class SessionChanges(Struct, frozen=True):
     def transactions(self) -> Transactions:
         return Transactions(self.log, self.services.store, self.services.intents(self.log.info.session_id))
 
-    async def diff(self, turn_id: str | None) -> Diff:
+    async def flush_if_idle(self) -> None:
+        """Records what jobs have written since the last turn. On a full disk, that waits."""
         if not (self.log.state.has_work or self.worker.busy or self.sending.locked()):
             async with self.sending, self.worker.halted():
-                # On a full disk, the diff shows what is recorded.
                 with suppress(HarnessError):
                     await self._flush()
+
+    async def diff(self, turn_id: str | None) -> Diff:
+        await self.flush_if_idle()
         inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root, turn_id
         return await asyncio.to_thread(diffs.diff, *inputs, await self._redactor())
 
@@ -79,8 +83,8 @@ class SessionChanges(Struct, frozen=True):
         """Returns None if there was nothing to undo."""
 
         async def work() -> ev.FilesRestored | None:
-            found = await self._plan(lambda planner: planner.undo(wanted))
-            return await self._restore(found) if found else None
+            found = await self.plan(lambda planner: planner.undo(wanted))
+            return await self.restore(found) if found else None
 
         return await self.exclusively(work, end_repair_as=None if wanted.path else by)
 
@@ -88,36 +92,21 @@ class SessionChanges(Struct, frozen=True):
         """Takes back the last undo or rewind. Returns None if there is none."""
 
         async def work() -> ev.FilesRestored | None:
-            if not (found := await self._plan(Planner.redo)):
+            if not (found := await self.plan(Planner.redo)):
                 return None
-            return await self._restore(replace(found, record=await self._with_conversation(found.record)))
+            return await self.restore(replace(found, record=await self._with_conversation(found.record)))
 
         return await self.exclusively(work)
 
     async def _with_conversation(self, redone: Record) -> Record:
         """Adds to a redo's metadata the conversation that its rewind, `event.rewind`, took away."""
-        return redone
-
-    async def take_back(
-        self,
-        first_turn: int | None,
-        record: Record,
-        uncertain: Uncertain,
-        amend: Callable[[Record], Awaitable[Record]] | None = None,
-    ) -> ev.FilesRestored:
-        """Takes back every change from the turn numbered `first_turn` onwards, or none, and commits `record`.
-
-        Its `Rewound` event gets the lists of files. `amend` can change the record once those are known,
-        before anything is written. Call this inside `exclusively`.
-        """
-
-        def plan(planner: Planner) -> Restoration:
-            turns = [turn for turn in planner.file_changes.turns if first_turn and turn.number >= first_turn]
-            return planner.take_back(turns, record, uncertain)
-
-        found = await self._plan(plan)
-        assert found
-        return await self._restore(replace(found, record=await amend(found.record)) if amend else found)
+        event, info = redone.event, self.log.info
+        assert isinstance(event, ev.Redone)
+        if not event.rewind or event.rewind not in self.log.state.timeline.rewinds.since:
+            return redone
+        log = await self.services.store.records(info.session_id, 0, info.last_seq)
+        conversation = await asyncio.to_thread(rewind.without_rewind, log, event.rewind)
+        return replace(redone, meta=replace(redone.meta, conversation=conversation))
 
     async def exclusively(self, work: Callable[[], Awaitable[T]], end_repair_as: Actor | None = None) -> T:
         """Runs `work` while nothing else of the session does, and with all its changes in the log."""
@@ -138,19 +127,9 @@ class SessionChanges(Struct, frozen=True):
         # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
         return await asyncio.shield(run())
 
-    async def _plan(self, plan: Callable[[Planner], Restoration | None]) -> Restoration | None:
+    async def plan(self, plan: Callable[[Planner], Restoration | None]) -> Restoration | None:
         """Makes a plan. If running jobs wrote its files, stops them and makes it again."""
-        runner, redactor = self.agent.tool_runner, await self._redactor()
-
-        async def attempt() -> Restoration | None:
-            inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root
-            try:
-                return await asyncio.to_thread(plan, Planner(*inputs, redactor))
-            except CheckpointError as error:
-                message = f"{error} Nothing was changed. Try again when that is fixed."
-                raise HarnessError(message, kind="checkpoint") from error
-
-        found = await attempt()
+        runner, found = self.agent.tool_runner, await self.try_plan(plan)
         calls = runner.checkpointer.jobs_that_wrote(found.paths) if found else []
         if not (jobs := [job for job in runner.shells.jobs.values() if job.call_id in calls and job.running]):
             return found
@@ -158,12 +137,22 @@ class SessionChanges(Struct, frozen=True):
             calls, reason="because the user took back changes to files that it wrote"
         )
         await self._flush()
-        if not (found := await attempt()):
+        if not (found := await self.try_plan(plan)):
             return None
         event = replace(found.record.event, stopped_jobs=tuple(clip(job.command, 200) for job in jobs))
         return replace(found, record=replace(found.record, event=event))
 
-    async def _restore(self, found: Restoration) -> ev.FilesRestored:
+    async def try_plan(self, plan: Callable[[Planner], Restoration | None]) -> Restoration | None:
+        """Makes a plan, and stops no job."""
+        redactor = await self._redactor()
+        inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root
+        try:
+            return await asyncio.to_thread(plan, Planner(*inputs, redactor))
+        except CheckpointError as error:
+            message = f"{error} Nothing was changed. Try again when that is fixed."
+            raise HarnessError(message, kind="checkpoint") from error
+
+    async def restore(self, found: Restoration) -> ev.FilesRestored:
         inputs = found.record, found.writes, self.services.checkpoints.open, found.groups, self.config.root
         event, _ = await self.transactions.run(*inputs)
         assert isinstance(event, ev.FilesRestored)

@@ -78,13 +78,13 @@ def _settle_restoration(
     lists = {name: getattr(event, name) for name in ("restored", "removed", "merged")}
     lists = {name: tuple(path for path in paths if path not in failed) for name, paths in lists.items()}
     event = replace(event, left=event.left | lost, git=() if lost.keys() & groups else event.git, **lists)
-    notice = meta.notice or _notice(event, Path(restored.root))
+    # A conversation that returns along with its files has nothing to learn about them.
+    in_step = isinstance(meta, md.WithConversation) and meta.conversation
+    notice = meta.notice or (None if in_step else _notice(event, Path(restored.root)))
     return Record(event, replace(meta, restored=restored, notice=notice))
 
 
 def _notice(event: ev.Undone | ev.Rewound | ev.Redone, root: Path) -> str | None:
-    if isinstance(event, ev.Rewound) and event.restore != "files":
-        return None
     turn = f"turn {event.turn}" if event.turn else "a turn"
     if isinstance(event, ev.Redone):
         did = f"put back the changes of {turn} that they had undone"

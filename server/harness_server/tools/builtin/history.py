@@ -1,4 +1,4 @@
-"""The `history` tool, which searches and reads the session's log, including what was compacted."""
+"""The `history` tool, which searches and reads the conversation, including what was compacted."""
 
 import asyncio
 from typing import Annotated
@@ -44,7 +44,7 @@ def _entry(event: ev.Event) -> tuple[str, str] | None:
 
 async def _read(seq: int, offset: int, ctx: Context) -> Output:
     event = next(iter(await ctx.log.events(seq - 1, seq)), None)
-    if not event or not (entry := _entry(event)):
+    if not event or ctx.log.is_rewound(event) or not (entry := _entry(event)):
         raise ToolError(f"There is no entry {seq}. Find one with query.")
     label, text = entry
     more = f"\n[Continue with offset={offset + PAGE}.]" if len(text) > offset + PAGE else ""
@@ -73,7 +73,8 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     hits: list[str] = []
     after = 0
     while page := await ctx.log.events(after, after + 500):
-        hits += await asyncio.to_thread(_hits, page, args.query[:200])
+        standing = [event for event in page if not ctx.log.is_rewound(event)]
+        hits += await asyncio.to_thread(_hits, standing, args.query[:200])
         after = page[-1].seq
     if len(hits) > MAX_HITS:
         hits[MAX_HITS // 2 : -MAX_HITS // 2] = [f"[{len(hits) - MAX_HITS} more. Use a longer query.]"]

@@ -83,7 +83,8 @@ def message(text, delivery="queue", by=None, **fields):
 
 
 def start(text="go", **fields):
-    return [message(text, **fields), ev.TurnStarted(turn_id=text), ev.MessageDelivered(text)]
+    began = record(ev.TurnStarted(turn_id=text), records_folders=True)
+    return [message(text, **fields), began, ev.MessageDelivered(text)]
 
 
 def steer(text="also", **fields):

@@ -28,6 +28,8 @@ class TurnChanges(Struct):
     # When the turn began, as a file's time stamp would have it.
     started: float = 0
     title: str = ""
+    # Whether its changes include folders. If not, undo removes those that it leaves empty.
+    has_folders: bool = True
     # Each path's changes, in order. There are several if someone else wrote in between.
     files: dict[str, Steps] = field(default_factory=dict)
     # The steps that are still in effect, for the paths that an undo has touched.
@@ -127,7 +129,10 @@ class FileChanges(Struct):
             case ev.TurnStarted():
                 started = datetime.fromisoformat(event.time).timestamp()
                 number = self.turns[-1].number + 1 if self.turns else 1
-                self.turns.append(TurnChanges(event.seq, event.turn_id or "", number, started))
+                has_folders = isinstance(meta, md.TurnStarted) and meta.records_folders
+                self.turns.append(
+                    TurnChanges(event.seq, event.turn_id or "", number, started, "", has_folders)
+                )
             case ev.MessageDelivered():
                 title = self.titles.pop(event.message_id, "") or "An image"
                 self.turns[-1].title = self.turns[-1].title or title

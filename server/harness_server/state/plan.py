@@ -35,8 +35,8 @@ class PlanState(Struct):
                 self._note_off_plan_writes(written)
                 self.plan, self.open, self.unannounced = meta.plan, bool(meta.plan.steps), True
             case ev.ToolResult() | ev.Checkpoint() if written:
-                # A file tool, whose result has a diff, has already asked before writing outside the plan.
-                if not getattr(event, "diff", None):
+                # A file tool, whose result has a diff, or a merge has asked before writing outside the plan.
+                if not (getattr(event, "diff", None) or getattr(meta, "merge", False)):
                     self._note_off_plan_writes(written)
                 self._mark_stale(written)
             case _ if isinstance(meta, md.WithConversation) and meta.conversation:

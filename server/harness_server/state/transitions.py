@@ -16,7 +16,8 @@ Closer = Callable[[OpenCall], Record]
 
 
 def start_turn(message_id: str) -> list[Record]:
-    return [Record(ev.TurnStarted(turn_id=new_id())), Record(ev.MessageDelivered(message_id))]
+    started = Record(ev.TurnStarted(turn_id=new_id()), md.TurnStarted(records_folders=True))
+    return [started, Record(ev.MessageDelivered(message_id))]
 
 
 def deliver_steering(state: SessionState) -> list[Record]:

@@ -88,6 +88,11 @@ class UserCommand(Metadata, frozen=True):
     job: StartedJob | None = None
 
 
+class TurnStarted(Metadata, frozen=True):
+    # The turn's changes include folders, which the first release's did not.
+    records_folders: bool = False
+
+
 class AssistantMessage(Metadata, frozen=True):
     # The provider that the reply came from, and the reply in its own format.
     native: tuple[str, str] | None = None
@@ -166,7 +171,8 @@ class HookResult(Writing, frozen=True):
 
 
 class Checkpoint(Writing, frozen=True):
-    pass
+    # The changes are those of a subagent's worktree, which an `accept_changes` call merged.
+    merge: bool = False
 
 
 class FilesRestored(Metadata, frozen=True):

@@ -38,7 +38,6 @@ class Checkpointer(Struct):
     _trace: WriteTrace
     _worktree: Worktree | None
     _warned: set[str] = field(default_factory=set)
-    _before: dict[Path, str | None] = field(default_factory=dict)
     # The folders that the running edit has to create.
     _missing: list[Path] = field(default_factory=list)
     # Why each write that the tracer failed could not be saved, until the model has been sent that.
@@ -73,17 +72,7 @@ class Checkpointer(Struct):
     async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
         await self._include(paths)
         await self.flush()
-        self._before, problems = await asyncio.to_thread(self._versions, paths)
-        self._missing = await asyncio.to_thread(_missing_folders, paths)
-        if problems:
-            await self._warn(f"Not all of these changes can be undone. {problems[0]}")
         return Saved(str(self.root), named=tuple(named))
-
-    def after_edits(self) -> Saved:
-        """Returns the changes to the files that `before_edits` saved. Does blocking I/O."""
-        before, after = self._before, self._versions(list(self._before))[0]
-        changes = ((clean(str(p)), before[p], after[p]) for p in after if before[p] != after[p])
-        return self._with_new_folders(changes)
 
     def _with_new_folders(self, changes: Iterable[Change]) -> Saved:
         made, self._missing = self._missing, []
@@ -99,17 +88,6 @@ class Checkpointer(Struct):
         """Registers edited paths with the worktree, which any session sharing it may accept or remove."""
         if self._worktree:
             await asyncio.to_thread(self._worktree.include, paths)
-
-    def _versions(self, paths: Sequence[Path]) -> tuple[dict[Path, str | None], list[str]]:
-        found, problems = {}, []
-        for path in paths:
-            try:
-                # If a parent folder is a symlink, the path leads to a different file from the one to write.
-                is_real = os.path.realpath(path.parent) == str(path.parent)
-                found[path] = self._checkpoints.version(self.root, path) if is_real else None
-            except CheckpointError as error:
-                problems.append(str(error))
-        return found, problems
 
     def trace_for(self, command: str, sandboxed: bool) -> Trace | None:
         """Returns what traces the writes of a call, check or hook with this id. None if nothing can."""

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from harness_protocol.errors import HarnessError
 from harness_protocol.results import ChangedTurn, Diff
 from harness_server.redaction import Redactor
-from harness_server.state.file_changes import FileChanges, by_turn, joined
+from harness_server.state.file_changes import FileChanges, Steps, by_turn, joined
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, merging
+from harness_server.workspace.checkpoints.disk import version_on_disk
 from harness_server.workspace.checkpoints.values import is_folder
 from harness_server.workspace.dependencies import is_dependency
 
@@ -43,20 +43,46 @@ def diff(
 def shown(
     file_changes: FileChanges, checkpoints: Checkpoints, turn_id: str | None, only: str | None = None
 ) -> list[FileChange]:
-    """Returns the net changes, with what someone else wrote in between on both sides, so not in the diff."""
+    """Returns the net changes. What someone else wrote is on both sides, so it is not in the diff.
+
+    The session's changes end at the files as they are now, unless those no longer hold them whole.
+    """
     all_steps, changes = file_changes.steps(turn_id), []
     for path, before, after in file_changes.net(turn_id):
         if only not in (None, path):
             continue
         steps = joined(all_steps[path])
-        if before and after and (len(steps) != 1 or steps[0].after != after):
-            with suppress(merging.Unmergeable, CheckpointError):
-                version: str | None = after
-                for step in reversed(steps):
-                    before = version = merging.revert(checkpoints, version, step.before, step.after)
+        # The file as it is now, and failing that as it was last recorded.
+        for end in dict.fromkeys((after if turn_id else _on_disk(checkpoints, path, after), after)):
+            start, is_whole = _without(checkpoints, end, steps)
+            if is_whole or (end == after != start):
+                before, after = None if is_folder(start) else start, end
+                break
         if before != after:
             changes.append(FileChange(path, before, after))
     return changes
+
+
+def _without(checkpoints: Checkpoints, version: str | None, steps: Steps) -> tuple[str | None, bool]:
+    """Takes steps out of a version, last first. Returns how far that came, and whether it took them all."""
+    try:
+        for step in reversed(steps):
+            version = merging.revert(checkpoints, version, step.before, step.after)
+    except (merging.Unmergeable, CheckpointError):
+        return version, False
+    return version, True
+
+
+def _on_disk(checkpoints: Checkpoints, path: str, recorded: str | None) -> str | None:
+    """Saves and returns a file's version. A large or unreadable one is taken to be as `recorded`."""
+    try:
+        if os.lstat(path).st_size > merging.MAX_BYTES or version_on_disk(path) == recorded:
+            return recorded
+        return checkpoints.version(Path("/"), Path(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, CheckpointError):
+        return recorded
 
 
 def render(checkpoints: Checkpoints, root: Path, changes: Sequence[FileChange], redactor: Redactor) -> str:

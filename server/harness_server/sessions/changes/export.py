@@ -89,8 +89,13 @@ def _file(name: str, change: Change | None, config: CallConfig, checkpoints: Che
 
 
 def _read_saved(version: str | None, checkpoints: Checkpoints) -> Entry | None:
+    if not version:
+        return None
     try:
-        return (split_version(version)[0], checkpoints.content(version)) if version else None
+        if not checkpoints.has(version):
+            raise _LeftOut("no copy of it is kept")
+        with checkpoints.open(version) as file:
+            return split_version(version)[0], file.read(MAX_FILE_BYTES + 1)
     except CheckpointError as error:
         raise HarnessError(str(error), kind="checkpoint") from error
 

@@ -12,10 +12,12 @@ from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import decode
 from harness_server.redaction import Redactor
 from harness_server.sessions import requests
+from harness_server.sessions.changes import diffs
 from harness_server.state.session import SessionState
 from harness_server.tools.files.content import SNIFF_BYTES, is_binary
 from harness_server.tools.tool import ToolError
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
+from harness_server.workspace.checkpoints.values import is_folder
 
 Sides = tuple[bytes | None, bytes | None]
 
@@ -42,15 +44,22 @@ async def proposed(state: SessionState, tool_runner: ToolRunner, approval_id: st
 
 async def made(state: SessionState, checkpoints: Checkpoints, path: str, turn_id: str | None) -> Sides:
     """Returns both versions of a file that the turn, or the whole session, has changed."""
-    change = next((each for each in state.file_changes.net(turn_id) if each[0] == path), None)
-    if not change:
-        raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
+    file_changes = state.file_changes.copy()
 
     def read(version: str | None) -> bytes | None:
-        return checkpoints.content(version) if version else None
+        if not version or is_folder(version):
+            return None
+        with checkpoints.open(version) as file:
+            # One byte too many is enough for `as_text` to refuse it.
+            return file.read(MAX_PAYLOAD + 1)
+
+    def sides() -> Sides:
+        if not (changes := diffs.shown(file_changes, checkpoints, turn_id, path)):
+            raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
+        return read(changes[0].before), read(changes[0].after)
 
     try:
-        return await asyncio.to_thread(lambda: (read(change[1]), read(change[2])))
+        return await asyncio.to_thread(sides)
     except CheckpointError as error:
         raise HarnessError(str(error), kind="checkpoint") from error
 

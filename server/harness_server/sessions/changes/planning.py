@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from harness_server.common.safe_files import LinkInPath
 from harness_server.state.file_changes import FileChanges, Steps
 from harness_server.store.values import Step
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, merging
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, git_state, merging
 from harness_server.workspace.checkpoints.disk import version_on_disk, why_not
 from harness_server.workspace.checkpoints.restoring import NOT_EMPTY, Write, others_in
 from harness_server.workspace.checkpoints.transaction import with_parents
@@ -44,11 +44,16 @@ class Reversal(Struct):
 
     def plan(self, steps: Mapping[str, Steps], since: float) -> "Reversal":
         """Plans to take back `steps`, which were all made after the time `since`."""
+        in_git: dict[str, dict[str, Steps]] = {}
         for path in sorted(steps):
-            self._plan_file(path, steps[path])
+            if folder := self.file_changes.git_folder(path):
+                in_git.setdefault(folder, {})[path] = steps[path]
+            else:
+                self._plan_file(path, steps[path])
         self._keep_only_copies()
-        self._fit_folders()
         self._keep_hard_links(since)
+        self._plan_git(in_git)
+        self._fit_folders()
         self.uncertain = [path for path in self.uncertain if path in self.writes or path in self.git]
         self._save_replaced(steps)
         return self
@@ -92,6 +97,36 @@ class Reversal(Struct):
         if uncertain and now != wanted:
             self.uncertain.append(path)
 
+    def _plan_git(self, steps: Mapping[str, Mapping[str, Steps]]) -> None:
+        changes = {
+            folder: [FileChange(path, step.before, step.after) for path in files for step in files[path]]
+            for folder, files in steps.items()
+        }
+        for folder, plan in git_state.plan_all(self.checkpoints, changes).items():
+            if plan.writes and any(step.uncertain for each in steps[folder].values() for step in each):
+                if self.cautious:
+                    self.left[folder] = UNCERTAIN
+                    continue
+                self.uncertain.append(folder)
+            self.left |= plan.left
+            self.writes |= {each.path: Write(each.path, each.after, each.before) for each in plan.writes}
+            if plan.writes:
+                self.git[folder] = list(plan.done)
+            # Git's files only mean something together, so a second try needs all of their steps.
+            if not plan.left:
+                self.taken |= {path: set(range(len(each))) for path, each in steps[folder].items()}
+
+    def prune(self, paths: Iterable[str]) -> None:
+        """Also removes the folders that deleting `paths` leaves empty."""
+        folders = {str(each) for path in paths for each in Path(path).parents if self.root in each.parents}
+        for path in sorted(folders - self.writes.keys(), reverse=True):
+            with suppress(OSError):
+                if (inside := others_in(path)) and all(map(self._is_removed, inside)):
+                    self.writes[path] = Write(path, version_on_disk(path), None)
+
+    def _is_removed(self, path: str) -> bool:
+        return path in self.writes and not self.writes[path].new
+
     def _revert(self, path: str, now: str | None, version: str | None, step: Step) -> str | None:
         if now and version == now and not is_folder(now) and now not in (step.before, step.after):
             with suppress(OSError):
@@ -114,7 +149,7 @@ class Reversal(Struct):
         for path, write in sorted(self.writes.items(), reverse=True):
             if is_folder(write.old) and not is_folder(write.new):
                 with suppress(OSError):
-                    if any(p not in self.writes or self.writes[p].new for p in others_in(path)):
+                    if not all(map(self._is_removed, others_in(path))):
                         self._leave(path, NOT_EMPTY)
         self.writes = {write.path: write for write in with_parents(list(self.writes.values()))}
         for path, write in sorted(self.writes.items()):
@@ -144,10 +179,7 @@ class Reversal(Struct):
                     self.checkpoints.version(self.root, Path(path))
                 except CheckpointError:
                     # What the agent alone wrote can go unsaved, so that undo can free a disk that it filled.
-                    last = steps.get(path, ())[-1:]
-                    if not (last and last[0].after == write.old and last[0].before is None):
-                        raise
-                    if last[0].uncertain:
+                    if steps.get(path, ())[-1:] != (Step(None, write.old),):
                         raise
 
     def _leave(self, path: str, reason: str) -> None:

@@ -29,6 +29,8 @@ class _Note(Struct):
     event: ev.Event
     meta: msgspec.Raw
     top: str
+    # How many turns the session had begun.
+    turns: int
 
 
 class Transactions(Struct, frozen=True):
@@ -56,7 +58,7 @@ class Transactions(Struct, frozen=True):
 
         def plan() -> Transaction:
             kept = after_restart or record
-            note = _Note(kept.event, msgspec.Raw(msgspec.json.encode(kept.meta)), str(top))
+            note = _Note(kept.event, msgspec.Raw(msgspec.json.encode(kept.meta)), str(top), self._turns)
             return Transaction.new(self.folder, writes, groups, msgspec.json.encode(note).decode())
 
         transaction = await asyncio.to_thread(plan)
@@ -70,12 +72,24 @@ class Transactions(Struct, frozen=True):
         """Finishes what a killed daemon began, or rolls it back."""
         for transaction in await asyncio.to_thread(Transaction.unfinished, self.folder):
             if not await self.store.event_with_key(self.log.info.session_id, _key(transaction)):
-                if transaction.is_writing:
+                if transaction.is_writing and self._is_current(transaction):
                     with suppress(HarnessError):
                         await self._finish(transaction)
                     continue
                 await asyncio.to_thread(transaction.roll_back)
             await asyncio.to_thread(transaction.close)
+
+    @property
+    def _turns(self) -> int:
+        turns = self.log.state.file_changes.turns
+        return turns[-1].number if turns else 0
+
+    def _is_current(self, transaction: Transaction) -> bool:
+        """Whether a transaction's record still fits the log. It may not, if rolling it back once failed."""
+        note, turn = msgspec.json.decode(transaction.note, type=_Note), self.log.state.turn
+        if isinstance(note.event, ev.ToolResult):
+            return bool(turn and note.event.call_id in turn.calls)
+        return note.turns == self._turns
 
     async def _finish(
         self, transaction: Transaction, record: Record | None = None

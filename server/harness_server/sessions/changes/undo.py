@@ -12,7 +12,7 @@ from harness_protocol.errors import Conflict, InvalidParams, NotFound
 from harness_protocol.params import Undo
 from harness_protocol.values import Uncertain
 from harness_server.common.file_list import readable_list
-from harness_server.common.text import clean
+from harness_server.common.text import clean, clip
 from harness_server.redaction import Redactor
 from harness_server.sessions.changes import diffs, hunks
 from harness_server.sessions.changes.diffs import MAX_PATHS
@@ -24,6 +24,8 @@ from harness_server.store.values import Restored, Step
 from harness_server.workspace.checkpoints import Checkpoints, FileChange
 from harness_server.workspace.checkpoints.restoring import Write
 from harness_server.workspace.checkpoints.values import is_folder
+
+_MAX_GIT_LINES = 20
 
 
 class Restoration(Struct, frozen=True):
@@ -79,9 +81,14 @@ class Planner(Struct, frozen=True):
         plan = self._plan(
             {path: tuple(step for _, step in each) for path, each in owned.items()}, turns, uncertain
         )
+        plan.prune(
+            path for turn in turns if not turn.has_folders for path in turn.files if path in plan.writes
+        )
+        removed = {path for path, write in plan.writes.items() if not write.new}
         for turn in (each for each in turns if not each.undone):
             for path, reason in turn.not_saved.items():
-                if not only or enclosing(path, [only]) or enclosing(only, [path]):
+                chosen = not only or enclosing(path, [only]) or enclosing(only, [path])
+                if chosen and not enclosing(path, removed):
                     plan.left.setdefault(path, reason)
         remaining: dict[tuple[int, str], Steps] = {}
         for path, taken in plan.taken.items():
@@ -130,15 +137,17 @@ class Planner(Struct, frozen=True):
             steps, since
         )
         if uncertain == "ask" and plan.uncertain:
-            writes = [plan.writes[path] for path in plan.uncertain if path in plan.writes]
+            writes = [plan.writes[path] for path in plan.uncertain if path not in plan.git]
             shown = [FileChange(each.path, each.new, each.old) for each in writes]
             paths = _without_filled_folders(plan.uncertain)
+            in_git = [line for path in paths for line in plan.git.get(path, ())][:_MAX_GIT_LINES]
             raise Conflict(
                 f"Someone else may have made the changes to {readable_list(paths, self.root)}, so nothing "
                 'was touched. To take them back too, use `--yes`, or set `uncertain` to "restore".',
                 kind="uncertain",
                 paths=paths[:MAX_PATHS],
-                diff=diffs.render(self.checkpoints, self.root, shown, self.redactor),
+                diff="".join(f"To undo in git: {clip(clean(line), 200)}\n" for line in in_git)
+                + diffs.render(self.checkpoints, self.root, shown, self.redactor),
             )
         return plan
 
@@ -151,18 +160,22 @@ class Planner(Struct, frozen=True):
         event = replace(
             event,
             restored=tuple(names),
-            left={path: clean(plan.left[path]) for path in _without_filled_folders(sorted(plan.left))},
+            left={clean(path): clean(plan.left[path]) for path in _without_filled_folders(sorted(plan.left))},
             removed=tuple(path for path in names if plan.writes[path].new is None),
             merged=tuple(path for path in names if path in plan.merged),
-            git=tuple(line for lines in plan.git.values() for line in lines),
+            git=tuple(clean(line) for lines in plan.git.values() for line in lines),
         )
         record = Record(event, replace(meta, restored=replace(restored, changes=changes)))
         writes = [write for write in plan.writes.values() if write.old != write.new]
         return Restoration(record, writes, list(plan.git), list(paths))
 
     def _resolve(self, path: str) -> str:
+        if "\0" in path:
+            raise InvalidParams("`path` holds a NUL character, which no file's name does.")
         parent, name = os.path.split(os.path.normpath(self.root / path))
-        return os.path.join(os.path.realpath(parent), name)
+        real = os.path.join(os.path.realpath(parent), name)
+        # Git's files are only undone together.
+        return self.file_changes.git_folder(real) or real
 
 
 def _event(kind: type[ev.Undone | ev.Redone], turn: TurnChanges, **more: object) -> ev.Undone | ev.Redone:

@@ -47,7 +47,7 @@ async def merge_worktree(
         except CheckpointError as error:
             raise HarnessError(f"{error} Nothing was merged.", kind="checkpoint") from error
         paths = tuple(clean(each.path) for each in patch.changes)
-        record = Record(ev.Checkpoint(paths), md.Checkpoint(saved=saved if paths else None))
+        record = Record(ev.Checkpoint(paths), md.Checkpoint(saved=saved if paths else None, merge=True))
         later = Record(result, md.ToolResult(saved=saved))
         _, failed = await changes.transactions.run(record, writes, patch.open, [ALL], tree.origin, later)
     return causes_of(failed, str(tree.origin))

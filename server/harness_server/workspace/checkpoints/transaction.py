@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, astuple, replace
 
 from harness_server.common.removal import remove_folder
-from harness_server.common.safe_files import write_private
+from harness_server.common.safe_files import real_folder, write_private
 from harness_server.workspace.checkpoints.disk import why_not
 from harness_server.workspace.checkpoints.restoring import Changed, Write, set_mode
 from harness_server.workspace.checkpoints.values import CheckpointError, Open, folder_version, is_folder
@@ -68,10 +68,16 @@ class Transaction(Struct):
     def is_writing(self) -> bool:
         return self.file.suffix == _WRITING
 
+    @property
+    def _folders(self) -> set[Path]:
+        return {Path(write.staged).parent for write in self.writes if not write.only_mode}
+
     def stage(self, open_version: Open) -> None:
         """Stores the intent and every new content, changing no file. Raises `OSError` on a full disk."""
         self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._save()
+        for folder in self._folders:
+            _hide_from_git(folder)
         self.refused = _each(self.writes, lambda write: write.stage(open_version))
         if self.refused:
             self._save()
@@ -104,7 +110,7 @@ class Transaction(Struct):
         """Deletes what was staged or set aside, and then the intent."""
         with suppress(OSError):
             self._enter(_STAGING)
-            for folder in {Path(write.staged).parent for write in self.writes}:
+            for folder in self._folders:
                 remove_folder(folder)
             self.file.unlink()
 
@@ -135,6 +141,17 @@ def _lasting_parent(path: str, written: Collection[str]) -> str:
     while parent in written or not os.path.isdir(parent) or os.path.realpath(parent) != parent:
         parent = os.path.dirname(parent)
     return parent
+
+
+def _hide_from_git(folder: Path) -> None:
+    """Creates a staging folder that `git add` passes over, should a kill leave it there for a while."""
+    try:
+        with real_folder(folder, create=True), open(folder / ".gitignore", "xb") as file:
+            file.write(b"*\n")
+    except OSError as error:
+        # Staging gives any other error as the reason for each file.
+        if error.errno in _NO_ROOM:
+            raise
 
 
 def _each(writes: Sequence[Write], act: Callable[[Write], None]) -> dict[str, str]:

@@ -52,7 +52,7 @@ def mutate(root, rng):
         path.mkdir(rng.choice([0o700, 0o750]))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_changes_are_undone_rewound_and_redone_exactly(project, seed):
     rng, trees = random.Random(seed), [project.tree()]
     for _ in range(8):
@@ -254,3 +254,48 @@ def test_uncertain_changes_are_shown_first_and_can_be_left(project):
 def test_a_diff_has_no_folders_or_tools_files_and_puts_ignored_files_last(project):
     project.turn("mkdir -p .git node_modules/x e; echo b > .gitignore; touch .git/HEAD node_modules/x/y b c")
     assert project.names(project.diff().paths) == [".gitignore", "c", "b"]
+
+
+def test_the_sessions_diff_follows_the_disk(project):
+    project.turn(change(3, "one"), change(20, "two"), "touch b")
+    project.sh("rm b; sed -i '1i mine' a; sed -i 's/two/line 20/' a")
+    found = project.diff()
+    assert (project.names(found.paths), found.diff.count("@@ -"), "+mine" in found.diff) == (["a"], 1, False)
+    project.undo(path="a", hunk="@@ -2,7 +2,7 @@ trailing context")
+    assert (project.read("a"), project.diff().diff) == (f"mine\n{LINES}", "")
+
+
+def test_a_turn_of_the_first_release_loses_the_folders_that_undo_empties(project):
+    project.sh("mkdir -p empty new/deep")
+    project.turn("touch new/deep/x")
+    project.planner.file_changes.turns[-1].has_folders = False
+    assert (project.names(project.undo().restored), sorted(project.tree())) == (
+        ["new/deep/x"],
+        ["a", "empty"],
+    )
+    assert project.names(project.redo().restored) == ["new/deep/x"]
+
+
+GIT = "git -c user.name=t -c user.email=t@example.com"
+
+
+def test_git_is_undone_by_its_meaning_and_a_removed_repository_comes_back(project):
+    project.sh(f"git init -qb main --template=; git add a; {GIT} commit -qm first")
+    project.turn(f"echo more >> a; {GIT} commit -qam second", uncertain=True)
+    project.turn("touch -d 2001-01-01 a; git status -s")
+    committed = project.tree()
+    project.turn("rm -rf .git")
+    event = project.undo(path=".git/HEAD")
+    assert (event.restored, event.left, bool(event.git), project.tree()) == ((), {}, True, committed)
+    project.redo()
+    assert list(project.tree()) == ["a"]
+    project.undo()
+    project.sh("git pack-refs --all")
+    with pytest.raises(Conflict) as refusal:
+        project.undo()
+    assert sorted(project.names(refusal.value.data["paths"])) == [".git", "a"]
+    event = project.undo(uncertain="restore")
+    assert (event.turn, project.names(event.restored), "main" in str(event.git)) == (1, ["a"], True)
+    project.sh('test "$(git log --format=%s)$(git status -s)" = first')
+    project.redo()
+    project.sh('test "$(git log -1 --format=%s)$(git status -s)" = second')

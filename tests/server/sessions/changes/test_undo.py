@@ -233,3 +233,14 @@ async def test_a_pipe_named_like_an_ignore_file_stops_nothing(box):
     assert (await session.turn())["stop_reason"] == "done"
     assert "pipe" in session.all("tool_result")[0]["output"]
     await asyncio.to_thread(box.cli, "instructions")
+
+
+async def test_undo_stops_the_job_that_keeps_writing_its_files(box):
+    job = sh("while :; do echo x >> log; sleep 0.02; done", background=True)
+    session = await box.session(job, "ok", mode="sandbox-edit")
+    await session.turn()
+    await eventually((box.project / "log").exists)
+    assert (await session.call("diff"))["paths"] == [str(box.project / "log")]
+    await session.call("undo")
+    event = await session.next("undone")
+    assert (event["stopped_jobs"][0][:7], event["left"], files(box)) == ("while :", {}, {})

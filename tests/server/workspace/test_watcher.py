@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import itertools
 import os
 import shutil
@@ -12,10 +13,12 @@ import pytest
 
 from harness_server.workspace.watcher import Limits, Watcher
 from harness_server.workspace.watcher.change import file_clock
+from harness_server.workspace.watcher.inotify import Inotify
 from harness_server.workspace.watcher.notifiers import open_notifier
 
 NAMES = ["CLAUDE.local.md", ".claude/CLAUDE.md"]
 COUNTS_WATCHES = sys.platform == "linux"
+needs_inotify = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has inotify")
 _markers = itertools.count()
 
 
@@ -82,17 +85,27 @@ class Listener:
         return {name for name in names if not name.startswith("marker")} - {"."}
 
 
-class Gate:
-    """Holds up the making of notifiers, so that a test can write while set-up is under way."""
+class Gate(Inotify):
+    """Holds up the making of watches, so that a test can write while set-up is under way."""
 
     def __init__(self):
+        super().__init__()
         self.reached = threading.Event()
         self.open = threading.Event()
 
-    def __call__(self, paths, recursive):
+    def add(self, subscriber, folder):
         self.reached.set()
         assert self.open.wait(30)
-        return open_notifier(paths, recursive)
+        return super().add(subscriber, folder)
+
+
+class Refusing(Inotify):
+    def __init__(self, number):
+        super().__init__()
+        self.number = number
+
+    def add(self, subscriber, folder):
+        raise OSError(self.number, os.strerror(self.number))
 
 
 @pytest.fixture
@@ -120,12 +133,12 @@ def watcher(new_watcher):
     return new_watcher()
 
 
-@pytest.mark.parametrize("recursive", [False, True], ids=["as on Linux", "as on macOS"])
-async def test_each_kind_of_change_is_reported_with_its_time(new_watcher, root, recursive):
+@pytest.mark.parametrize("options", [{}, {"notifier": open_notifier}], ids=["natively", "as on macOS"])
+async def test_each_kind_of_change_is_reported_with_its_time(new_watcher, root, options):
     written, renamed, deleted, read = (write(root / "src" / name) for name in "abcd")
     inner = write(root / "old/deep/file")
     write(root / ".gitignore", "*.log\n")
-    listener = Listener(new_watcher(recursive=recursive), root)
+    listener = Listener(new_watcher(**options), root)
     assert await listener.rest() == set()
 
     read.read_text()
@@ -223,10 +236,11 @@ async def test_links_are_not_followed_but_the_root_may_be_one(watcher, root, tmp
     assert await listener.rest() == {"loop"}
 
 
+@needs_inotify
 async def test_nothing_is_lost_during_set_up_or_a_new_registration(new_watcher, root):
     gate = Gate()
     kept, deleted = write(root / "src/kept"), write(root / "src/deleted")
-    listener = Listener(new_watcher(notifier=gate), root)
+    listener = Listener(new_watcher(inotify=gate), root)
     early = write(root / "early/file")
 
     await until(gate.reached.is_set)
@@ -366,8 +380,8 @@ async def test_no_callback_follows_close(watcher, root):
 
 async def test_a_change_whose_event_was_lost_is_found(new_watcher, root):
     class Lossy:
-        def __init__(self, paths, recursive):
-            self._real = open_notifier(paths, recursive)
+        def __init__(self, paths):
+            self._real = open_notifier(paths)
             self.close = self._real.close
 
         def watch(self, *arguments):
@@ -382,19 +396,35 @@ async def test_a_change_whose_event_was_lost_is_found(new_watcher, root):
 
 
 @pytest.mark.parametrize(
+    "options",
+    [{}, {"notifier": open_notifier}, {"inotify": Refusing(errno.ENOSPC)}],
+    ids=["natively", "as on macOS", "polling"],
+)
+async def test_sync_waits_for_all_that_was_written_before_it(new_watcher, root, options):
+    old = write(root / "src/old")
+    listener = Listener(new_watcher(**options), root)
+    for number in range(1, 9):
+        written = {write(old, "x" * number), write(root / f"new{number}/deep/file")}
+        written.add(write(root / f"new{number - 1}/deep/later"))
+        await listener.watch.sync()
+        assert written <= listener.times.keys()
+        listener.times.clear()
+    await listener.watch.sync()
+    assert options or listener.times == {}
+
+
+@needs_inotify
+@pytest.mark.parametrize(
     ("error", "way_out"),
     [
-        (OSError("OS file watch limit reached."), "fs.inotify.max_user_watches"),
-        (RuntimeError("Too many open files (os error 24)"), "fs.inotify.max_user_instances"),
+        (errno.ENOSPC, "fs.inotify.max_user_watches"),
+        (errno.EMFILE, "fs.inotify.max_user_instances"),
     ],
 )
 async def test_without_kernel_watches_the_watcher_warns_once_and_polls(new_watcher, root, error, way_out):
-    def refuse(paths, recursive):
-        raise error
-
     write(root / ".gitignore", "*.log\n")
     old = write(root / "src/old")
-    watcher = new_watcher(notifier=refuse)
+    watcher = new_watcher(inotify=Refusing(error))
     listeners = [Listener(watcher, root), Listener(watcher, root)]
     await until(lambda: all(listener.warnings for listener in listeners))
 

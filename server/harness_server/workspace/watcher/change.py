@@ -19,6 +19,8 @@ class Change(Struct, frozen=True):
     path: Path
     # The path's ctime or, if it is gone, its nearest parent's. It can trail `time.time()` by 10 ms.
     time: float
+    created: bool = False
+    is_folder: bool = False
 
 
 def file_clock() -> int:

@@ -1,7 +1,7 @@
-"""Receives the kernel's file events, through watchfiles, for a set of directories that keeps changing.
+"""Receives macOS's file events, through watchfiles, for a set of trees that keeps changing.
 
-A notifier's directories are fixed when it is made, making it holds the GIL, and each takes one of the user's
-inotify instances. So all roots share groups of bounded size. New directories form a small group, which
+A notifier's directories are fixed when it is made, making it holds the GIL, and each takes a thread.
+So all roots share groups of bounded size. New directories form a small group, which
 absorbs groups no larger than itself: one `mkdir` is cheap, and the groups stay few.
 """
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from watchfiles._rust_notify import RustNotify
 
 _GROUP_SIZE = 500
-# Half of the inotify instances that Linux gives a user by default.
 _MAX_GROUPS = 64
 # watchfiles delivers an event after one to two of these intervals.
 _STEP_MS = 40
@@ -25,16 +24,16 @@ _ATTEMPTS = 5
 _FULL = "the daemon already watches as many directories as it can"
 
 
-OpenNotifier = Callable[[list[str], bool], "RustNotify"]
+OpenNotifier = Callable[[list[str]], "RustNotify"]
 _OnEvents = Callable[["_Group", set[str]], None]
 
 
-def open_notifier(paths: list[str], recursive: bool) -> "RustNotify":
+def open_notifier(paths: list[str]) -> "RustNotify":
     # `watchfiles.watch` does not report when its watches are in place, which is when to start catching up.
     from watchfiles._rust_notify import RustNotify
 
     # The last flag, which skips unreadable directories, is off as it would hide running out of watches.
-    return RustNotify(paths, False, False, 0, recursive, False)
+    return RustNotify(paths, False, False, 0, True, False)
 
 
 class WatchRefused(Exception):
@@ -73,8 +72,10 @@ class Notifiers:
     Use it from one thread. Other threads call `wake` when there are events to `take`.
     """
 
-    def __init__(self, opener: OpenNotifier, recursive: bool, wake: Callable[[], None]) -> None:
-        self.recursive = recursive
+    # FSEvents watches a whole tree at no cost for each directory, and is slow to take many paths.
+    recursive = True
+
+    def __init__(self, opener: OpenNotifier, wake: Callable[[], None]) -> None:
         self._open = opener
         self._wake = wake
         self._groups: list[_Group] = []
@@ -90,6 +91,10 @@ class Notifiers:
             events, self._events = self._events, set()
             active, self._active = self._active, set()
         return events, [group.paths for group in active]
+
+    def unreported(self, directories: AbstractSet[str]) -> AbstractSet[str]:
+        """Returns the directories whose changes may not all have come through `take`: here, all."""
+        return directories
 
     def renew(self, paths: AbstractSet[str]) -> None:
         """Marks directories to be watched afresh: a watch follows the inode, which may have been replaced."""
@@ -131,7 +136,7 @@ class Notifiers:
         try:
             if others >= _MAX_GROUPS:
                 raise OSError(_FULL)
-            notifier = self._open(usable, self.recursive) if usable else None
+            notifier = self._open(usable) if usable else None
             self._groups.append(_Group(paths, notifier, self._on_events))
         except (OSError, RuntimeError) as error:
             # An error from a directory that was just deleted does not count as a failure.

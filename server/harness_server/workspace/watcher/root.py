@@ -42,6 +42,8 @@ class Root:
         self.directories: set[str] = set()
         # Directories that were added, removed or perhaps replaced. The worker consumes this set.
         self.moved: set[str] = set()
+        # How many times the pending scans have been run to their end.
+        self.passes = 0
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
         self._limits = limits
         self._names: frozenset[str] = frozenset()
@@ -56,6 +58,10 @@ class Root:
         self._unchecked: set[str] = set()
         self._job: Steps | None = None
         self._sweep: Iterator[None] | None = None
+
+    @property
+    def folders(self) -> set[str]:
+        return set(self._snapshot.folders if self._snapshot else ())
 
     def add_watch(self, names: frozenset[str], since: int) -> None:
         """Adds a subscriber's file names. Rescans if they are new, or if the root had a warning."""
@@ -102,16 +108,18 @@ class Root:
         for difference in self._job:
             if difference:
                 path = self.path / difference.path[len(self.real) :].lstrip("/")
-                found.append((Change(path, difference.ctime / 1e9), difference.ignored))
+                change = Change(path, difference.ctime / 1e9, difference.created, difference.is_folder)
+                found.append((change, difference.ignored))
             if time.monotonic() > until:
                 return found
         self._job = None
+        self.passes += 1
         return found
 
     def sweep(self, until: float) -> None:
         """Continues a `stat` pass over every entry, which is how polling and lost events find changes."""
         if self._sweep is None:
-            # Even a quiet root gets a rare sweep: a storm of mere reads can overflow the kernel's queue.
+            # Even a quiet root gets a rare sweep: some writes raise no event.
             self._sweep_at = time.monotonic() + 60 + (self._snapshot.size / 200 if self._snapshot else 0)
             if self.warning:
                 self.sweep_soon()
@@ -180,7 +188,7 @@ class Root:
             replaced = not first
         # A file deleted before the first listing cannot be named, so its folder is reported instead.
         if replaced or (first and changed_since(nearest_ctime(real), since)):
-            yield Difference(real, nearest_ctime(real), False)
+            yield Difference(real, nearest_ctime(real), False, is_folder=True)
         if self._snapshot:
             if replaced or self.warning or stamp_of(status) != self._snapshot.inode:
                 self._snapshot.moved.add(real)

@@ -31,6 +31,8 @@ class Difference(NamedTuple):
     ctime: int
     # Whether git ignores the path, which is then watched only because a subscriber named it.
     ignored: bool
+    created: bool = False
+    is_folder: bool = False
 
 
 Steps = Iterator[Difference | None]
@@ -164,7 +166,8 @@ class Snapshot:
             if ignored:
                 folder.ignored_names[name] = name not in tracked
             if changed:
-                yield Difference(child, status.st_ctime_ns, folder.ignored_names.get(name, False))
+                named_only = folder.ignored_names.get(name, False)
+                yield Difference(child, status.st_ctime_ns, named_only, old is None, is_folder)
             if is_folder and (stamp != old or listing.deep):
                 below.append(child)
                 # Everything in a folder that was moved in is new here, however old its ctime.
@@ -195,7 +198,7 @@ class Snapshot:
             if inner := self.folders.pop(child, None):
                 self.moved.add(child)
                 todo += [(child, inner, entry) for entry in inner.stamps]
-            yield None if deleted is None else Difference(child, deleted, ignored)
+            yield None if deleted is None else Difference(child, deleted, ignored, is_folder=bool(inner))
 
 
 def _rules(path: str) -> tuple[int, int]:

@@ -3,14 +3,16 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from harness_server.workspace.watcher.change import Change, file_clock
-from harness_server.workspace.watcher.notifiers import OpenNotifier, open_notifier
+from harness_server.workspace.watcher.inotify import Inotify
+from harness_server.workspace.watcher.inotify_notifiers import InotifyNotifiers
+from harness_server.workspace.watcher.notifiers import Notifiers, OpenNotifier, open_notifier
 from harness_server.workspace.watcher.root import Limits
 from harness_server.workspace.watcher.worker import Subscription, Worker
 
@@ -22,8 +24,12 @@ _CLOSE_SECONDS = 2
 
 
 class Watch:
-    def __init__(self, subscription: Subscription, unsubscribe: Callable[[], None]) -> None:
+    def __init__(
+        self, subscription: Subscription, unsubscribe: Callable[[], None], sync: Callable[[], Awaitable[None]]
+    ) -> None:
         self._subscription = subscription
+        # Waits until every change made before the call has been reported.
+        self.sync = sync
         self._unsubscribe = unsubscribe
 
     def set_extra_files(self, paths: Collection[Path]) -> None:
@@ -41,11 +47,13 @@ class Watcher:
         self,
         *,
         limits: Limits | None = None,
-        notifier: OpenNotifier = open_notifier,
-        # FSEvents watches a whole tree at no cost for each directory, and is slow to take many paths.
-        recursive: bool = sys.platform == "darwin",
+        inotify: Inotify | None = None,
+        # Used instead of inotify, if given.
+        notifier: OpenNotifier | None = None if sys.platform == "linux" else open_notifier,
     ) -> None:
-        self._start_worker = partial(Worker, notifier, recursive, limits or Limits())
+        self.inotify = inotify or Inotify()
+        events = partial(Notifiers, notifier) if notifier else partial(InotifyNotifiers, self.inotify)
+        self._start_worker = partial(Worker, events, limits or Limits())
         # The last worker is the active one. Any others are shutting down.
         self._workers: list[Worker] = []
         self._open: dict[object, Subscription] = {}
@@ -75,7 +83,7 @@ class Watcher:
                 self._workers = [worker for worker in self._workers if worker.thread.is_alive()]
                 self._workers.append(self._start_worker())
             self._workers[-1].set_subscriptions(tuple(self._open.values()))
-        return Watch(subscription, partial(self._unsubscribe, key))
+        return Watch(subscription, partial(self._unsubscribe, key), partial(self._sync, key))
 
     async def close(self) -> None:
         self._closed = True
@@ -87,6 +95,18 @@ class Watcher:
             async with asyncio.timeout(_CLOSE_SECONDS):
                 while any(worker.thread.is_alive() for worker in self._workers):  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
+
+    async def _sync(self, key: object) -> None:
+        if not (subscription := self._open.get(key)):
+            return
+        worker, done = self._workers[-1], asyncio.Event()
+        # It is posted as the changes are, and so arrives after them.
+        worker.sync(
+            subscription, partial(self._post, asyncio.get_running_loop(), key, asyncio.Event.set, done)
+        )
+        while key in self._open and not worker.stopped and not done.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), 1)
 
     def _unsubscribe(self, key: object) -> None:
         if self._open.pop(key, None):

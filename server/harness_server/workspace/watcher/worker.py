@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,8 @@ from msgspec import Struct, field
 
 from harness_server.workspace.watcher.change import Change
 from harness_server.workspace.watcher.file_poller import FilePoller
-from harness_server.workspace.watcher.notifiers import Notifiers, OpenNotifier, WatchRefused
+from harness_server.workspace.watcher.inotify_notifiers import InotifyNotifiers
+from harness_server.workspace.watcher.notifiers import Notifiers, WatchRefused
 from harness_server.workspace.watcher.root import Limits, Root
 
 _SLICE_SECONDS = 0.001
@@ -51,10 +53,13 @@ class _Throttle:
 
 
 class Worker:
-    def __init__(self, opener: OpenNotifier, recursive: bool, limits: Limits) -> None:
+    def __init__(
+        self, events: Callable[[Callable[[], None]], Notifiers | InotifyNotifiers], limits: Limits
+    ) -> None:
         self._limits = limits
         self._wake = threading.Event()
-        self._notifiers = Notifiers(opener, recursive, self._wake.set)
+        self._notifiers = events(self._wake.set)
+        self._syncs: deque[Iterator[bool]] = deque()
         self._requested: tuple[Subscription, ...] = ()
         self._active: tuple[Subscription, ...] = ()
         self._roots: dict[Path, Root] = {}
@@ -73,6 +78,27 @@ class Worker:
         self._requested = subscriptions
         self.stopped |= not subscriptions
         self._wake.set()
+
+    def sync(self, subscription: Subscription, done: Callable[[], None]) -> None:
+        """Has `done` called, on the worker's thread, once every change made until now has been reported."""
+        self._syncs.append(self._catch_up(subscription, done))
+        self._wake.set()
+
+    def _catch_up(self, subscription: Subscription, done: Callable[[], None]) -> Iterator[bool]:
+        self._sync_subscriptions()
+        if root := self._roots.get(subscription.root):
+            # A pass that is under way may have listed a folder before the change.
+            yield from self._finish_pass(root)
+            self._route()
+            root.check_root_and_rules()
+            root.catch_up(root.folders if root.warning else self._notifiers.unreported(root.folders))
+            yield from self._finish_pass(root)
+        done()
+
+    def _finish_pass(self, root: Root) -> Iterator[bool]:
+        passes = root.passes
+        while root.is_busy() and root.passes == passes and self._roots.get(root.path) is root:
+            yield True
 
     def _run(self) -> None:
         try:
@@ -113,6 +139,9 @@ class Worker:
         for root, until in self._round_robin(Root.is_busy):
             self._report(root, root.work(until))
         self._register()
+        for _ in range(len(self._syncs)):
+            if next(sync := self._syncs.popleft(), False):
+                self._syncs.append(sync)
 
     def _round_robin(self, is_ready: Callable[[Root], bool]) -> Iterator[tuple[Root, float]]:
         until = time.monotonic() + _SLICE_SECONDS
@@ -148,7 +177,7 @@ class Worker:
 
     def _route(self) -> None:
         paths, active = self._notifiers.take()
-        if not active:
+        if not paths and not any(active):
             return
         events: dict[str, set[str]] = {}
         for path in paths:
@@ -156,8 +185,10 @@ class Worker:
             events.setdefault(folder, set()).add(name)
         for root in self._roots.values():
             root.on_events(events)
-            # watchfiles drops events that arrive while it delivers others, and hides queue overflows.
-            if any(not group.isdisjoint(root.directories) for group in active):
+            if not self._notifiers.recursive:
+                root.catch_up(root.directories & active[0])
+            # watchfiles drops events that arrive while it delivers others.
+            elif any(not group.isdisjoint(root.directories) for group in active):
                 root.sweep_soon()
 
     def _report(self, root: Root, found: list[tuple[Change, bool]]) -> None:

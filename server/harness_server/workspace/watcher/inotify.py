@@ -1,0 +1,125 @@
+"""Linux's file events, read in a way that lets a caller know that it has them all.
+
+The kernel queues an event before the write returns, and says so if the queue overflowed. So once the queue
+is drained, every earlier write in a watched folder is known.
+"""
+
+import errno
+import os
+import select
+import sys
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+
+if TYPE_CHECKING:
+    from inotify_simple import INotify
+
+# From <sys/inotify.h>: modify, attrib, close_write, moved_from, moved_to, create, delete, and a folder's own
+# deletion or move. The flags are onlydir, dont_follow and excl_unlink.
+_MASK = 0xFCE | 0x0700_0000
+_CLOSE_WRITE = 0x8
+_OVERFLOW = 0x4000
+_WATCH_REMOVED = 0x8000
+_MAX_PENDING = 100_000
+
+
+class Events(Struct):
+    """The paths that the kernel has reported to one subscriber."""
+
+    changed: set[str] = field(default_factory=set)
+    # Files that were open for writing. That is the only sign of a write through `mmap`.
+    closed: set[str] = field(default_factory=set)
+    # Whether events were dropped, so that anything may have changed.
+    lost: bool = False
+
+
+class Subscriber(Struct, eq=False):
+    """One set of watched folders, and its pending events. Only `Inotify` changes it."""
+
+    # Each folder's watch descriptor.
+    folders: dict[str, int] = field(default_factory=dict)
+    events: Events = field(default_factory=Events)
+
+
+class Inotify:
+    """The daemon's one inotify instance, open while any folder is watched. It is thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kernel: INotify | None = None
+        self._watches: dict[int, set[tuple[Subscriber, str]]] = {}
+
+    def add(self, subscriber: Subscriber, folder: str) -> bool:
+        """Watches a folder, and returns whether that is new, as it is if the folder was replaced."""
+        if sys.platform != "linux":
+            raise OSError(errno.ENOSYS, "there is no inotify")
+        from inotify_simple import INotify
+
+        with self._lock:
+            self._kernel = self._kernel or INotify(nonblocking=True)
+            descriptor = self._kernel.add_watch(folder, _MASK)
+            if subscriber.folders.get(folder) == descriptor:
+                return False
+            self._watches.setdefault(descriptor, set()).add((subscriber, folder))
+            self._remove(subscriber, folder)
+            subscriber.folders[folder] = descriptor
+            return True
+
+    def remove(self, subscriber: Subscriber, folders: set[str] | None = None) -> None:
+        """Stops watching some of a subscriber's folders, or all of them."""
+        with self._lock:
+            for folder in list(subscriber.folders) if folders is None else folders:
+                self._remove(subscriber, folder)
+            if self._kernel and not self._watches:
+                self._kernel.close()
+                self._kernel = None
+
+    def take(self, subscriber: Subscriber) -> Events:
+        """Removes and returns the events of all that was written before this call."""
+        with self._lock:
+            self._drain()
+            events, subscriber.events = subscriber.events, Events()
+            return events
+
+    def wait(self, seconds: float) -> bool:
+        """Waits for events and hands them out, which keeps the kernel's queue short. False if none came."""
+        poll = select.poll()
+        with self._lock:
+            if self._kernel:
+                poll.register(self._kernel, select.POLLIN)
+        poll.poll(seconds * 1000)
+        with self._lock:
+            return self._drain()
+
+    def _remove(self, subscriber: Subscriber, folder: str) -> None:
+        if (descriptor := subscriber.folders.pop(folder, None)) is None:
+            return
+        self._watches[descriptor].remove((subscriber, folder))
+        if self._kernel and not self._watches[descriptor]:
+            del self._watches[descriptor]
+            # The folder may be gone already.
+            with suppress(OSError):
+                self._kernel.rm_watch(descriptor)
+
+    def _drain(self) -> bool:
+        # One read takes the whole queue.
+        queued = self._kernel.read(timeout=0) if self._kernel else []
+        for descriptor, mask, _, name in queued:
+            if mask & _OVERFLOW:
+                for watchers in self._watches.values():
+                    for subscriber, _ in watchers:
+                        subscriber.events.lost = True
+            for subscriber, folder in self._watches.get(descriptor, ()):
+                events = subscriber.events
+                paths = events.closed if mask & _CLOSE_WRITE else events.changed
+                if len(paths) < _MAX_PENDING:
+                    paths.add(os.path.join(folder, name) if name else folder)
+                else:
+                    events.lost = True
+            if mask & _WATCH_REMOVED:
+                for subscriber, folder in self._watches.pop(descriptor, ()):
+                    del subscriber.folders[folder]
+        return bool(queued)

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image
+from harness_server.agent import targets
+from harness_server.agent.checkpoints import attribution
 from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import Allowed
 from harness_server.common.text import clean, clip
-from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
+from harness_server.permissions.access import Command, Edit, Edits, Outside, SaveSkill
 from harness_server.processes.process import Trace
 from harness_server.state.turn import OpenCall
 from harness_server.store import metadata as md
@@ -47,10 +49,24 @@ async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Sav
             return await checkpointer.before_edit(path)
         case Edits(paths):
             return await checkpointer.before_edits(paths, named_paths(allowed))
-        case Command() | SaveSkill() if allowed.may_write:
-            traced = _trace_for(allowed, checkpointer) is not None
-            return await checkpointer.before_command(named_paths(allowed), allowed.named, traced)
+        case Command() | SaveSkill() | Outside() if allowed.may_write:
+            traced, lasting = (
+                _trace_for(allowed, checkpointer) is not None,
+                isinstance(allowed.access, Outside),
+            )
+            saved = await checkpointer.before_command(_targets(allowed), traced, lasting)
+            if not traced and (script := allowed.context.script) and (sources := targets.moved(script)):
+                await checkpointer.comparison.expect_moves(sources)
+            return saved
     return None
+
+
+async def why_not_undoable(allowed: Allowed, checkpointer: Checkpointer) -> str | None:
+    """Explains, if so, that an untraced command names a file to overwrite of which no copy can be kept."""
+    paths = [path for path in allowed.overwrites if path.is_relative_to(checkpointer.root)]
+    if not paths or allowed.call.approved or _trace_for(allowed, checkpointer):
+        return None
+    return await checkpointer.comparison.why_not_undoable(paths)
 
 
 async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
@@ -88,6 +104,13 @@ def unexpected_error(call: OpenCall, error: Exception) -> str:
 
 def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted({clean(str(path)) for path in paths if folder in path.parents})[:MAX_NAMED])
+
+
+def _targets(allowed: Allowed) -> tuple[str, ...]:
+    context = allowed.context
+    cwd = allowed.access.cwd if isinstance(allowed.access, Command) else context.folder
+    git = (attribution.GIT,) if context.script and targets.runs_git(context.script) else ()
+    return (*targets.in_project(allowed.targets, context.root, cwd), *git)
 
 
 def _trace_for(allowed: Allowed, checkpointer: Checkpointer) -> Trace | None:

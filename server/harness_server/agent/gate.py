@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import CallStatus, Preview
+from harness_server.agent import targets
 from harness_server.common.text import clean
 from harness_server.hooks import messages, payload
 from harness_server.hooks.matching import ActiveHook, next_due
@@ -18,7 +19,7 @@ from harness_server.permissions.access import Access, Command, Edit, Edits, Outs
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
 from harness_server.permissions.private_tmp import PrivateTmp
-from harness_server.permissions.shell import analysis, programs
+from harness_server.permissions.shell import analysis
 from harness_server.permissions.shell.script import Script
 from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox.config import SandboxConfig
@@ -33,8 +34,6 @@ from harness_server.workspace.tree import UnsafeIgnoreFile
 
 T = TypeVar("T")
 
-_GIT_CLIENTS = ("git", "gh", "glab", "gt", "jj")
-
 
 class CallConfig(Struct, frozen=True):
     """The settings, permissions and environment that apply to a tool call at the moment it is evaluated."""
@@ -48,6 +47,8 @@ class CallConfig(Struct, frozen=True):
     session_id: str
     hooks: tuple[ActiveHook, ...] = ()
     resource_limits: ResourceLimits | None = None
+    # Why the call would destroy something that no checkpoint holds. It then asks in every mode.
+    not_undoable: str | None = None
 
 
 class WithCallConfig(Protocol):
@@ -68,6 +69,9 @@ class Allowed(Struct, frozen=True):
     may_write: bool
     # If set, a change of git branch is attributed to this call and not to the user.
     may_switch_branch: bool = False
+    # The paths that it may write by name, and those of them that exist and that it surely overwrites.
+    targets: tuple[Path, ...] = ()
+    overwrites: tuple[Path, ...] = ()
 
 
 class NeedsApproval(Struct, frozen=True):
@@ -113,6 +117,8 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
     if hook := next_due(config.hooks, "PreToolUse", names, call.hook_results):
         return HookPending(allowed, hook, needs_approval=verdict.action != "allow")
     verdict = messages.apply_asks(verdict, call.hook_results.values())
+    if verdict.action == "allow" and config.not_undoable:
+        verdict = Verdict("ask", config.not_undoable, sandboxed=verdict.sandboxed)
     if verdict.action == "allow" and not call.approved:
         return _with_visibility(allowed, config.policy)
     try:
@@ -156,6 +162,7 @@ def _check_permission(
         raise ToolError(f"Not run. {request.fault}")
     parsed = arguments.parse(tool, request.arguments)
     access, script = tool.access(parsed, context), None
+    written: Sequence[Path] = ()
     if isinstance(access, Command):
         if "shell" not in tools.offered:
             raise ToolError("This session has no shell tool, so it can run no command.")
@@ -165,8 +172,11 @@ def _check_permission(
         if config.policy.tmp and access.sandbox:
             _follow_links_in_tmp(script, config.policy.tmp)
         named, may_write = (access.cwd, *script.paths), not script.read_only
+        written = targets.of_script(script)
     elif isinstance(access, Edits | SaveSkill):
-        named, may_write = access.paths, True
+        named, may_write, written = access.paths, True, access.paths
+    elif isinstance(access, Outside) and tool.run and not tool.remote:
+        named, may_write, written = (), True, targets.of_arguments(parsed, context.folder)
     else:
         named = (access.path,) if isinstance(access, Read | Edit) else ()
         # Undo and checks do not cover the session's /tmp.
@@ -174,8 +184,11 @@ def _check_permission(
     verdict = decide(access, config.policy, tool.name, script)
     sandbox = config.sandbox_config if verdict.sandboxed else None
     context = replace(context, access=access, script=script, sandbox_config=sandbox)
-    switches = isinstance(access, Outside) or bool(script and _runs_git(script))
-    return Allowed(call, tool, parsed, access, context, named, may_write, switches), verdict
+    switches = isinstance(access, Outside) or bool(
+        script and (script.uncertainty or targets.runs_git(script))
+    )
+    allowed = Allowed(call, tool, parsed, access, context, named, may_write, switches, tuple(written))
+    return replace(allowed, overwrites=tuple(targets.overwritten(script))) if script else allowed, verdict
 
 
 def _distrust_project_programs(script: Script, config: CallConfig) -> None:
@@ -195,13 +208,6 @@ def _follow_links_in_tmp(script: Script, tmp: PrivateTmp) -> None:
 
     for part in script.parts:
         part.uses = [replace(use, path=followed(use.path)) for use in part.uses]
-
-
-def _runs_git(script: Script) -> bool:
-    commands = (part.layers[-1] for part in script.parts if not part.read_only)
-    return bool(script.uncertainty) or any(
-        words and programs.base_name(words[0].text) in _GIT_CLIENTS for words in commands
-    )
 
 
 def _propose(allowed: Allowed, policy: Policy) -> Proposal:

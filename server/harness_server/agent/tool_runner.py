@@ -86,6 +86,11 @@ class ToolRunner(Struct, frozen=True):
         if hooks_pending := [decision for decision in decisions if isinstance(decision, HookPending)]:
             await self.hooks.run_pre_tool_hooks(hooks_pending, config)
             return
+        if isinstance(allowed := decisions[0], Allowed) and (
+            reason := await execution.why_not_undoable(allowed, self.checkpointer)
+        ):
+            config = replace(config, not_undoable=reason)
+            decisions = [await asyncio.to_thread(self._evaluate, first, config)]
         match decisions[0]:
             case Refused(status, message):
                 message = config.redactor.redact(clean(message))
@@ -236,15 +241,14 @@ class ToolRunner(Struct, frozen=True):
             sync=first.may_write or first.call.approved or isinstance(first.access, Outside),
         ):
             return
-        with self.checkpointer.comparison.running(saved):
-            work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
-            try:
-                # A write cannot be stopped halfway, so a cancel waits for its result.
-                writes = isinstance(first.access, Edit | Edits | Remember | SaveSkill)
-                outcomes = await (asyncio.shield(work) if writes else work)
-            except asyncio.CancelledError:
-                await asyncio.wait([work])
-                raise
+        work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
+        try:
+            # A write cannot be stopped halfway, so a cancel waits for its result.
+            writes = isinstance(first.access, Edit | Edits | Remember | SaveSkill)
+            outcomes = await (asyncio.shield(work) if writes else work)
+        except asyncio.CancelledError:
+            await asyncio.wait([work])
+            raise
         for error in filter(None, outcomes):
             raise error
         calls = [allowed.call for allowed in batch]

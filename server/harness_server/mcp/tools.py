@@ -6,7 +6,9 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
+
+from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_server.common.text import clip, escape_tags
@@ -18,7 +20,7 @@ from harness_server.mcp.pool import ServerPool
 from harness_server.mcp.results import output_of
 from harness_server.mcp.server import Server
 from harness_server.mcp.tool_filter import ToolFilter
-from harness_server.permissions import mcp_names
+from harness_server.permissions import hosts, mcp_names
 from harness_server.permissions.access import Internal, Outside
 from harness_server.processes.stdio import Unreachable
 from harness_server.providers.lenient_json import string
@@ -94,6 +96,7 @@ class McpTools:
         # An approval applies to this command or URL, even if the name is later reused.
         fingerprint = digest(target(entry.config).encode())
         tool = external_tool(name, access_to(server_name), partial(self._run, name), fingerprint=fingerprint)
+        tool = replace(tool, remote=is_remote(server.launch.url))
         return with_review(tool, server, changed) if changed else tool
 
     def _server_for(self, name: str) -> tuple[ServerEntry, Server]:
@@ -207,6 +210,17 @@ async def update_listing(server: Server) -> None:
     server.start()
     await server.wait_briefly()
     await server.load_cached_listing()
+
+
+def is_remote(url: str) -> bool:
+    """Whether a server is on another machine. A private address or a local name may be this one's."""
+    try:
+        host = hosts.canonical(urlsplit(url).hostname or "localhost")
+    except ValueError:
+        return False
+    if hosts.is_address(host):
+        return not hosts.is_private(host)
+    return "." in host and not hosts.is_loopback(host) and not host.endswith((".local", ".internal"))
 
 
 def _progress_sender(own: Redactor, context: Context) -> Callable[[str], None]:

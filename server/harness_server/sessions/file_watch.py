@@ -1,6 +1,7 @@
 """Watches a session's project, and records changed instruction files and the watcher's warnings."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -30,6 +31,8 @@ class FileWatch:
         self._extra_files: set[str] = set()
         self._checking: asyncio.Task[None] | None = None
         self._check_again = False
+        # The files changed since `take_changes` was last called, and whether each existed then.
+        self._existed: dict[str, bool] | None = None
         self._pending_warnings: list[str] = []
         self._seen_warnings: set[str] = set()
 
@@ -51,7 +54,20 @@ class FileWatch:
             self._checking.cancel()
             self._checking = None
 
+    async def take_changes(self) -> set[str]:
+        """Returns the files that anyone has changed since the last call, up to this moment."""
+        if self._watch:
+            await self._watch.sync()
+        found, self._existed = self._existed or {}, {}
+        # A file that came and went has changed nothing.
+        return await asyncio.to_thread(
+            lambda: {path for path, existed in found.items() if existed or os.path.lexists(path)}
+        )
+
     def _changed(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            if self._existed is not None and not change.is_folder:
+                self._existed.setdefault(str(change.path), not change.created)
         if self._updater.on_file_changes(changes):
             self._check_soon()
 

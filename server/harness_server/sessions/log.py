@@ -42,7 +42,7 @@ class SessionLog:
         state: SessionState,
         store: Store,
         broadcaster: Broadcaster,
-        on_commit: Callable[[Sequence[ev.Event]], None],
+        on_commit: Callable[[Sequence[Record]], None],
     ) -> None:
         self.info = info
         self.state = state
@@ -104,7 +104,7 @@ class SessionLog:
             self._broadcaster.publish(events, bodies)
             if replace(before, last_seq=info.last_seq, updated=info.updated) != info:
                 self._broadcaster.changed(info)
-            self._on_commit(events)
+            self._on_commit(records)
             if any(isinstance(event, ev.Compacted) for event in events):
                 await snapshots.save(self._store, info, self.state)
             return events

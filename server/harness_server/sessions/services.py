@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, closing
 from functools import partial
@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
-from harness_server.agent.checkpoints.comparison import RecentCall
+from harness_server.agent.checkpoints.comparison import Comparisons
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place, find_root
 from harness_server.mcp.pool import ServerPool
@@ -57,13 +57,13 @@ class Services:
         self.login_path = LoginPath(self.reaper, env)
         self.providers = ProviderPool()
         self.watcher = Watcher()
-        self.checkpoints = Checkpoints(home.state / "checkpoints")
+        self.checkpoints = Checkpoints(home.state / "checkpoints", inotify=self.watcher.inotify)
         self.worktrees = Worktrees(home)
         # By checkout. Held from the planning of a merge with one of its worktrees until it is written.
         self.merge_locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.script_trust = ScriptTrust(home.state / "scripts")
         self.mcp = ServerPool(home.state / "mcp", self.reaper, self.script_trust)
-        self.activity: deque[RecentCall] = deque(maxlen=2000)
+        self.comparisons = Comparisons()
         self.client_tools = ClientTools()
         # Environments are kept here because they must outlast the unloading of an idle session.
         self.environments: dict[str, Environment] = {}

@@ -295,7 +295,9 @@ class Session:
             message = f"This session only records an outside agent, and {what}. Use its parent."
             raise Conflict(message, kind="outside_agent")
 
-    def _on_commit(self, events: Sequence[ev.Event]) -> None:
+    def _on_commit(self, records: Sequence[Record]) -> None:
+        events = [record.event for record in records]
+        self._services.comparisons.on_commit(self.log, records)
         if self.components.external_agent:
             self.components.external_agent.changed.set()
         self.components.tool_runner.host_approver.on_commit(events)

@@ -72,13 +72,14 @@ def assemble(
     script_watch = ScriptWatch(
         services.script_trust, config.root, config.project, find_scripts, runner.unsandboxed, runner.shells
     )
+    file_watch = FileWatch(services.watcher, log, config.place, updater)
     agent = Agent(
         log,
         ModelStep(log, prompt, updater, config.open_model),
         runner,
         runner.hooks,
         Compactor(log, prompt, config.open_model),
-        CheckRunner(log, runner, config.checks, validity),
+        CheckRunner(log, runner, config.checks, validity, file_watch.take_changes),
         config.limits,
         subagents.spent_by_others,
         OutputValidator(log, PipedRunner(services.reaper, services.pipes(session_id), _NO_SECRETS)),
@@ -89,7 +90,6 @@ def assemble(
     external = None
     if log.state.agent:
         external = ExternalAgent(log, runner, config, services.reaper, subagents.spent_by_others)
-    file_watch = FileWatch(services.watcher, log, config.place, updater)
     return SessionComponents(agent, external, runner, runner.shells, mcp, file_watch, memory_index, skills)
 
 
@@ -102,8 +102,8 @@ def _tool_runner(
     # A number is not used again after a restart, since the model still knows the earlier job by it.
     jobs.last_number = max(jobs.last_number, log.state.jobs.last_number)
     shells = ShellManager(services.reaper, services.spill(session_id), sandbox, jobs, session_id)
-    comparison = Comparison(log, services.checkpoints, config.root, shells, services.activity)
     trace = WriteTrace(services.checkpoints, session_id, config.root, lambda: log.state.traced_through)
+    comparison = Comparison(log, services.checkpoints, config.root, shells, trace, services.comparisons)
     checkpointer = Checkpointer(log, services.checkpoints, config.root, comparison, trace, config.worktree)
     unsandboxed = UnsandboxedRuns(log, services.script_trust, config.project)
     hooks = HookRunner(

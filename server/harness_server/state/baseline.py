@@ -1,34 +1,30 @@
-"""Tracks the latest snapshot of the project, and the untraced calls that have run since."""
-
-from datetime import datetime
+"""Tracks the latest snapshot of the project, for as long as an untraced call or job may write after it."""
 
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.store import metadata as md
+from harness_server.store.values import Change
 
-# The seconds by which a file's time stamp may lag: its clock advances only every few milliseconds.
-STAMP_LAG = 0.01
+AGENT = "agent"
 
 
 class WritingCall(Struct):
-    """A call that may write files: when it ran, and the paths that it names."""
+    """An untraced call, check, hook or outside agent."""
 
-    began: float
-    ended: float | None
-    named: tuple[str, ...]
-
-    def covers(self, time: float) -> bool:
-        return self.began - STAMP_LAG <= time <= (self.ended or time)
+    id: str
+    # Whether it has a result that came with no snapshot, as after a crash.
+    ended: bool = False
 
 
 class SnapshotSpan(Struct):
-    """The project's latest snapshot and the calls since the last pause, used to find who changed a file."""
+    """A snapshot, and what may have written since without being traced."""
 
     snapshot: str
-    since: float
-    commands: dict[str, WritingCall] = field(default_factory=dict)
-    # The latest version of each file that the turn has edited since the snapshot.
+    call: WritingCall | None
+    # The calls whose jobs were running at the snapshot.
+    jobs: tuple[str, ...]
+    # The latest version of each file that the session is known to have written since.
     edited: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -37,33 +33,41 @@ class BaselineState(Struct):
 
     def apply(self, event: ev.Event, meta: md.Metadata) -> None:
         saved = meta.saved if isinstance(meta, md.Writing) else None
-        if saved and self.span:
-            self.span.edited.update((path, after) for path, _, after in saved.changes)
         if saved and saved.snapshot:
-            self.span = SnapshotSpan(saved.snapshot, _seconds(event), self.span.commands if self.span else {})
+            self.span = SnapshotSpan(saved.snapshot, _started(event, meta), saved.jobs)
+        if not (span := self.span):
+            return
+        if not (saved and saved.snapshot):
+            span.edited.update((path, after) for path, _, after in known_changes(meta))
         match event:
-            case ev.ToolStarted() | ev.CheckStarted() | ev.HookStarted() if saved and (
-                saved.editing or saved.traced
-            ):
-                pass
-            case ev.ToolStarted() if saved and self.span:
-                self.span.commands[event.call_id] = WritingCall(_seconds(event), None, saved.named)
-            case ev.Checkpoint(paths=()) if saved and self.span:
-                # An external agent is starting, and can write at any time until its turn pauses or ends.
-                self.span.commands["agent"] = WritingCall(_seconds(event), None, ())
-            case ev.CheckStarted(check_id=began) | ev.HookStarted(hook_id=began) if saved and self.span:
-                # A call that a restart cut off has had no result to end it.
-                for call in self.span.commands.values():
-                    call.ended = call.ended or _seconds(event)
-                self.span.commands[began] = WritingCall(_seconds(event), None, saved.named)
             case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended) | ev.HookResult(hook_id=ended):
-                if self.span and ended in self.span.commands:
-                    self.span.commands[ended].ended = _seconds(event)
+                if span.call and span.call.id == ended:
+                    span.call.ended = True
             case ev.TurnEnded():
-                self.span = None
+                span.call = None
             case ev.TurnPaused() if isinstance(meta, md.TurnPaused) and not meta.recovered:
-                self.span = None
+                span.call = None
+            case ev.SessionForked() | ev.WorktreeChanged(action="discarded" | "renewed"):
+                span.call, span.jobs = None, ()
+        if not span.call and not span.jobs:
+            self.span = None
 
 
-def _seconds(event: ev.Event) -> float:
-    return datetime.fromisoformat(event.time).timestamp()
+def known_changes(meta: md.Metadata) -> list[Change]:
+    """Returns the changes in a record that its session is known to have made."""
+    if isinstance(meta, md.Writing) and meta.saved:
+        uncertain = set(meta.saved.uncertain)
+        return [change for change in meta.saved.changes if change[0] not in uncertain]
+    return list(meta.restored.changes) if isinstance(meta, md.FilesRestored) and meta.restored else []
+
+
+def _started(event: ev.Event, meta: md.Metadata) -> WritingCall | None:
+    match event, meta:
+        case ev.ToolStarted(call_id=began) | ev.CheckStarted(check_id=began) | ev.HookStarted(
+            hook_id=began
+        ), _:
+            return WritingCall(began)
+        case ev.Checkpoint(paths=()), md.Checkpoint(compared=False):
+            # An outside agent is starting, and can write at any time until its turn pauses or ends.
+            return WritingCall(AGENT)
+    return None

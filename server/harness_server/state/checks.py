@@ -108,7 +108,7 @@ class CheckState(Struct):
             case ev.AssistantMessage(), _:
                 self.round, self.snapshot = {}, None
             case ev.CheckStarted(), md.CheckStarted():
-                self._outdate(set(meta.changed))
+                self._outdate({*meta.changed, *written})
             case ev.CheckResult(), md.CheckResult():
                 self._note_result(event, meta, {*written, *meta.changed})
             case ev.HookResult(), _ if written:
@@ -135,7 +135,8 @@ class CheckState(Struct):
 
     def _note_result(self, result: ev.CheckResult, meta: md.CheckResult, wrote: set[str]) -> None:
         earlier, saved = self.round.get(result.name, CheckRun()), meta.saved
-        self.generated.update(path for path, before, _ in (saved.changes if saved else ()) if before is None)
+        created = {path for path, before, _ in (saved.changes if saved else ()) if before is None}
+        self.generated.update(created & wrote)
         self.generated.update(wrote & {UNSEEN})
         # A file that changes on every run is a report or a log: a formatter leaves it alone the second time.
         reports = (wrote & earlier.wrote) - self.authored - (set(meta.changed) - {UNSEEN})

@@ -173,6 +173,8 @@ class HookResult(Writing, frozen=True):
 class Checkpoint(Writing, frozen=True):
     # The changes are those of a subagent's worktree, which an `accept_changes` call merged.
     merge: bool = False
+    # Whether its snapshot ends a comparison. Otherwise one with no paths starts an outside agent's.
+    compared: bool = False
 
 
 class FilesRestored(Metadata, frozen=True):

@@ -40,6 +40,8 @@ class Saved(Struct, frozen=True, omit_defaults=True):
     # The tree before or after a command, and the paths that the command names.
     snapshot: str | None = None
     named: tuple[str, ...] = ()
+    # The calls whose untraced jobs were running at the snapshot.
+    jobs: tuple[str, ...] = ()
     # When an edit starts: its file, and the version before.
     editing: tuple[str, str | None] | None = None
     changes: tuple[Change, ...] = ()

@@ -156,6 +156,8 @@ class Tool(Struct, Generic[A], frozen=True):
     needs_project: bool = False
     # If False, a call still runs after the session's folder has moved or changed branch.
     uses_folder: bool = True
+    # Whether it runs on another machine, and so cannot write the project's files.
+    remote: bool = False
     # The access that `harness permissions check` reports on, given the session's folder and root.
     # By default, that is a read or an edit of `path` if the tool has that argument, and otherwise none.
     explain: Callable[[ExplainCall, Path, Path], Access] | None = None

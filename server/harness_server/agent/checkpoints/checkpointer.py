@@ -93,12 +93,12 @@ class Checkpointer(Struct):
         """Returns what traces the writes of a call, check or hook with this id. None if nothing can."""
         return partial(self._trace.attach, command) if sandboxed and not tracing_problem() else None
 
-    async def before_command(self, named: Sequence[str], paths: Sequence[Path], traced: bool) -> Saved | None:
-        """Prepares to record a command's changes. `paths` are all it names; `named`, those in the project."""
+    async def before_command(self, named: Sequence[str], traced: bool, lasting: bool = False) -> Saved | None:
+        """Prepares to record a call's changes. `lasting` says that the program it runs in outlives it."""
         await self.flush(whole=not traced)
         if traced:
             return Saved(str(self.root), traced=True)
-        return await self.comparison.before_command(named, paths, self._warn)
+        return await self.comparison.before_command(named, self._warn, lasting)
 
     def after_command(self, traced: bool) -> Saved | None:
         """Returns what a command changed. On failure, the next flush retries and warns. Does blocking I/O."""
@@ -145,6 +145,11 @@ class Checkpointer(Struct):
         ignored = set(saved.ignored)
         paths = dict.fromkeys(path for path, _, _ in saved.changes if path not in ignored)
         return [Record(ev.Checkpoint(tuple(paths)), md.Checkpoint(saved=saved))]
+
+    @property
+    def last_touched(self) -> set[str]:
+        """The paths that the last traced command wrote, even if they came out the same."""
+        return self._trace.touched
 
     def jobs_that_wrote(self, paths: Collection[str]) -> list[str]:
         """Returns the calls whose running jobs are known to have written any of `paths`."""

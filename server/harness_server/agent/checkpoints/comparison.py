@@ -1,187 +1,252 @@
 """Finds the changes of calls that cannot be traced, by comparing the project with a baseline."""
 
 import asyncio
-import os
-import time
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from weakref import WeakSet
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
+from harness_server.agent.checkpoints import moves
+from harness_server.agent.checkpoints.attribution import KnownWrites, Names, attribute
+from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
+from harness_server.common.threads import in_own_thread
+from harness_server.processes.job_table import Job
 from harness_server.processes.jobs import ShellManager
-from harness_server.state.baseline import STAMP_LAG, WritingCall
+from harness_server.processes.tracing.trace import WriteTrace
+from harness_server.state.baseline import SnapshotSpan, known_changes
 from harness_server.state.journal import Journal
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Change, Saved
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
-from harness_server.workspace.watcher.change import nearest_ctime
+from harness_server.workspace import dependencies
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange
+from harness_server.workspace.checkpoints.classify import classify
+from harness_server.workspace.watcher.change import changed_since, file_clock, nearest_ctime
 
 
-class RecentCall(Struct):
-    """A recent call that may have written files, kept so that sessions can tell their changes apart."""
+class Comparisons:
+    """The comparisons of all loaded sessions, so that none takes another session's writes for its own."""
 
-    owner: object
-    call: WritingCall
-    # An edit can have written only the file that it names.
-    is_edit: bool
+    def __init__(self) -> None:
+        self._all: WeakSet[Comparison] = WeakSet()
+        self._lock = threading.Lock()
+
+    def add(self, comparison: "Comparison") -> None:
+        with self._lock:
+            self._all.add(comparison)
+
+    def on_commit(self, journal: Journal, records: Sequence[Record]) -> None:
+        if changes := [change for record in records for change in known_changes(record.meta)]:
+            for comparison in self._all:
+                comparison.note_writes(journal, changes)
+
+    def near(self, root: Path) -> list["Comparison"]:
+        """Lists those whose projects overlap `root`."""
+        with self._lock:
+            inside, everyone = f"{root}/", [(each, f"{each.root}/") for each in self._all]
+        return [each for each, other in everyone if other.startswith(inside) or inside.startswith(other)]
 
 
-class Comparison(Struct):
+class Comparison:
     """Snapshots one session's project around its untraced calls, and works out which changes were theirs."""
 
-    _journal: Journal
-    _checkpoints: Checkpoints
-    root: Path
-    _shells: ShellManager
-    # Shared by all sessions.
-    _recent_calls: deque[RecentCall]
-    # Marks this session's recent calls. `self` would keep the session in memory after it is unloaded.
-    _owner: object = field(default_factory=object)
-    _existed: list[str] = field(default_factory=list)
-
-    def may_have_changed(self, path: Path) -> bool:
-        """Whether an untraced job may have changed a file since the last snapshot."""
-        return any(call.covers(_change_time(str(path))[0]) for call in self._pending_commands())
+    def __init__(
+        self,
+        journal: Journal,
+        checkpoints: Checkpoints,
+        root: Path,
+        shells: ShellManager,
+        trace: WriteTrace,
+        comparisons: Comparisons,
+    ) -> None:
+        self.root = root
+        self._journal = journal
+        self._baselines = checkpoints.baselines
+        self._shells = shells
+        self._trace = trace
+        self._comparisons = comparisons
+        # What other sessions have written lately, in order. It is cut back whenever a snapshot is logged.
+        self._by_others: list[Change] = []
+        # For the latest snapshot, which may not be in the log: how many of those writes came before it.
+        self._marks: dict[str, int] = {}
+        # What the running call names. It is not restored after a crash, when anyone may have written.
+        self._named: tuple[str, ...] = ()
+        self._moving: moves.Sources = {}
+        self._began = 0
+        self._outlives_call = self._starting = False
+        # Held from a comparison until it is handed over, so that no change is recorded twice.
+        self._comparing = asyncio.Lock()
+        # For each running job, the task that records its last changes if it ends between turns.
+        self._waiting: dict[str, asyncio.Task[None]] = {}
+        comparisons.add(self)
 
     async def before_command(
-        self, named: Sequence[str], paths: Sequence[Path], warn: Callable[[str], Awaitable[None]]
+        self, named: Sequence[str], warn: Callable[[str], Awaitable[None]], lasting: bool = False
     ) -> Saved | None:
-        """Snapshots the project before a command. `paths` are all it names; `named`, those in the project."""
-        non_utf8: list[str] = []
-
-        def save() -> str:
-            self._existed = [str(path) for path in paths if os.path.lexists(path)]
-            return self._checkpoints.baselines.snapshot(self.root, non_utf8.append)
-
+        """Snapshots the project before a call. `lasting` says that the program it runs in outlives it."""
+        self._named, self._outlives_call, self._starting = (), lasting, True
         try:
-            snapshot = await asyncio.to_thread(save)
+            saved = await in_own_thread(self._compare)
         except CheckpointError as error:
             await warn(f"What commands change cannot be undone. {error}")
             return None
-        if non_utf8:
-            await warn(f"Undo does not cover names that are not UTF-8, such as {min(non_utf8)}. Rename them.")
-        return Saved(str(self.root), snapshot, named=tuple(named))
+        self._named, self._moving, self._began = tuple(named), {}, file_clock()
+        return saved
+
+    def add_names(self, paths: Sequence[str]) -> None:
+        """Adds to the paths that the running call names."""
+        self._named += tuple(paths)
+
+    async def expect_moves(self, sources: Sequence[Path]) -> None:
+        """Notes what the call that is about to run moves."""
+        self._moving = await asyncio.to_thread(moves.before_move, sources)
 
     def after_command(self) -> Saved | None:
-        """Returns what a command changed. On failure, the next flush retries and warns. Does blocking I/O."""
-        try:
-            return self._since_snapshot()
-        except CheckpointError:
-            return None
-
-    async def changed_between(self, before: str, after: str) -> list[str]:
-        """Lists the files that differ between two snapshots, whoever changed them."""
-        if before == after:
-            return []
-        try:
-            changes = await asyncio.to_thread(self._checkpoints.baselines.changes, self.root, before, after)
-        except CheckpointError:
-            return [str(self.root)]
-        return [change.path for change in changes]
-
-    @contextmanager
-    def running(self, saved: Saved | None) -> Iterator[None]:
-        """Registers a call while it runs, so that other sessions do not take its writes for their own."""
-        call = WritingCall(time.time(), None, ())
-        if saved:
-            call.named = (saved.editing[0],) if saved.editing else saved.named
-            self._recent_calls.append(RecentCall(self._owner, call, saved.editing is not None))
-        try:
-            yield
-        finally:
-            call.ended = time.time()
+        """Returns what a call changed. On failure, the next flush retries and warns. Does blocking I/O."""
+        self._starting = False
+        with suppress(CheckpointError):
+            return self._compare() if self._journal.state.baseline.span else None
+        return None
 
     async def pending_changes(self) -> list[Record]:
-        if not self._pending_commands():
+        """Returns what jobs, and a call that was cut off, have changed since the last snapshot."""
+        self._starting = False
+        if not self._journal.state.baseline.span:
             return []
-        try:
-            saved = await asyncio.to_thread(self._since_snapshot)
-        except CheckpointError as error:
-            return [Record(ev.Warned(clean(f"What this turn's commands changed cannot be undone. {error}")))]
-        if not saved or not saved.changes:
-            return []
-        paths = tuple(path for path, _, _ in saved.changes)
-        return [Record(ev.Checkpoint(paths), md.Checkpoint(saved=saved))]
+        async with self._comparing:
+            return await self._pending_changes()
 
-    def _pending_commands(self) -> list[WritingCall]:
-        """Lists the commands that have run since the last snapshot. A command lasts until its job ends."""
+    async def why_not_undoable(self, paths: Sequence[Path]) -> str | None:
+        """Explains, if so, that a file at or below one of `paths` cannot be saved."""
+
+        def look() -> str | None:
+            with suppress(CheckpointError):
+                if found := self._baselines.first_unsaved(
+                    self.root, self._baselines.snapshot(self.root), paths
+                ):
+                    return f"undo could not bring back {file_list([found[0]], self.root)}, since {found[1]}"
+            return None
+
+        return await in_own_thread(look)
+
+    async def changed_between(self, before: str, after: str) -> list[str]:
+        """Lists the files that checks cover and that differ between two snapshots, whoever changed them."""
+
+        def compare() -> list[str]:
+            changes = self._baselines.compare(self.root, before, after).changes
+            return sorted({change.path for change in changes}.difference(classify(self.root, changes)[0]))
+
+        try:
+            return await asyncio.to_thread(compare) if before != after else []
+        except CheckpointError:
+            return [str(self.root)]
+
+    def note_writes(self, journal: Journal, changes: Sequence[Change]) -> None:
+        if journal is not self._journal and (self._starting or self._journal.state.baseline.span):
+            self._by_others += changes
+
+    async def _pending_changes(self) -> list[Record]:
         if not (span := self._journal.state.baseline.span):
             return []
-        ends = {job.call_id: job.process.ended for job in list(self._shells.jobs.values())}
-        calls = (replace(call, ended=ends.get(key, call.ended)) for key, call in span.commands.items())
-        return [call for call in calls if call.ended is None or call.ended > span.since]
-
-    def _since_snapshot(self) -> Saved | None:
-        span, commands = self._journal.state.baseline.span, self._pending_commands()
-        if not span or not commands:
-            return None
-        snapshot = self._checkpoints.baselines.snapshot(self.root)
-        diff = self._checkpoints.baselines.changes(self.root, span.snapshot, snapshot)
-        changes = {change.path: (change.before, change.after) for change in diff}
-        for path, version in span.edited.items():
-            # Compare with the edit's result, since a job may have put back the snapshot's version.
-            changes[path] = version, self._checkpoints.version(self.root, Path(path))
-        others = [
-            each
-            for each in self._recent_calls.copy()
-            if each.owner is not self._owner and (each.call.ended or span.since) >= span.since
-        ]
-        ours = [
-            (path, before, after)
-            for path, (before, after) in sorted(changes.items())
-            if before != after and is_ours(path, *_change_time(path), commands, others)
-        ]
-        kept = self._moved_in(ours, span.since)
-        undoable = tuple(change for change in ours if change[0] not in kept)
-        return Saved(str(self.root), snapshot, changes=undoable, kept=tuple(kept))
-
-    def _moved_in(self, changes: list[Change], since: float) -> list[str]:
-        """Lists new files that may have been moved in from outside the checkpoints. Undo must keep them."""
-        gone = [path for path in self._existed if not os.path.lexists(path)]
-        if all(any(f"{path}/".startswith(f"{name}/") for path, _, _ in changes) for name in gone):
+        try:
+            saved = await in_own_thread(self._compare)
+        except CheckpointError as error:
+            return [Record(ev.Warned(clean(f"What this turn's commands changed cannot be undone. {error}")))]
+        self._waiting = {
+            job.call_id: self._waiting.get(job.call_id) or asyncio.create_task(self._record_end(job))
+            for job in self._shells.jobs.values()
+            if job.call_id in saved.jobs
+        }
+        ended = saved.jobs != span.jobs or (span.call and span.call.ended)
+        if not (saved.changes or saved.kept or saved.not_saved or ended):
             return []
-        removed = {before for _, before, after in changes if after is None}
-        new = (path for path, before, after in changes if before is None and after not in removed)
-        return [path for path in new if _mtime(path) < since - STAMP_LAG]
+        ignored = set(saved.ignored)
+        paths = tuple(path for path, _, _ in saved.changes if path not in ignored)
+        return [Record(ev.Checkpoint(paths), md.Checkpoint(saved=saved, compared=True))]
 
+    async def _record_end(self, job: Job) -> None:
+        """Ends a job's span when it exits, so that what the user writes afterwards is not in doubt."""
+        await job.process.all_exited.wait()
+        async with self._comparing:
+            if job.call_id in self._waiting and not self._journal.state.running:
+                span, records = self._journal.state.baseline.span, await self._pending_changes()
+                with suppress(HarnessError):
+                    await self._journal.record(lambda state: records if state.baseline.span is span else [])
 
-def is_ours(
-    path: str, stamp: float, exists: bool, commands: list[WritingCall], others: Iterable[RecentCall]
-) -> bool:
-    """Guesses whether this session changed a file, since the file system does not record the writer.
+    def _compare(self) -> Saved:
+        """Takes a snapshot, with the session's changes since the last. Does blocking I/O."""
+        span = self._journal.state.baseline.span
+        writers = {*span.jobs, span.call and span.call.id} if span else set()
+        # Before the snapshot, so that it has all the writes of a job that has ended.
+        jobs = tuple(
+            job.call_id for job in self._shells.jobs.values() if job.running and job.call_id in writers
+        )
+        del self._by_others[: self._marks.get(span.snapshot, 0) if span else None]
+        self._marks, mark = {}, len(self._by_others)
+        snapshot = self._baselines.snapshot(self.root, mapped=self._outlives_call or bool(jobs))
+        self._marks = {snapshot: mark}
+        saved = Saved(str(self.root), snapshot, jobs=jobs)
+        return self._with_changes(saved, span, snapshot) if span else saved
 
-    Of the calls that ran at the time, one that names the file wins, and otherwise the shortest.
-    """
+    def _with_changes(self, saved: Saved, span: SnapshotSpan, snapshot: str) -> Saved:
+        differences = self._baselines.compare(self.root, span.snapshot, snapshot)
+        found = {change.path: change for change in differences.changes}
+        # A job may have put back the snapshot's version of a file that the session has edited since.
+        for path, version in self._baselines.versions(
+            self.root, snapshot, span.edited.keys() - found
+        ).items():
+            found[path] = FileChange(path, version, version)
+        named = self._named if span.call else ()
+        not_saved = differences.not_saved | dict.fromkeys(
+            self._written_dependencies(named), dependencies.NOT_SAVED
+        )
+        if not found:
+            return replace(saved, not_saved=not_saved)
+        ignored, git_folders = classify(self.root, list(found.values()))
+        names, others = Names(named, git_folders), self._known_writes()
+        triples = ((path, found[path].before, found[path].after) for path in sorted(found))
+        changes = tuple(attribute(triples, span.edited, others, names))
+        kept = moves.moved_in(self._moving, changes) if span.call else set()
+        changes = tuple(change for change in changes if change[0] not in kept)
+        paths = {path for path, _, _ in changes}
+        return replace(
+            saved,
+            changes=changes,
+            kept=tuple(sorted(kept)),
+            uncertain=tuple(c[0] for c in changes if not names.explain(c) or c[0] in others.unfinished),
+            ignored=tuple(path for path in ignored if path in paths or path in kept),
+            git_folders=tuple(
+                f for f in git_folders if any(f"{path}/".startswith(f"{f}/") for path in paths)
+            ),
+            not_saved=not_saved,
+        )
 
-    def names(call: WritingCall) -> bool:
-        return any(path == name or path.startswith(f"{name}/") for name in call.named)
+    def _known_writes(self) -> KnownWrites:
+        # In this order, since a write moves from a trace or a running call to the log.
+        known, unlogged = KnownWrites(), []
+        for each in self._comparisons.near(self.root):
+            finished, unfinished = each._trace.unlogged()
+            unlogged += finished
+            known.unfinished |= unfinished
+            if each is not self:
+                state = each._journal.state
+                editing, span = state.file_changes.editing, state.baseline.span
+                known.unfinished.update(
+                    editing[:1] if editing else (), each._named if span and span.call else ()
+                )
+        known.add([*self._by_others, *((change.path, change.before, change.after) for change in unlogged)])
+        return known
 
-    ours = [(call, True) for call in commands]
-    theirs = [(each.call, False) for each in others if not each.is_edit or names(each.call)]
-    candidates = [claim for claim in ours + theirs if claim[0].covers(stamp)]
-    if not exists or not any(call.covers(stamp) or call.began < stamp for call in commands):
-        # The file was deleted, or moved in with an older time stamp, so the time of the change is a guess.
-        candidates = [claim for claim in ours + theirs if names(claim[0])] or candidates or ours
-    if not candidates:
-        return False
-    now = time.time()
-    _, mine = min(candidates, key=lambda each: (not names(each[0]), (each[0].ended or now) - each[0].began))
-    return mine
-
-
-def _mtime(path: str) -> float:
-    try:
-        return os.lstat(path).st_mtime
-    except OSError:
-        return time.time()
-
-
-def _change_time(path: str) -> tuple[float, bool]:
-    """Returns when a path last changed (or its nearest folder, if missing), and whether it exists."""
-    return nearest_ctime(path) / 1e9, os.path.lexists(path)
+    def _written_dependencies(self, named: Sequence[str]) -> Iterator[str]:
+        """Yields the dependency folders in which a named path has changed, however deep it lies."""
+        for path in named:
+            above = (str(folder) for folder in Path(path).parents if self.root in folder.parents)
+            folders = list(filter(dependencies.is_dependency, above))
+            if folders and changed_since(nearest_ctime(path), self._began):
+                yield folders[-1]

@@ -1,7 +1,7 @@
 """Runs the user's checks when the model says that it is done, and sends failures back to it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence, Set
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,6 +32,8 @@ class CheckRunner(Struct, frozen=True):
     # Returns the checks to run, and the project's checks that have changed since they were trusted.
     configured: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
     validity: CheckValidity
+    # Returns the files that the watcher has seen change since it was last called, with none missed.
+    watched_changes: Callable[[], Awaitable[set[str]]]
 
     async def run_next(self, turn: Turn) -> bool:
         """Runs the next check that is due, or asks the model to fix the failures. False when done."""
@@ -77,17 +79,22 @@ class CheckRunner(Struct, frozen=True):
         # A check may be a formatter, and what it changes must be undone with the turn.
         saved = await execution.checkpoint_before(allowed, checkpointer)
         started = ev.CheckStarted(check_id, check.name, check.command)
-        since_last = await self._changed_by_others(state.snapshot, saved)
-        await self.journal.record([Record(started, md.CheckStarted(saved=saved, changed=since_last))])
-        with checkpointer.comparison.running(saved):
-            async with self.validity.monitor(check) as doubts:
-                ran, ran_meta, _ = await execution.execute(allowed, checkpointer)
+        traced = checkpointer.trace_for(check_id, bool(allowed.context.sandbox_config)) is not None
+        since_last = await (self._watched() if traced else self._compared(state.snapshot, saved))
+        await self.journal.record(
+            [Record(started, md.CheckStarted(saved=saved, changed=since_last if state.round else ()))]
+        )
+        async with self.validity.monitor(check) as doubts:
+            ran, ran_meta, _ = await execution.execute(allowed, checkpointer)
         passed, command = ran.status == "ok", check.command.strip()
         output = ran.output.replace(TIMEOUT_ADVICE, "The check's `timeout` sets that.")
         failed_before = not passed and state.before.get(command) is False
         result = ev.CheckResult(check_id, check.name, command, passed, output, ran.duration_ms, failed_before)
         after = ran_meta.saved
-        meanwhile = await self._changed_by_others(saved.snapshot if saved else None, after)
+        if traced:
+            meanwhile = await self._watched(checkpointer.last_touched if after else set())
+        else:
+            meanwhile = await self._compared(saved.snapshot if saved else None, after)
         meta = md.CheckResult(
             saved=after,
             changed=(UNSEEN,) if allowed.may_write and not (saved and after) else meanwhile,
@@ -95,7 +102,14 @@ class CheckRunner(Struct, frozen=True):
         )
         await self.journal.record([Record(result, meta)])
 
-    async def _changed_by_others(self, since: str | None, now: Saved | None) -> tuple[str, ...]:
+    async def _watched(self, own: Set[str] = frozenset()) -> tuple[str, ...]:
+        """Lists the files that have changed since the last check began or ended, apart from its `own`."""
+        if not (changed := await self.watched_changes() - own):
+            return ()
+        covered = await asyncio.to_thread(selection.covered, changed, self.tool_runner.checkpointer.root)
+        return tuple(covered[: execution.MAX_NAMED])
+
+    async def _compared(self, since: str | None, now: Saved | None) -> tuple[str, ...]:
         """Lists the files that the user or another session has changed since the snapshot `since`."""
         if not since or not now or not now.snapshot:
             return ()

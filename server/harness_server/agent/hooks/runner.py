@@ -143,18 +143,17 @@ class HookRunner(Struct, frozen=True):
         # A traced hook that rewrites nothing of the turn's has its writes recorded by the next flush.
         trace = self.checkpointer.trace_for(hook_id, self._is_confined(due, config))
         if may_rewrite and not skipped and (written := self._turn_files()):
-            saved = await self.checkpointer.before_command(written[-MAX_NAMED:], (), traced=bool(trace))
+            saved = await self.checkpointer.before_command(written[-MAX_NAMED:], traced=bool(trace))
             await asyncio.to_thread(rewrites.capture, written, dict(state.seen))
         location = await asyncio.to_thread(location_guard.observe, state)
         started = ev.HookStarted(hook_id, event, command, call_id)
         await self.journal.record([Record(started, md.HookStarted(saved=saved))])
         began = time.monotonic()
-        with self.checkpointer.comparison.running(saved):
-            if skipped:
-                # Editing the project's settings or a hook's script must not be a way around the hook.
-                answer = HookOutput("ask" if event == "PreToolUse" else "failed", skipped)
-            else:
-                answer = await self._execute(due, hook_input, config, trace)
+        if skipped:
+            # Editing the project's settings or a hook's script must not be a way around the hook.
+            answer = HookOutput("ask" if event == "PreToolUse" else "failed", skipped)
+        else:
+            answer = await self._execute(due, hook_input, config, trace)
         took = round((time.monotonic() - began) * 1000)
 
         def outcome() -> list[Record]:

@@ -22,6 +22,8 @@ class TracedChanges(Struct):
     refused: dict[str, str] = field(default_factory=dict)
     # The paths that each command changed.
     written: dict[str, set[str]] = field(default_factory=dict)
+    # The paths that were written, even if they came out the same.
+    touched: set[str] = field(default_factory=set)
 
     @property
     def changes(self) -> list[FileChange]:
@@ -45,7 +47,7 @@ def read_segments(folder: str, numbers: Sequence[int], checkpoints: Checkpoints,
     """Does blocking I/O, and raises `OSError`. It can be repeated."""
     found = TracedChanges(max(numbers, default=0))
     for number in numbers:
-        for path, before in _read_segment(f"{folder}/{number}", found).items():
+        for path, before in read_segment(f"{folder}/{number}", found).items():
             # The tracer was killed, so anyone may have written the file since.
             try:
                 now = checkpoints.version(root, Path(path), folders=True)
@@ -67,13 +69,14 @@ def read_segments(folder: str, numbers: Sequence[int], checkpoints: Checkpoints,
     return found
 
 
-def _read_segment(segment: str, found: TracedChanges) -> dict[str, str | None]:
+def read_segment(segment: str, found: TracedChanges) -> dict[str, str | None]:
     """Adds a segment's changes to `found`. Returns the old version of each path whose change never ended."""
     began: dict[str, str | None] = {}
     for line in segments.read(segment):
         match line:
             case segments.Began(path, version):
                 began.setdefault(path, version)
+                found.touched.add(path)
             case segments.Ended(path) if path in began:
                 found.add(path, began.pop(path), line)
             case segments.Carried(path):

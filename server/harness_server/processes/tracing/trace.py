@@ -15,8 +15,8 @@ import msgspec
 
 from harness_server.processes.fork_server import ForkServer
 from harness_server.processes.tracing import messages, segments
-from harness_server.processes.tracing.reading import TracedChanges, read_segments
-from harness_server.workspace.checkpoints import Checkpoints
+from harness_server.processes.tracing.reading import TracedChanges, read_segment, read_segments
+from harness_server.workspace.checkpoints import Checkpoints, FileChange
 from harness_server.workspace.checkpoints.classify import own_git_folder
 
 _tracers = ForkServer([sys.executable, "-P", "-m", "harness_server.processes.tracing"])
@@ -37,6 +37,8 @@ class WriteTrace:
         self._live: Counter[str] = Counter()
         # What each running command has written.
         self._written: dict[str, set[str]] = {}
+        # The paths that the last `read` found written, even if they came out the same.
+        self.touched: set[str] = set()
         # The last segment that exists. None if the tracer, perhaps an earlier daemon's, may have made more.
         self._last: int | None = None
 
@@ -51,6 +53,14 @@ class WriteTrace:
     def writers_of(self, paths: Collection[str]) -> list[str]:
         """Returns the running commands that have written any of `paths`, as of the last `read`."""
         return [name for name, written in self._written.copy().items() if not written.isdisjoint(paths)]
+
+    def unlogged(self) -> tuple[list[FileChange], set[str]]:
+        """Returns the changes not yet in the log, and the paths still being written. It changes nothing."""
+        found, unfinished = TracedChanges(), set[str]()
+        for number in segments.numbers(self._folder) if self.has_news else ():
+            if number > self._logged_through():
+                unfinished.update(read_segment(f"{self._folder}/{number}", found))
+        return found.changes, unfinished
 
     @contextmanager
     def attach(self, command: str, listener: int) -> Iterator[None]:
@@ -81,6 +91,7 @@ class WriteTrace:
             found = read_segments(self._folder, new, self._checkpoints, self._root)
             if not (found.changes or found.not_saved):
                 logged, found.segment = max(logged, found.segment), 0
+            self.touched = found.touched
             self._last = None if self._live else found.segment
             for command in self._live.keys() & found.written.keys():
                 self._written[command] = self._written.get(command, set()) | found.written[command]

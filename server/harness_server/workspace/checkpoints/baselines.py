@@ -1,70 +1,147 @@
-"""Takes and compares snapshots of projects, for the calls whose writes cannot be traced."""
+"""Takes and compares snapshots of projects, for the calls whose writes cannot be traced.
+
+A snapshot covers everything but dependency folders. The first copies the project, and a daemon's first
+checks every file's `stat`. Later ones look only where the kernel has reported a write.
+"""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct, field
 
-from harness_server.common.safe_files import read_or_empty
 from harness_server.common.text import clean
-from harness_server.workspace.checkpoints import snapshots, trees
-from harness_server.workspace.checkpoints.storage import Storage
-from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, Limits
-from harness_server.workspace.tree import TooLarge
+from harness_server.workspace.checkpoints.changed_paths import ChangedPaths, mapped_files
+from harness_server.workspace.checkpoints.classify import own_git_folder
+from harness_server.workspace.checkpoints.differences import Differences, compare
+from harness_server.workspace.checkpoints.scan import Scan
+from harness_server.workspace.checkpoints.snapshots import SnapshotWriter
+from harness_server.workspace.checkpoints.storage import MissingObject, Storage
+from harness_server.workspace.checkpoints.trees import ROOT, Entry, Trees, key_of, name_of
+from harness_server.workspace.checkpoints.values import CheckpointError, Limits
+from harness_server.workspace.watcher.inotify import Inotify
 
-_TOO_LARGE_SECONDS = 3600
+# A root with no snapshot for this long gives up its kernel watches.
+_IDLE_SECONDS = 3600
+
+
+class _Root(Struct):
+    changed: ChangedPaths
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    used: float = field(default_factory=time.monotonic)
+    snapshot: str | None = None
+    # The bytes of large files copied since `period_began`.
+    copied: int = 0
+    period_began: float = field(default_factory=time.monotonic)
 
 
 class Baselines:
-    def __init__(self, storage: Storage, state: Path, limits: Limits) -> None:
+    """Every method does blocking I/O, is thread-safe and raises only `CheckpointError`."""
+
+    def __init__(self, storage: Storage, state: Path, limits: Callable[[], Limits], inotify: Inotify) -> None:
         self._storage = storage
         self._state = state
         self._limits = limits
-        self._root_locks: dict[Path, threading.Lock] = {}
-        # For each root found too large: when to try again, and the `.gitignore` that it had.
-        self._too_large: dict[Path, tuple[float, bytes]] = {}
+        self._inotify = inotify
+        self._lock = threading.Lock()
+        self._roots: dict[str, _Root] = {}
 
-    def snapshot(self, root: Path, misnamed: Callable[[str], object] = str) -> str:
-        """Saves every file under `root` that is tracked or not ignored, and returns the snapshot's id.
+    def snapshot(self, root: Path, *, mapped: bool = False) -> str:
+        """Saves all that was written under `root` before this call, and returns the snapshot's id.
 
-        `misnamed` is given each path that is left out for not being UTF-8.
+        With `mapped`, it also looks for writes through `mmap` by programs that are still running.
         """
         with _as_checkpoint_error(f"Cannot take a checkpoint of {root}"):
-            root = _real(root)
-            if root.is_relative_to(self._state):
+            path = os.path.realpath(root)
+            if Path(path).is_relative_to(self._state):
                 raise CheckpointError("it is part of Harness's own state")
-            with self._lock(root):
-                rules = read_or_empty(f"{root}/.gitignore")
-                until, old_rules = self._too_large.get(root, (0, b""))
-                if time.monotonic() >= until or rules != old_rules:
-                    try:
-                        return snapshots.take(
-                            self._storage, str(root), str(self._state), self._limits, misnamed
-                        )
-                    except TooLarge:
-                        self._too_large[root] = time.monotonic() + _TOO_LARGE_SECONDS, rules
-            raise CheckpointError(
-                f"it holds more than {self._limits.tree_entries:,} files and folders or "
-                f"{self._limits.tree_bytes / 1e9:g} GB. Work in a smaller folder, or list the bulk in its "
-                ".gitignore"
-            )
+            with self._lock:
+                known = self._roots.setdefault(path, _Root(ChangedPaths(self._inotify)))
+                known.used = time.monotonic()
+            with known.lock:
+                written = mapped_files(path) if mapped else set()
+                try:
+                    snapshot = self._take(path, known, self._storage.latest_snapshot(path), written)
+                except MissingObject:
+                    snapshot = self._take(path, known, None, written)
+                # The other names of a new hard link can be anywhere.
+                return (
+                    self._take(path, known, snapshot, written) if known.changed.found_hard_link else snapshot
+                )
 
-    def changes(self, root: Path, before: str, after: str) -> list[FileChange]:
-        """Lists the files that differ between two snapshots, by path, except those that either left out."""
+    def compare(self, root: Path, before: str, after: str) -> Differences:
+        if before == after:
+            return Differences()
         with _as_checkpoint_error("Cannot compare the checkpoints"):
-            found = trees.compare(self._storage, str(_real(root)), before, after)
-            return sorted(found, key=lambda change: change.path)
+            return compare(Trees(self._storage), os.path.realpath(root), before, after)
 
-    def _lock(self, root: Path) -> threading.Lock:
-        return self._root_locks.setdefault(root, threading.Lock())
+    def versions(self, root: Path, snapshot: str, paths: Iterable[str]) -> dict[str, str | None]:
+        """Returns what a snapshot has for each of these paths that it covers."""
+        with _as_checkpoint_error("Cannot read the checkpoint"):
+            trees, top = Trees(self._storage), Path(os.path.realpath(root))
+            inside = (path for path in map(Path, paths) if path.is_relative_to(top))
+            entries = {str(path): _find(trees, snapshot, path.relative_to(top)) for path in inside}
+            return {path: entry.version for path, entry in entries.items() if not entry.problem}
+
+    def first_unsaved(self, root: Path, snapshot: str, paths: Iterable[Path]) -> tuple[str, str] | None:
+        """Finds a file at or below one of `paths` that a snapshot has no copy of, and says why."""
+        with _as_checkpoint_error("Cannot read the checkpoint"):
+            trees, top = Trees(self._storage), Path(os.path.realpath(root))
+            for path in (path for path in paths if path.is_relative_to(top)):
+                found, entry = path, _find(trees, snapshot, path.relative_to(top))
+                if entry.problem and not os.path.lexists(path):
+                    continue
+                while entry.unsaved and entry.tree:
+                    key, entry = min(each for each in trees.entries(entry.tree).items() if each[1].unsaved)
+                    found /= name_of(key)
+                if entry.unsaved and entry.problem:
+                    return clean(str(found)), entry.problem
+            return None
+
+    def release(self, idle_seconds: float = _IDLE_SECONDS) -> None:
+        """Stops watching the roots that have had no snapshot lately."""
+        with self._lock:
+            for path, known in list(self._roots.items()):
+                if time.monotonic() - known.used >= idle_seconds and not known.lock.locked():
+                    self._roots.pop(path).changed.close()
+
+    def _take(self, root: str, known: _Root, latest: str | None, written: set[str]) -> str:
+        trees, limits = Trees(self._storage), self._limits()
+        known.changed.begin(written)
+        # The events say nothing of a snapshot other than the last one.
+        known.changed.everything |= latest != known.snapshot
+        old = {ROOT: Entry()} | trees.tops(latest)
+        tops = {key: name_of(key) for key in old} | {ROOT: root}
+        if (git_folder := own_git_folder(Path(root))) and not Path(git_folder).is_relative_to(root):
+            tops[key_of(git_folder)] = git_folder
+        scan = Scan(trees, known.changed, str(self._state))
+        scan.run(tops, old)
+        snapshot = latest
+        if not snapshot or scan.files or any(folder.is_changed for folder in scan.folders):
+            if time.monotonic() - known.period_began > limits.grace_seconds:
+                known.copied, known.period_began = 0, time.monotonic()
+            writer = SnapshotWriter(
+                self._storage, root, limits.max_bytes, limits.max_bytes // 2 - known.copied
+            )
+            snapshot = writer.write(scan, trees, old)
+            known.copied = limits.max_bytes // 2 - writer.large_allowance
+            self._storage.set_latest_snapshot(root, snapshot)
+        known.snapshot = snapshot
+        known.changed.finish()
+        return snapshot
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+def _find(trees: Trees, snapshot: str, relative: Path) -> Entry:
+    """Returns a path's entry, or that of the folder above it that was not saved."""
+    entry = trees.tops(snapshot).get(ROOT, Entry())
+    for name in relative.parts:
+        if not entry.problem:
+            entry = trees.find(entry.tree, key_of(name)) or Entry()
+    return entry
 
 
 @contextmanager

@@ -1,162 +1,206 @@
-"""Finds the files that a snapshot covers, and a stamp (a hash of `stat`) for each, without reading them.
+"""Finds what has changed in a project since its last snapshot, by `stat` alone."""
 
-Applying ignore rules costs more than all the rest. So a folder's listing is reused for as long as its stamp
-and the rules above it stay the same, and an unchanged tree costs one `lstat` for each entry.
-"""
-
+import glob
 import os
+import re
 import stat
 import time
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 
-import msgspec
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from harness_server.common.safe_files import read_or_empty
 from harness_server.common.text import clean
-from harness_server.workspace import git_index
-from harness_server.workspace.checkpoints.object_files import content_id
-from harness_server.workspace.checkpoints.values import Limits
-from harness_server.workspace.tree import TooLarge, unignored
+from harness_server.workspace import dependencies
+from harness_server.workspace.checkpoints.changed_paths import ChangedPaths
+from harness_server.workspace.checkpoints.trees import Entry, Trees, key_of, name_of
+from harness_server.workspace.checkpoints.values import folder_version
 
-# The stamp of a file so new that it could change again within one clock tick, as in git's "racily clean".
-RACY = 0
+NOT_UTF8 = "its name is not UTF-8"
 _SECOND = 1_000_000_000
 _FINE_TICK = _SECOND // 20
 _COARSE_TICK = 2 * _SECOND
-_RULE_FILES = (".git", ".gitignore", ".ignore")
+# A reported file up to this size is read even if its stamp is the same, as it can be after `mmap`.
+_REREAD_BYTES = 8_000_000
+_GIT_OBJECT = re.compile(r"\.git/(.*/)?objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-[0-9a-f]{40,}\.\w+)$")
+_SLICE_SECONDS = 0.003
+_PAUSE_SECONDS = 0.0002
 
 
-class Listing(msgspec.Struct, array_like=True):
+class Folder(Struct):
+    """A folder that the scan entered, and the entries to replace in it."""
+
+    path: str
+    parent: "Folder | None"
+    key: str
+    old: Entry | None
+    version: str | None
+    # Whether to look at everything below it, and not only at what was reported.
+    deep: bool
+    edits: dict[str, Entry | None] = field(default_factory=dict)
+    # By how much the edits change the folder's totals.
+    size: int = 0
+    unsaved: int = 0
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.edits) or self.version != (self.old.version if self.old else None)
+
+    def replace(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        if old != new:
+            self.edits[key] = new
+            self.size += (new.size if new else 0) - (old.size if old else 0)
+            self.unsaved += (new.unsaved if new else 0) - (old.unsaved if old else 0)
+
+
+class File(Struct, gc=False):
+    """A file or link whose content must be saved."""
+
+    path: str
+    folder: Folder
+    old: Entry | None
+    size: int
     stamp: int
-    rules: str
-    shown: list[str]
-    ignored: list[str]
+    racy: bool
 
 
-class Folder(msgspec.Struct, array_like=True):
-    """One scanned folder: its listing, file stamps and subfolders. Stored as a row of the stat cache."""
+class Pacer:
+    """Pauses a long task often, as a `stat` frees the GIL too briefly for the event loop to take it."""
 
-    listing: Listing
-    # File stamps and subfolders' tree ids, by name. The ids are empty until the folder is saved.
-    files: dict[str, int]
-    folders: dict[str, str]
-    tree: str = ""
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _SLICE_SECONDS
 
-
-class _Scope(Struct, frozen=True):
-    """The ignore rules and tracked files that a folder inherits from its parents during a scan."""
-
-    # A digest of the ignore rules that apply.
-    rules: str
-    tracked: git_index.Tracked = field(default_factory=dict)
-    # Whether the folder is ignored, and entered only for the tracked files in it.
-    ignored: bool = False
-
-    def entering(self, path: str, names: list[str]) -> "_Scope":
-        scope = self
-        for name in filter(names.__contains__, _RULE_FILES):
-            source = os.path.join(path, name)
-            if name == ".git":
-                scope, source = _Scope(scope.rules, git_index.tracked(path)), git_index.exclude_file(path)
-            digest = content_id(os.fsencode(scope.rules + source) + read_or_empty(source))
-            scope = replace(scope, rules=digest)
-        return scope
+    def step(self) -> None:
+        if time.monotonic() > self._due:
+            time.sleep(_PAUSE_SECONDS)
+            self._due = time.monotonic() + _SLICE_SECONDS
 
 
-class TreeScan:
-    def __init__(self, cache: Mapping[str, Folder], state: str, limits: Limits) -> None:
-        self._cache = cache
+class Scan:
+    def __init__(self, trees: Trees, changed: ChangedPaths, state: str) -> None:
+        self._trees = trees
+        self._changed = changed
         self._state = state
-        self._limits = limits
         self._started = time.time_ns()
-        self._entries = self._bytes = 0
-        # The names that are not ignored, by folder, cached from a walk that covered many folders at once.
-        self._walked: dict[str, set[str]] = {}
+        self._pacer = Pacer()
+        # The top tree first, and parents before their children.
+        self.folders: list[Folder] = []
+        self.files: list[File] = []
 
-    def run(self, root: str) -> dict[str, Folder]:
-        """Scans every readable folder, parents first. Raises `TooLarge`, or `OSError` for the root."""
-        found = {}
-        pending = [(root, _scope_above(root))]
-        while pending:
-            path, scope = pending.pop()
+    def run(self, tops: Mapping[str, str], old: Mapping[str, Entry]) -> None:
+        """Scans the folders in `tops`, which has their paths by their keys in the top tree."""
+        top = Folder("", None, "", None, None, self._changed.everything)
+        self.folders.append(top)
+        for key, path in tops.items():
+            if os.path.isdir(path):
+                self._visit(top, key, path, old.get(key))
+            else:
+                # It keeps an entry, so that its removal is a change.
+                top.replace(key, old.get(key), Entry())
+        # The list grows meanwhile.
+        for folder in self.folders:
+            if folder is not top:
+                self._enter(folder)
+
+    def _enter(self, folder: Folder) -> None:
+        tree = folder.old.tree if folder.old else None
+        if folder.deep:
+            old = self._trees.entries(tree)
             try:
-                found[path], scope = self._visit(path, scope)
-            except OSError:
-                if path == root:
-                    raise
-                continue
-            if self._entries > self._limits.tree_entries or self._bytes > self._limits.tree_bytes:
-                raise TooLarge
-            ignored = set(found[path].listing.ignored)
-            for name in found[path].folders:
-                if (inner := os.path.join(path, name)) != self._state:
-                    pending.append((inner, replace(scope, ignored=True) if name in ignored else scope))
-        return found
-
-    def _visit(self, path: str, scope: _Scope) -> tuple[Folder, _Scope]:
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            listing, scope = self._list(path, descriptor, scope)
-            folder = Folder(listing, {}, {})
-            tracked = scope.tracked.get(path, ())
-            for name in listing.shown + [name for name in listing.ignored if name in tracked]:
-                try:
-                    info = os.lstat(name, dir_fd=descriptor)
-                except OSError:
-                    continue
-                if stat.S_ISDIR(info.st_mode):
-                    folder.folders[name] = ""
-                elif info.st_size <= self._limits.file_bytes:
-                    folder.files[name] = self._stamp(info)
-                    self._bytes += info.st_size
-        finally:
-            os.close(descriptor)
-        self._entries += len(folder.files) + len(folder.folders)
-        return folder, scope
-
-    def _list(self, path: str, descriptor: int, scope: _Scope) -> tuple[Listing, _Scope]:
-        stamp = self._stamp(os.fstat(descriptor))
-        old = self._cache[path].listing if path in self._cache else None
-        if old and old.stamp == stamp != RACY:
-            same, names = old, old.shown + old.ignored
+                keys = {*old, *map(key_of, os.listdir(folder.path))}
+            except (FileNotFoundError, NotADirectoryError):
+                keys = set(old)
+            entries = [(key, old.get(key)) for key in keys]
         else:
-            # A name that is not UTF-8 cannot be logged. Once cleaned it matches no file, so is left out.
-            same, names = None, sorted(set(map(clean, os.listdir(descriptor))))
-        scope = scope.entering(path, names)
-        if same and same.rules == scope.rules:
-            return same, scope
-        # A new folder or new rules mean that everything below needs listing too.
-        shown = set() if scope.ignored else self._shown(path, deep=not old or old.rules != scope.rules)
-        ignored = [name for name in names if name not in shown]
-        return Listing(stamp, scope.rules, [name for name in names if name in shown], ignored), scope
+            keys = set(map(key_of, self._changed.names.get(folder.path, ())))
+            entries = [(key, self._trees.find(tree, key)) for key in keys]
+        prefix = folder.path.rstrip("/")
+        for key, entry in entries:
+            self._visit(folder, key, f"{prefix}/{name_of(key)}", entry)
+            self._pacer.step()
 
-    def _shown(self, path: str, deep: bool) -> set[str]:
-        if path in self._walked:
-            return self._walked[path]
-        found: dict[str, set[str]] = {path: set()}
-        for count, relative in enumerate(filter(None, unignored(Path(path), depth=None if deep else 1))):
-            if count > self._limits.tree_entries:
-                raise TooLarge
-            parent, name = os.path.split(os.path.join(path, relative))
-            found.setdefault(parent, set()).add(name)
-        self._walked |= found
-        return found[path]
+    def _visit(self, parent: Folder, key: str, path: str, old: Entry | None) -> None:
+        try:
+            status = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            parent.replace(key, old, None)
+            return
+        except OSError as error:
+            parent.replace(key, old, Entry(problem=unreadable(error), unsaved=1))
+            return
+        if self._is_placeholder(key, path, status):
+            parent.replace(key, old, None)
+        elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            self._visit_file(parent, key, path, old, status)
+        elif stat.S_ISDIR(status.st_mode) and path != self._state:
+            self._visit_folder(parent, key, path, old, status)
+        else:
+            parent.replace(key, old, None)
 
-    def _stamp(self, info: os.stat_result) -> int:
-        # Unlike mtime, ctime cannot be set back. A whole second indicates a file system with a coarse clock.
-        changed = info.st_ctime_ns
-        if self._started - changed < (_FINE_TICK if changed % _SECOND else _COARSE_TICK):
-            return RACY
-        return hash((changed, info.st_mtime_ns, info.st_size, info.st_ino, info.st_mode))
+    def _is_placeholder(self, key: str, path: str, status: os.stat_result) -> bool:
+        """Whether a sandbox made this to mount on: see `processes/sandbox/placeholders.py`."""
+        if key == "commondir":
+            return status.st_size == 3 and read_or_empty(path) == b"./\n"
+        if key not in (".git", ".harness") or not status.st_mode & stat.S_ISVTX:
+            return False
+        self._changed.watch(path, status)
+        with suppress(OSError):
+            return "HEAD" not in os.listdir(path) if key == ".git" else not os.listdir(path)
+        return False
+
+    def _visit_file(
+        self, parent: Folder, key: str, path: str, old: Entry | None, status: os.stat_result
+    ) -> None:
+        stamp, changed = stamp_of(path, status), status.st_ctime_ns
+        if status.st_nlink > 1 and not is_git_object(path):
+            self._changed.add_hard_link(path, status.st_ino)
+        reported = path in self._changed.reported and status.st_size <= _REREAD_BYTES
+        if old and old.stamp == stamp and not old.racy and not reported and not self._retries(old):
+            return
+        if clean(path) != path:
+            parent.replace(key, old, Entry(None, NOT_UTF8, stamp, unsaved=1))
+            return
+        # A whole second indicates a file system with a coarse clock.
+        racy = self._started - changed < (_FINE_TICK if changed % _SECOND else _COARSE_TICK)
+        self.files.append(File(path, parent, old, status.st_size, stamp, racy))
+
+    def _retries(self, old: Entry) -> bool:
+        return bool(old.problem) and self._changed.first
+
+    def _visit_folder(
+        self, parent: Folder, key: str, path: str, old: Entry | None, status: os.stat_result
+    ) -> None:
+        if parent.parent and "/.git/" not in path and dependencies.is_dependency(path):
+            stamp = self._dependency_stamp(path, status)
+            parent.replace(key, old, Entry(None, dependencies.NOT_SAVED, stamp))
+        elif not os.access(path, os.R_OK | os.X_OK):
+            parent.replace(key, old, Entry(None, "it cannot be read", stamp_of(path, status), unsaved=1))
+        else:
+            # The watch comes before the listing, so that no write falls between the two.
+            deep = self._changed.watch(path, status) or parent.deep or not (old and old.tree)
+            self.folders.append(Folder(path, parent, key, old, folder_version(status.st_mode), deep))
+
+    def _dependency_stamp(self, path: str, status: os.stat_result) -> int:
+        """Returns a stamp that changes when a package or a cache file is added, replaced or removed."""
+        times = []
+        inner = glob.glob(f"{glob.escape(path)}/lib/*/site-packages") if os.path.isdir(f"{path}/lib") else []
+        for folder in (path, *sorted(inner)):
+            self._changed.watch(folder, status)
+            with suppress(OSError):
+                times.append(os.lstat(folder).st_ctime_ns)
+        return hash(tuple(times))
 
 
-def _scope_above(root: str) -> _Scope:
-    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    personal = f"{config}/git/ignore", f"{config}/git/config", os.path.expanduser("~/.gitconfig")
-    scope = _Scope(content_id(b"\0".join(map(read_or_empty, personal))))
-    for parent in reversed(Path(root).parents):
-        scope = scope.entering(str(parent), [name for name in _RULE_FILES if os.path.lexists(parent / name)])
-    return scope
+def is_git_object(path: str) -> bool:
+    return "/objects/" in path and bool(_GIT_OBJECT.search(path))
+
+
+def stamp_of(path: str, status: os.stat_result) -> int:
+    identity = status.st_size, status.st_ino, status.st_mode
+    # Git never rewrites an object, but it renews its times, and so does a new hard link.
+    return hash(identity if is_git_object(path) else (*identity, status.st_ctime_ns, status.st_mtime_ns))
+
+
+def unreadable(error: OSError) -> str:
+    return f"it could not be copied ({error.strerror or error})"

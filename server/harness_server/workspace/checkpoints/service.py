@@ -23,6 +23,7 @@ from harness_server.workspace.checkpoints.values import (
     make_version,
     split_version,
 )
+from harness_server.workspace.watcher.inotify import Inotify
 
 
 class Checkpoints:
@@ -31,7 +32,7 @@ class Checkpoints:
     Every method does blocking I/O, is thread-safe and raises only `CheckpointError`.
     """
 
-    def __init__(self, folder: Path, limits: Limits | None = None) -> None:
+    def __init__(self, folder: Path, limits: Limits | None = None, inotify: Inotify | None = None) -> None:
         """Stores checkpoints in `folder`, made on first use. It and its `state` parent are never saved."""
         self._state = _real(folder.parent if folder.parent.name == "state" else folder)
         self._storage = Storage(folder / "checkpoints.db")
@@ -39,7 +40,7 @@ class Checkpoints:
         self.objects = self._storage.objects
         # One folder for each session, with the traced changes that are not in its log yet.
         self.traces = folder / "traces"
-        self.baselines = Baselines(self._storage, self._state, self._limits)
+        self.baselines = Baselines(self._storage, self._state, lambda: self._limits, inotify or Inotify())
 
     @property
     def max_bytes(self) -> int:
@@ -95,6 +96,7 @@ class Checkpoints:
 
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""
+        self.baselines.release()
         if not os.path.exists(self._storage.path):
             return
         with _as_checkpoint_error("Cannot free old checkpoints"):

@@ -1,68 +1,149 @@
-"""Takes a project snapshot, reading only the files that have changed according to the stat cache."""
+"""Saves the files that a scan found changed, as far as the budget goes, and stores the new snapshot."""
 
+import errno
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
-import msgspec
-
 from harness_server.common.safe_files import real_folder
-from harness_server.workspace.checkpoints.disk import read_entry
-from harness_server.workspace.checkpoints.scan import RACY, Folder, TreeScan
-from harness_server.workspace.checkpoints.storage import Batch, Storage
-from harness_server.workspace.checkpoints.trees import Tree, load_tree, save_tree
-from harness_server.workspace.checkpoints.values import Limits, make_version
+from harness_server.workspace.checkpoints.classify import classify
+from harness_server.workspace.checkpoints.object_files import file_id
+from harness_server.workspace.checkpoints.scan import File, Pacer, Scan, is_git_object, unreadable
+from harness_server.workspace.checkpoints.storage import LARGE_BYTES, Batch, Storage
+from harness_server.workspace.checkpoints.trees import Entry, Trees
+from harness_server.workspace.checkpoints.values import FileChange, make_version
 
-_ROW = msgspec.msgpack.Decoder(Folder)
+OVER_BUDGET = "there is no room for it in the budget for checkpoints"
 
 
-def take(storage: Storage, root: str, state: str, limits: Limits, misnamed: Callable[[str], object]) -> str:
-    """Saves a snapshot of `root` and returns its id. The caller must hold the root's lock.
+class SnapshotWriter:
+    """Turns one scan into a snapshot.
 
-    Raises `TooLarge` before anything is saved.
+    A project may use half of the budget. Large and ignored files come last, smallest first, and stop at a
+    quarter, so that no amount of data crowds out the ordinary files.
     """
-    cache = {path: _ROW.decode(row) for path, row in storage.load_cache(root).items()}
-    batch = Batch(storage)
+
+    def __init__(self, storage: Storage, root: str, budget: int, large_allowance: int) -> None:
+        self._storage = storage
+        self._batch = Batch(storage)
+        self._root = root
+        self._budget = budget
+        # The bytes of large files that may still be copied. Replaced copies stay until they are collected.
+        self.large_allowance = large_allowance
+
+    def write(self, scan: Scan, trees: Trees, old: dict[str, Entry]) -> str:
+        used = sum(each.size for each in old.values()) + sum(folder.size for folder in scan.folders)
+        self._save_files(scan.files, used - sum(file.old.size for file in scan.files if file.old))
+        for folder in reversed(scan.folders):
+            if folder.parent:
+                was = folder.old if folder.old and folder.old.tree else Entry()
+                tree = (
+                    trees.update(self._batch, was.tree, folder.edits)
+                    if folder.edits or not was.tree
+                    else was.tree
+                )
+                size, unsaved = was.size + folder.size, was.unsaved + folder.unsaved
+                folder.parent.replace(
+                    folder.key, folder.old, Entry(folder.version, tree=tree, size=size, unsaved=unsaved)
+                )
+        snapshot = trees.update(self._batch, None, {**old, **scan.folders[0].edits})
+        self._batch.flush()
+        return snapshot
+
+    def _save_files(self, files: list[File], used: int) -> None:
+        if not files:
+            return
+        data_limit = min(self._budget // 4, used + shutil.disk_usage(self._storage.path.parent).free // 2)
+        data = {file.path for file in files if file.size > LARGE_BYTES}
+        if used + sum(file.size for file in files) > data_limit:
+            ignored, git_folders = classify(
+                Path(self._root), [FileChange(f.path, None, "0 0") for f in files]
+            )
+            in_git = tuple(f"{folder}/" for folder in git_folders)
+            data.update(path for path in ignored if not path.startswith(in_git) or is_git_object(path))
+            files.sort(key=lambda file: (file.path in data, not is_git_object(file.path), file.size))
+        else:
+            files.sort(key=lambda file: file.path in data)
+        pacer = Pacer()
+        for path, group in groupby(files, lambda file: file.folder.path):
+            with _open_folder(path) as folder:
+                for file in group:
+                    room = (data_limit if file.path in data else self._budget // 2) - used
+                    entry = self._save(file, folder, room)
+                    file.folder.replace(os.path.basename(file.path), file.old, entry)
+                    used += entry.size if entry else 0
+                    pacer.step()
+
+    def _save(self, file: File, folder: int | OSError, room: int) -> Entry | None:
+        name, large = os.path.basename(file.path), file.size > LARGE_BYTES
+        try:
+            if isinstance(folder, OSError):
+                raise folder
+            if large and is_git_object(file.path) and (version := self._link(folder, name)):
+                return Entry(version, None, file.stamp)
+            if file.size > (min(room, self.large_allowance) if large else room):
+                return Entry(None, OVER_BUDGET, file.stamp, unsaved=1)
+            version = self._copy(folder, name)
+            self.large_allowance -= (
+                file.size if large and not (file.old and file.old.version == version) else 0
+            )
+            return Entry(version, None, file.stamp, file.racy, size=file.size)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            return Entry(None, unreadable(error), file.stamp, unsaved=1)
+
+    def _copy(self, folder: int, name: str) -> str:
+        try:
+            with open_file(folder, name) as (descriptor, status):
+                small = status.st_size <= LARGE_BYTES
+                data = os.read(descriptor, status.st_size) if small else b""
+                key = "" if small else self._storage.put_file(descriptor)
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            return make_version(stat.S_IFLNK, self._batch.add(os.readlink(os.fsencode(name), dir_fd=folder)))
+        return file_version(status, key or self._batch.add(data))
+
+    def _link(self, folder: int, name: str) -> str | None:
+        """Saves a file that never changes as a hard link. Returns None if the file system refuses."""
+        with suppress(OSError), open_file(folder, name) as (descriptor, status):
+            key = file_id(descriptor)
+            self._storage.objects.mkdir(0o700, exist_ok=True)
+            try:
+                os.link(name, self._storage.objects / key, src_dir_fd=folder, follow_symlinks=False)
+            except FileExistsError:
+                os.utime(self._storage.objects / key)
+            return file_version(status, key)
+        return None
+
+
+def file_version(status: os.stat_result, key: str) -> str:
+    return make_version(stat.S_IFREG | status.st_mode & 0o777, key)
+
+
+@contextmanager
+def open_file(folder: int, name: str) -> Iterator[tuple[int, os.stat_result]]:
+    """Opens a regular file, without following a link or waiting on a pipe."""
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     try:
-        found = TreeScan(cache, state, limits).run(root)
-    except FileNotFoundError:
-        # A command deleted the root itself. An empty snapshot lets undo bring it back.
-        found = {}
-    changed = {}
-    for path, folder in reversed(found.items()):
-        for name in folder.listing.ignored:
-            if "\ufffd" in name and not os.path.lexists(shown := os.path.join(path, name)):
-                misnamed(shown)
-        inner = {name: found.get(os.path.join(path, name)) for name in folder.folders}
-        folder.folders = {name: child.tree for name, child in inner.items() if child}
-        old = cache.get(path)
-        folder.tree = old.tree if old else ""
-        if folder != old or RACY in folder.files.values():
-            files = _versions(storage, batch, path, folder.files, old, limits.file_bytes)
-            left_out = {*folder.listing.shown, *folder.listing.ignored} - {*files, *folder.folders}
-            folder.tree = save_tree(batch, Tree(files, folder.folders, sorted(left_out)))
-            changed[path] = msgspec.msgpack.encode(folder)
-    snapshot = found[root].tree if found else save_tree(batch, Tree())
-    # Objects go first, so that after a crash the cache points to nothing that is missing.
-    batch.flush()
-    storage.save_cache(root, snapshot, changed, cache.keys() - found.keys())
-    return snapshot
+        if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        yield descriptor, status
+    finally:
+        os.close(descriptor)
 
 
-def _versions(
-    storage: Storage, batch: Batch, path: str, stamps: dict[str, int], old: Folder | None, limit: int
-) -> dict[str, str]:
-    """Saves a folder's changed files and returns all its versions. Unreadable ones are retried later."""
-    versions = {}
-    if old:
-        for name, version in load_tree(storage, old.tree).files.items():
-            if stamps.get(name) == old.files[name] != RACY:
-                versions[name] = version
-    with suppress(OSError), real_folder(Path(path)) as folder:
-        for name in stamps.keys() - versions.keys():
-            with suppress(OSError):
-                if entry := read_entry(folder, name, limit):
-                    versions[name] = make_version(entry[0], batch.add(entry[1]))
-    stamps.update(dict.fromkeys(stamps.keys() - versions.keys(), RACY))
-    return versions
+@contextmanager
+def _open_folder(path: str) -> Iterator[int | OSError]:
+    with ExitStack() as stack:
+        folder: int | OSError
+        try:
+            folder = stack.enter_context(real_folder(Path(path)))
+        except OSError as error:
+            folder = error
+        yield folder

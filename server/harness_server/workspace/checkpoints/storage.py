@@ -1,4 +1,4 @@
-"""The checkpoint database: content-addressed objects, and each project root's stat cache.
+"""The checkpoint database: content-addressed objects, and each project root's latest snapshot.
 
 All roots share the objects, so a second worktree of a project costs little. Writes are short transactions,
 with hashing and compression outside them, so that a large snapshot does not hold up an edit elsewhere.
@@ -13,7 +13,7 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -35,7 +35,7 @@ PRAGMA journal_size_limit = 8000000;
 CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, used REAL NOT NULL, data BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS objects_by_age ON objects (used, id);
 CREATE TABLE IF NOT EXISTS roots (root TEXT PRIMARY KEY, used REAL NOT NULL, snapshot TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS folders (root TEXT, path TEXT, data BLOB NOT NULL, PRIMARY KEY (root, path));
+DROP TABLE IF EXISTS folders;
 """
 
 
@@ -131,20 +131,18 @@ class Storage:
                 require_room(str(self.path.parent), 2 * sum(len(data) for *_, data in rows))
                 db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
 
-    def load_cache(self, root: str) -> dict[str, bytes]:
-        """Returns a root's stat cache, and marks the root as in use so that its objects are not swept."""
-        with self._transaction() as db:
-            db.execute("UPDATE roots SET used = ? WHERE root = ?", (time.time(), root))
-            return dict(db.execute("SELECT path, data FROM folders WHERE root = ?", (root,)))
-
-    def save_cache(self, root: str, snapshot: str, changed: Mapping[str, bytes], gone: Iterable[str]) -> None:
-        """Updates a root's stat cache after a snapshot. It must refer only to objects in `snapshot`."""
+    def latest_snapshot(self, root: str) -> str | None:
+        """Returns a root's latest snapshot, and marks the root as in use so that its objects stay."""
         now = time.time()
         with self._transaction() as db:
-            db.execute("UPDATE objects SET used = ? WHERE id = ?", (now, snapshot))
-            db.execute("REPLACE INTO roots VALUES (?, ?, ?)", (root, now, snapshot))
-            db.executemany("REPLACE INTO folders VALUES (?, ?, ?)", [(root, *row) for row in changed.items()])
-            db.executemany("DELETE FROM folders WHERE root = ? AND path = ?", [(root, path) for path in gone])
+            row = db.execute("SELECT snapshot, used FROM roots WHERE root = ?", (root,)).fetchone()
+            if row and now - row[1] > 1:
+                db.execute("UPDATE roots SET used = ? WHERE root = ?", (now, root))
+        return row[0] if row else None
+
+    def set_latest_snapshot(self, root: str, snapshot: str) -> None:
+        with self._transaction() as db:
+            db.execute("REPLACE INTO roots VALUES (?, ?, ?)", (root, time.time(), snapshot))
 
     def drop_caches(self, keep: set[str], cutoff: float) -> list[str]:
         """Deletes stat caches unused since `cutoff`, except for `keep`. Returns the rest's snapshot ids."""
@@ -152,7 +150,6 @@ class Storage:
             for (root,) in db.execute("SELECT root FROM roots WHERE used < ?", (cutoff,)).fetchall():
                 if root not in keep:
                     db.execute("DELETE FROM roots WHERE root = ?", (root,))
-                    db.execute("DELETE FROM folders WHERE root = ?", (root,))
             return [snapshot for (snapshot,) in db.execute("SELECT snapshot FROM roots")]
 
     def trees_since(self, cutoff: float) -> list[str]:

@@ -27,8 +27,6 @@ class FileChange(msgspec.Struct, frozen=True):
 
 class Limits(msgspec.Struct, frozen=True):
     file_bytes: int = 20_000_000
-    tree_bytes: int = 1_000_000_000
-    tree_entries: int = 100_000
     # The budget for all saved copies.
     max_bytes: int = 10_000_000_000
     # New objects are safe from garbage collection for this long, even if nothing refers to them.

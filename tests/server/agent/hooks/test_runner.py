@@ -62,7 +62,7 @@ async def test_the_example_denies_and_formats_and_editing_and_undo_still_work(bo
     assert outputs(session)[0].endswith("This project uses uv. Run uv add.")
     assert "-xx=1\n-yy=2\n+xx = 1\n+yy = 2" in last_notice(box, 2)
     assert (code.read_text(), session.all("files_changed")) == ("xx = 3\nyy = 2\n", [])
-    assert (await session.call("undo"))["left"] == {}
+    assert list((await session.call("undo"))["left"]) == [str(box.project / ".ruff_cache")]
     assert code.read_text() == "x=1\ny=2\n"
 
 
@@ -75,7 +75,7 @@ async def test_what_a_stop_hook_rewrites_is_undone_even_if_git_ignores_it(box):
     session = await box.session(Reply(calls=edits), "done", mode="full-access")
     await session.turn()
     assert [file.read_text() for file in files] == ["new\ntidy\n", "new\ntidy\n", "old\ntidy\n"]
-    await session.call("undo")
+    await session.call("undo", uncertain="restore")
     assert [file.read_text() for file in files] == ["old\n"] * 3
 
 

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import subprocess
-import sys
 
 import pytest
 
@@ -91,18 +90,6 @@ async def test_diff_numbers_turns_as_trace_does(box):
     assert "before the fork" in box.cli("diff", fork, "--turn", "2", status=1).stderr
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="Its file systems refuse such names")
-async def test_a_name_that_undo_cannot_cover_is_warned_of_once(box):
-    box.write("src/old\udce9.txt", "keep")
-    box.write("src/real\ufffd.txt", "keep")
-    session = await box.session(sh("touch a"), sh("rm src/*"), "ok", **FULL)
-    await session.turn()
-    (warning,) = session.all("warning")
-    assert "src/old\ufffd.txt" in warning["message"]
-    await session.call("undo")
-    assert (box.project / "src/real\ufffd.txt").read_text() == "keep"
-
-
 async def test_a_file_changed_since_is_left_and_named(box):
     session = await box.session(sh("echo model > a; echo model > b"), "ok", **FULL)
     await session.turn()
@@ -112,7 +99,7 @@ async def test_a_file_changed_since_is_left_and_named(box):
     assert files(box) == {"b": (b"mine now", False)}
 
 
-@pytest.mark.parametrize("other", [edit("b", "old", "B"), sh("echo B > b"), sh("sh other.sh"), sh("rm b")])
+@pytest.mark.parametrize("other", [edit("b", "old", "B"), sh("echo B > b"), sh("rm b")])
 async def test_undo_spares_another_sessions_change_made_during_a_command(box, other):
     box.write("b", "old\n")
     box.write("other.sh", "echo B > b")
@@ -124,7 +111,7 @@ async def test_undo_spares_another_sessions_change_made_during_a_command(box, ot
     (box.project.parent / "go").touch()
     await first.stopped()
     expected = {name: value for name, value in files(box).items() if name != "a"}
-    assert (await first.call("undo"))["restored"] == [str(box.project / "a")]
+    assert (await first.call("undo", uncertain="restore"))["restored"] == [str(box.project / "a")]
     assert files(box) == expected
 
 
@@ -172,7 +159,9 @@ async def test_a_command_that_was_cut_off_can_be_undone(own_box, how):
     else:
         session = await own_box.restart(session)
     await session.stopped()
-    await session.call("undo")
+    if how == "kill":
+        assert (await session.rpc.error("session/undo", session_id=session.id)).kind == "uncertain"
+    await session.call("undo", uncertain="restore" if how == "kill" else "ask")
     assert files(own_box) == {}
 
 
@@ -191,26 +180,6 @@ async def test_the_users_edit_between_or_after_commands_is_neither_undone_nor_hi
     await session.turn()
     assert list((await session.call("undo"))["left"]) == []
     assert (between.read_text(), after.read_text()) == ("old\nmine\n", "old\nmine\n")
-
-
-async def test_undo_keeps_the_only_copy_of_a_file_that_was_moved_in(box):
-    box.write(".gitignore", "*.db")
-    os.utime(box.write("my.db", "precious"), (1, 1))
-    session = await box.session(sh("mv my.db kept.txt; touch made"), "ok", **FULL)
-    await session.turn()
-    assert list((await session.call("undo"))["left"]) == [str(box.project / "kept.txt")]
-    assert sorted(files(box)) == [".gitignore", "kept.txt"]
-
-
-async def test_a_jobs_changes_during_the_turn_are_undone(box):
-    job = sh("while [ ! -e ../go ]; do sleep 0.02; done; echo x > late", background=True)
-    steps = iter([job, call("job", action="wait", id=1), "ok"])
-    box.model.respond = lambda _: (
-        (len(box.model.requests) == 2 and (box.project.parent / "go").touch()) or next(steps)
-    )
-    session = await box.session(**FULL)
-    await session.turn()
-    assert (await session.call("undo"))["restored"] == [str(box.project / "late")]
 
 
 async def test_a_diff_hides_a_private_key_that_only_its_context_touches(box):

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Failure
-from harness_server.agent import budget
+from harness_server.agent import budget, targets
 from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import clean, clip
 from harness_server.processes.reaper import Reaper
@@ -84,6 +84,7 @@ class ExternalAgent(Struct):
     async def _prompt(self, client: AcpClient, recorder: Recorder) -> None:
         async def handle(method: str, params: Json) -> Json | None:
             if method == "session/update":
+                await self._note_names(recorder, mapping(params.get("update")))
                 await recorder.update(mapping(params.get("update")))
             elif method == "session/request_permission":
                 return {"outcome": await self._request_permission(client, recorder, params)}
@@ -107,14 +108,23 @@ class ExternalAgent(Struct):
         await self._checkpoint()
         # Never choose a lasting option, which the user was not offered.
         wanted = "allow_once" if turn and call_id in turn.calls else "reject_once"
+        if wanted == "allow_once":
+            await self._note_names(recorder, mapping(params.get("toolCall")))
         chosen = next((each for each in mappings(params.get("options")) if each.get("kind") == wanted), None)
         if not chosen:
             return {"outcome": "cancelled"}
         return {"outcome": "selected", "optionId": chosen.get("optionId")}
 
+    async def _note_names(self, recorder: Recorder, update: Json) -> None:
+        """Takes the files that one of the agent's calls says that it changes to be the agent's."""
+        if paths := recorder.edited_paths(update):
+            real = await asyncio.to_thread(targets.of_arguments, paths, self.config.folder)
+            named = targets.in_project(real, self.config.root, self.config.folder)
+            self.tool_runner.checkpointer.comparison.add_names(named)
+
     async def _checkpoint(self) -> None:
         """Takes a checkpoint, so that changes until the next approval count as one command's."""
-        saved = await self.tool_runner.checkpointer.before_command((), (), traced=False)
+        saved = await self.tool_runner.checkpointer.before_command((), traced=False, lasting=True)
         await self.log.record([Record(ev.Checkpoint(()), md.Checkpoint(saved=saved, unsaved=not saved))])
 
     async def _within_limits(self, work: Awaitable[None]) -> None:

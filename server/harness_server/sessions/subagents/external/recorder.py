@@ -7,7 +7,7 @@ from harness_protocol import events as ev
 from harness_protocol.values import DeltaKind, ScopeOffer, Usage
 from harness_server.agent.gate import CallConfig
 from harness_server.processes.stdio import Unreachable
-from harness_server.providers.lenient_json import Json, amount, count, dig, mapping, string
+from harness_server.providers.lenient_json import Json, amount, count, dig, mapping, mappings, string
 from harness_server.sessions.subagents.external.tool_calls import ExternalCall
 from harness_server.state import transitions
 from harness_server.state.journal import Journal
@@ -52,6 +52,16 @@ class Recorder:
         )
         await self._journal.record([Record(request), transitions.pause("awaiting_human")], sync=True)
         return call.id
+
+    def edited_paths(self, update: Json) -> list[str]:
+        """Lists the paths of the call that an update is about, if that call changes files."""
+        known = self._calls.get(string(update.get("toolCallId")))
+        fields = (known.fields if known else {}) | update
+        if fields.get("kind") not in ("edit", "delete", "move"):
+            return []
+        return [
+            string(each.get("path")) for key in ("locations", "content") for each in mappings(fields.get(key))
+        ]
 
     def last_reply(self, outcome: Json) -> Record:
         used = mapping(outcome.get("usage"))

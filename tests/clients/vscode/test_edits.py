@@ -71,7 +71,7 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
     await editor.shows("That is the new text.")
     assert "stats.py, lines 1-9 (of a view in the editor, not" in box.messages()[-1]["content"]
     await editor.command("Harness: Undo Last Turn")
-    await expect(editor.toasts).to_contain_text("Undid the changes to stats.py.")
+    await expect(editor.toasts).to_contain_text("Undone: turn 1")
     assert path.read_text() == BUGGY
 
 

@@ -32,10 +32,10 @@ export function standingRewinds(events) {
   return events.filter(({ type, restore, seq }) => type === "rewound" && restore !== "files" && !takenBack.has(seq)).reverse();
 }
 
-/** Finds the undo or rewind that `session/redo` would take back, among those since the last turn started. */
+/** Finds the undo or rewind that `session/redo` would take back, if it is among the events. */
 export function lastRestoration(events) {
   const stack = [];
-  for (const event of events.slice(events.findLastIndex(({ type }) => type === "turn_started") + 1)) {
+  for (const event of events) {
     if (event.type === "undone" || event.type === "rewound") stack.push(event);
     else if (event.type === "redone") stack.pop();
   }

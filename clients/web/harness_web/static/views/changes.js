@@ -67,7 +67,7 @@ export function Changes({ store, feed, info }) {
     </div>`;
   }
 
-  const mayRedo = turns.some(({ undone }) => undone) || lastRestoration(feed.events);
+  const mayRedo = turns.some(({ undone }) => undone) || lastRestoration(feed.events) || feed.hasOlder;
   const changes = html`<h2>By turn</h2>
     ${turns.map(turn)}
     <div class="row spread"><h2>All together</h2>${diff && inEditor()}</div>

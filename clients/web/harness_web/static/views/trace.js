@@ -80,7 +80,8 @@ function Entry({ entry, axis }) {
 function Turn({ turn, entries, waits }) {
   const { number, goal, stop_reason, verdict, error, totals } = turn;
   const status = !stop_reason ? "running" : ["done", "cancelled", "error"].includes(stop_reason) ? "idle" : "paused";
-  const badges = [sessionState({ status, stop_reason }), verdict && (VERDICTS[verdict] ?? [verdict])].filter(Boolean);
+  const judged = verdict && (VERDICTS[verdict] ?? [verdict]);
+  const badges = [turn.rewound && ["Rewound", "warn"], sessionState({ status, stop_reason }), judged].filter(Boolean);
   const axis = axisOf(turn, entries, waits);
   const began = new Date(turn.start).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const facts = [began, formatDuration(totals.duration_ms), formatCost(totals.cost), turn.copied && "copied by a fork"];

@@ -34,6 +34,12 @@ function RollBack({ connection, feed, info }) {
     ${restore.view}<${ErrorMessage} text=${action.error} />`;
 }
 
+/** Whether a rewind is the last thing to take back, and no turn has started since. */
+function endsInRewind(events) {
+  const last = lastRestoration(events);
+  return last?.type === "rewound" && !events.some(({ type, seq }) => type === "turn_started" && seq > last.seq);
+}
+
 function TakeBackRewind({ connection, feed, info }) {
   const restore = useRestore({ connection, feed, info });
   return html`<div class="row"><${Button} off=${restore.off} onClick=${() => restore.run("session/redo")}>Take back the rewind<//></div>
@@ -79,8 +85,8 @@ export function Transcript({ store, feed, info, onRewind }) {
     () => buildTranscript([...feed.queuedBefore.filter(({ seq }) => seq < first), ...feed.events]),
     [feed.events],
   );
-  const [grouped, turnIds, restoration] = useMemo(
-    () => [groupRewound(rows, feed.events), firstMessages(feed.events), lastRestoration(feed.events)],
+  const [grouped, turnIds, justRewound] = useMemo(
+    () => [groupRewound(rows, feed.events), firstMessages(feed.events), endsInRewind(feed.events)],
     [rows],
   );
   const mayRewind = connection.may("session/rewind");
@@ -124,7 +130,7 @@ export function Transcript({ store, feed, info, onRewind }) {
             ? html`<${RewoundRows} key=${row.key} rows=${row.rewound} draw=${(each) => draw(each)} />`
             : draw(row, mayRewind && row.type === "message" && turnIds.get(row.event.message_id)),
         )}
-        ${mayRewind && restoration?.type === "rewound" && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
+        ${mayRewind && justRewound && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
         <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
         ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} feed=${feed} info=${info} />`}

@@ -280,7 +280,7 @@ def _totals(turns: list[_Turn], entries: list[TraceEntry]) -> TraceTotals:
 
 
 def _restoration(event: ev.FilesRestored) -> str:
-    files = ", ".join(event.restored[:LINE]) or "no file"
+    files = f"{len(event.restored):,} files" if event.restored[3:] else ", ".join(event.restored) or "no file"
     if not isinstance(event, ev.Rewound):
         verb = "Undone" if isinstance(event, ev.Undone) else "Redone"
         return line(f"{verb}, turn {event.turn}: {files}" if event.turn else f"{verb}: {files}")

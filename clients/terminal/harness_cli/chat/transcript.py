@@ -136,6 +136,12 @@ class Transcript:
             case Plan():
                 for line in plan_changes(row.previous, row.steps):
                     self.note(line, "cyan")
+            case Notice(topic="rewind"):
+                hint = "" if event.seq in self.rewinds.taken_back else SLASH_HINTS["rewind"].replace("`", "")
+                heading, *rest = f"↶ {row.text}{hint}".split("\n")
+                colour = TONE_COLOURS.get(row.tone, "dim")
+                self.block([paint(heading, "bold"), *(paint(f"  {line}", colour) for line in rest)])
+                self._fold(heading, row.detail)
             # The footer shows the folder, and the chat reports a restart when it reconnects.
             case Notice() if row.topic not in ("started", "restarted"):
                 hint = SLASH_HINTS.get(row.topic, "").replace("`", "")

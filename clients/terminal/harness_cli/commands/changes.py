@@ -7,10 +7,17 @@ from functools import partial
 
 import click
 
-from harness import Conflict, NotFound, Session
+from harness import Client, Conflict, NotFound, Session
 from harness import events as ev
 from harness.formatting import plural
-from harness_cli.common import ERROR, json_option, session_command
+from harness_cli.common import (
+    ERROR,
+    client_command,
+    json_option,
+    optional_session,
+    resolve_session,
+    session_command,
+)
 from harness_cli.input import keyboard
 from harness_cli.output import restorations
 from harness_cli.output.preview import diff_colour
@@ -62,17 +69,21 @@ def print_diff(text: str) -> None:
 
 
 @click.command()
-@session_command()
+@optional_session
 @click.option("--path", type=click.Path(), metavar="FILE", help="Only this file or folder.")
 @click.option("--turn", type=int, metavar="N", help="This turn, as `harness rewind` lists them.")
 @yes_option
 @json_option
-async def undo(session: Session, path: str | None, turn: int | None, yes: bool, as_json: bool) -> int | None:
+@client_command
+async def undo(
+    client: Client, session_id: str | None, path: str | None, turn: int | None, yes: bool, as_json: bool
+) -> int | None:
     """Undo the file changes of a session's last turn that made any. Run it again to go further back."""
     if path == "":
         raise click.UsageError("--path is empty. Name a file, or leave it out to undo the whole turn.")
+    session = await resolve_session(client, session_id)
     turn_id = None if turn is None else await _turn_id(session, turn)
-    action = partial(session.undo, path and restorations.absolute(path), turn_id=turn_id)
+    action = partial(session.undo, path and client.absolute(path), turn_id=turn_id)
     return await _restore(lambda answer: action(uncertain=answer), "undo", yes, as_json)
 
 

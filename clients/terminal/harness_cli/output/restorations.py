@@ -1,6 +1,5 @@
 """Formats what an undo, redo or rewind did or asks about, and the turns that a session can be rewound to."""
 
-import os
 import shutil
 import sys
 from collections import Counter
@@ -24,12 +23,6 @@ from harness_protocol.results import RewindPoint
 
 # How many files of one kind a terminal is shown. Piped output has them all.
 MAX_SHOWN = 20
-
-
-def absolute(path: str) -> str:
-    """Resolves a typed path as the daemon records it: through links to folders, but not its own link."""
-    folder, name = os.path.split(os.path.abspath(os.path.expanduser(path)))
-    return os.path.join(os.path.realpath(folder), name)
 
 
 def print_report(event: ev.FilesRestored) -> None:
@@ -71,7 +64,10 @@ def print_uncertain(error: Conflict, *, with_diff: bool) -> None:
 def changed_files(turn: RewindPoint) -> str:
     if not turn.files:
         return "no changes"
-    names = ", ".join(shorten(display_path(path), 30) for path in turn.paths[:3])
+    shown = map(display_path, turn.paths[:3])
+    # The way to a file elsewhere, as in a worktree, would crowd out its name.
+    near = (name.rpartition("/")[2] if name.startswith(("/", "~/", "../")) else name for name in shown)
+    names = ", ".join(shorten(name, 30) for name in near)
     files = names if turn.files <= 3 else f"{plural(turn.files, 'file')}: {names}, …"
     return f"(undone) {files}" if turn.undone else files
 

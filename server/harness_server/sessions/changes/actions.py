@@ -27,7 +27,10 @@ from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.sessions.worker import Worker
 from harness_server.state import rewind
+from harness_server.state.file_changes import enclosing
+from harness_server.state.rebase import rebased
 from harness_server.store.records import Record
+from harness_server.store.values import Checkout
 from harness_server.workspace.checkpoints import CheckpointError
 from harness_server.workspace.worktrees import KEPT_DAYS
 
@@ -81,6 +84,8 @@ class SessionChanges(Struct, frozen=True):
 
     async def undo(self, wanted: Undo, by: Actor) -> ev.FilesRestored | None:
         """Returns None if there was nothing to undo."""
+        if wanted.path and (checkout := self.log.state.checkout):
+            wanted = replace(wanted, path=await asyncio.to_thread(_in_worktree, wanted.path, checkout))
 
         async def work() -> ev.FilesRestored | None:
             found = await self.plan(lambda planner: planner.undo(wanted))
@@ -230,3 +235,10 @@ class SessionChanges(Struct, frozen=True):
 
         # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
         return await asyncio.shield(exclusively())
+
+
+def _in_worktree(path: str, checkout: Checkout) -> str:
+    """Takes a path in the original checkout, where the user is, to mean that file in the worktree."""
+    folder, name = os.path.split(path)
+    real = os.path.join(os.path.realpath(folder), name) if os.path.isabs(path) else path
+    return real if enclosing(real, [checkout.path]) else rebased(real, checkout.origin, checkout.path)

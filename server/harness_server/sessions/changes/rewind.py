@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -19,14 +20,13 @@ from harness_server.state.file_changes import FileChanges, TurnChanges, by_turn
 from harness_server.state.session import SessionState
 from harness_server.state.timeline import StartedTurn
 from harness_server.store import metadata as md
+from harness_server.store.paging import fitting
 from harness_server.store.records import Record
 from harness_server.store.store import Store
 from harness_server.workspace.checkpoints.values import is_folder
 
-# A list of this size fits a frame.
 MAX_TURNS = 500
 MAX_PATHS = 5
-_MAX_PATH_LENGTH = 150
 _BEFORE_FORK = "it was changed before this session was forked, so only the original can undo that"
 
 
@@ -37,9 +37,10 @@ def list_turns(state: SessionState) -> RewindPoints:
         changing = [each for each in entries[turn.id] if each.files or each.not_saved]
         undone = bool(changing) and all(each.undone for each in changing)
         paths = _changed(state.file_changes, changing, whole=undone)
-        listed = [path for path in paths if len(path) <= _MAX_PATH_LENGTH][:MAX_PATHS]
+        listed = paths[:MAX_PATHS]
         points.append(RewindPoint(turn.number, turn.id, turn.time, turn.text, len(paths), listed, undone))
-    return RewindPoints(points)
+    latest = fitting(enumerate(map(msgspec.json.encode, reversed(points))))
+    return RewindPoints(points[len(points) - len(latest) :])
 
 
 async def rewind(changes: SessionChanges, wanted: Rewind, by: Actor) -> ev.FilesRestored | None:

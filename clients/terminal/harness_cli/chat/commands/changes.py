@@ -1,6 +1,8 @@
 """Slash commands that show, undo, rewind and merge a session's file changes."""
 
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar, cast
 
@@ -10,6 +12,7 @@ from harness.slash_commands import NOT_DISCARDED, change_worktree
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint, width
+from harness_cli.chat.transcript import Running
 from harness_cli.output import restorations
 from harness_cli.output.screen import escape_line
 from harness_protocol.values import RewindScope, Uncertain
@@ -43,7 +46,7 @@ async def undo(chat: Chat, name: str) -> None:
     """Undo the last turn's file changes; /undo FILE"""
     # Completing a file's name leaves it as a mention.
     name = name.strip().removeprefix("@").strip('"')
-    path = restorations.absolute(name) if name else None
+    path = chat.client.absolute(name) if name else None
     await _restore(
         chat, lambda answer: chat.session.undo(path, uncertain=answer), "There is nothing to undo."
     )
@@ -70,8 +73,13 @@ async def rewind(chat: Chat, _: str) -> None:
 
 async def _restore(chat: Chat, action: Callable[[Uncertain], Awaitable[T | None]], nothing: str) -> T | None:
     """Runs an undo or rewind, and asks first if it would touch what may be someone else's changes."""
+
+    async def attempt(answer: Uncertain) -> T | None:
+        with _spinner(chat):
+            return await action(answer)
+
     try:
-        event = await action("ask")
+        event = await attempt("ask")
     except Conflict as error:
         if error.kind != "uncertain":
             raise
@@ -81,7 +89,7 @@ async def _restore(chat: Chat, action: Callable[[Uncertain], Awaitable[T | None]
         if not (answer := await chat.pick("Take those back too?", _UNCERTAIN)):
             chat.transcript.note("Nothing was changed.")
             return None
-        event = await action(cast(Uncertain, answer))
+        event = await attempt(cast(Uncertain, answer))
     if not event:
         chat.transcript.note(nothing)
     return event
@@ -89,8 +97,19 @@ async def _restore(chat: Chat, action: Callable[[Uncertain], Awaitable[T | None]
 
 async def redo(chat: Chat, _: str) -> None:
     """Take back the last undo or rewind"""
-    if not await chat.session.redo():
-        chat.transcript.note("There is nothing to redo.")
+    with _spinner(chat):
+        if not await chat.session.redo():
+            chat.transcript.note("There is nothing to redo.")
+
+
+@contextmanager
+def _spinner(chat: Chat) -> Iterator[None]:
+    running = chat.transcript.running
+    running["restore"] = Running("Restoring", time.time())
+    try:
+        yield
+    finally:
+        running.pop("restore", None)
 
 
 async def worktree(chat: Chat, action: str) -> None:

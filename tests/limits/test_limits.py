@@ -168,17 +168,13 @@ async def test_a_commands_resources(box, given, words):
     assert words in session.all("tool_result")[0]["output"]
 
 
-async def test_checkpoints(box):
-    huge = box.huge("huge")
-    session = await box.session(call("shell", command="echo > huge; touch a"), "ok", mode="full-access")
+async def test_checkpoints(own_box):
+    own_box.configure("checkpoints.max_mb = 1")
+    huge = own_box.write("huge", "x" * 2 * MIB)
+    session = await own_box.session(call("shell", command="echo > huge"), "ok", mode="sandbox-edit")
     await session.turn()
-    assert (await session.call("diff"))["paths"] == [str(box.project / "a")]
-    huge.unlink()
-    for number in range(51):
-        box.huge(f"part{number}", size=20_000_000)
-    box.model.script(call("shell", command="touch b"), "ok")
-    assert (await session.turn())["stop_reason"] == "done"
-    assert "1 GB" in json.dumps(session.all("warning"))
+    assert "`checkpoints.max_mb`, which is 1 MB" in json.dumps(session.events)
+    assert huge.stat().st_size > MIB
 
 
 async def test_a_worktrees_changes(box):

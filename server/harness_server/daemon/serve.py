@@ -26,7 +26,7 @@ from harness_server.daemon.logs import logging_to
 from harness_server.daemon.servers import Servers
 from harness_server.notifications import triggers
 from harness_server.processes.daemon_path import move_project_folders_last
-from harness_server.sessions import housekeeping
+from harness_server.sessions import checkpoint_budget, housekeeping
 from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
 from harness_server.store.records import now
@@ -67,6 +67,7 @@ async def _serve(home: Home, detached: bool) -> None:
         background = (
             housekeeping.expire_and_unload(sessions, services),
             housekeeping.prune(sessions, services),
+            checkpoint_budget.enforce(sessions, services),
             resources.release_when_idle(sessions, workers),
             resources.trim_while_busy(sessions),
             triggers.run(services, daemon.web_address),

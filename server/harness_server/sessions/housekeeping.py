@@ -1,12 +1,14 @@
 """The daemon's periodic jobs: expiring approvals, unloading idle sessions and pruning old data."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
-from harness_protocol.errors import Conflict, HarnessError
+from harness_protocol.errors import Conflict, HarnessError, NotFound
 from harness_protocol.params import ListSessions
+from harness_server.common.removal import remove_folder
 from harness_server.processes import sandbox
 from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
@@ -63,5 +65,15 @@ async def _prune_once(sessions: SessionManager, services: Services) -> None:
                     log.info("not pruned", session_id=info.session_id, reason=error.message)
                 else:
                     log.info("pruned", session_id=info.session_id, last_active=info.updated)
-    in_use = {Path(root): ids for root, ids in (await services.store.saved_versions()).items()}
+    await _delete_orphaned_traces(services)
+    in_use = {Path(root): ids for root, ids in (await services.store.saved.by_root()).items()}
     await asyncio.to_thread(services.checkpoints.collect_garbage, in_use)
+
+
+async def _delete_orphaned_traces(services: Services) -> None:
+    for folder in await asyncio.to_thread(list, services.checkpoints.traces.glob("*")):
+        try:
+            await services.store.info(folder.name)
+        except NotFound:
+            with suppress(OSError):
+                await asyncio.to_thread(remove_folder, folder)

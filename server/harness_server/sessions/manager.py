@@ -45,6 +45,11 @@ class SessionManager:
         return sum(session.busy for session in self._live.values())
 
     @property
+    def any_halted(self) -> bool:
+        """Whether a session's worker is held, as it is for the length of an undo."""
+        return any(session.worker.is_halted for session in self._live.values())
+
+    @property
     def roots(self) -> set[Path]:
         """The project roots of the loaded sessions, where a command may be running."""
         return {session.config.root for session in self._live.values()}
@@ -128,7 +133,8 @@ class SessionManager:
         services.mcp.supplied.pop(session_id, None)
         services.environments.pop(session_id, None)
         services.client_tools.forget(session_id)
-        for folder_of in (services.spill, services.temp, services.pipes, services.scratch, services.intents):
+        folders = services.spill, services.temp, services.pipes, services.scratch, services.intents
+        for folder_of in (*folders, services.checkpoints.traces.joinpath):
             with suppress(OSError):
                 await asyncio.to_thread(remove_folder, folder_of(session_id))
 

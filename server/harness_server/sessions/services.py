@@ -33,7 +33,7 @@ from harness_server.store.database import Database
 from harness_server.store.store import Store
 from harness_server.store.values import Checkout
 from harness_server.tools.client_tools import ClientTools
-from harness_server.workspace.checkpoints import Checkpoints
+from harness_server.workspace.checkpoints import Checkpoints, Limits
 from harness_server.workspace.watcher import Watcher
 from harness_server.workspace.worktrees import Worktree, Worktrees
 
@@ -57,7 +57,9 @@ class Services:
         self.login_path = LoginPath(self.reaper, env)
         self.providers = ProviderPool()
         self.watcher = Watcher()
-        self.checkpoints = Checkpoints(home.state / "checkpoints", inotify=self.watcher.inotify)
+        self.checkpoints = Checkpoints(
+            home.state / "checkpoints", self._checkpoint_limits, self.watcher.inotify
+        )
         self.worktrees = Worktrees(home)
         # By checkout. Held from the planning of a merge with one of its worktrees until it is written.
         self.merge_locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -75,6 +77,9 @@ class Services:
         self.secret_files = ProjectSecretsCache()
         for service in (self.providers, self.watcher, self.mcp):
             stack.push_async_callback(service.close)
+
+    def _checkpoint_limits(self) -> Limits:
+        return Limits(max_bytes=self.settings.last_good().checkpoints.max_mb * 1_000_000)
 
     async def trusted(self, path: Path) -> str | None:
         """Returns the text that the user trusted for a project root's settings, or for an `.mcp.json`."""

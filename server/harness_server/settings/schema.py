@@ -99,6 +99,10 @@ class RetentionSettings(Struct, frozen=True):
     days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
 
 
+class CheckpointSettings(Struct, frozen=True):
+    max_mb: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 10_000
+
+
 class InstructionSettings(Struct, frozen=True):
     load: Literal["all", "user", "off"] = "all"
     files: tuple[RelativePath, ...] = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
@@ -142,6 +146,7 @@ class Settings(Struct, frozen=True):
     worktree: WorktreeSettings = WorktreeSettings()
     secrets: SecretSettings = SecretSettings()
     retention: RetentionSettings = RetentionSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
     limits: Limits = Limits()
     checks: tuple[Check, ...] = ()
     agents: dict[str, AgentSettings] = field(default_factory=dict)

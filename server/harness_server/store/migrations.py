@@ -131,6 +131,12 @@ MIGRATIONS = [
     -- The seq of the `rewound` event that took the message out of its conversation, and so out of searches.
     ALTER TABLE passages ADD COLUMN rewound_by INTEGER;
     """,
+    """
+    -- When a session last needed a version, so that the oldest turns' copies can be let go first.
+    ALTER TABLE saved ADD COLUMN turn_id TEXT;
+    ALTER TABLE saved ADD COLUMN time TEXT NOT NULL DEFAULT '';
+    UPDATE saved SET time = (SELECT updated FROM sessions WHERE sessions.id = saved.session_id);
+    """,
 ]
 
 

@@ -20,6 +20,7 @@ from harness_server.store.notes import Notes
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.projects import move_project
 from harness_server.store.records import Record
+from harness_server.store.saved import SavedVersions, track_saved
 from harness_server.store.search_index import SearchIndex, add_session
 from harness_server.store.shorten import EVENT_BLOB, shorten
 from harness_server.store.usage import UsageStore, track_usage
@@ -43,6 +44,7 @@ class Store:
         self.devices = Devices(database)
         self.grant_store = GrantStore(database)
         self.usage = UsageStore(database)
+        self.saved = SavedVersions(database)
         self.notes = Notes(database)
         self.search_index = SearchIndex(database)
 
@@ -85,7 +87,7 @@ class Store:
             )
             for record in records:
                 track_approval(db, record.event)
-                _track_saved(db, record)
+                track_saved(db, record)
                 _track_folder(db, record)
                 add_grants(db, record, info.parent_id or info.session_id)
                 track_usage(db, info, record.event)
@@ -137,15 +139,6 @@ class Store:
 
     async def children(self, parent_id: str) -> list[SessionInfo]:
         return await self._sessions_where("parent_id = ?", parent_id)
-
-    async def saved_versions(self) -> dict[str, set[str]]:
-        def work(db: Connection) -> dict[str, set[str]]:
-            found: dict[str, set[str]] = {}
-            for root, saved_id in db.execute("SELECT root, id FROM saved"):
-                found.setdefault(root, set()).add(saved_id)
-            return found
-
-        return await self._database.read(work)
 
     async def sessions(self, params: ListSessions) -> tuple[list[SessionInfo], str | None]:
         clauses, values = ["parent_id IS NULL" if params.top_level else "1"], []
@@ -258,16 +251,3 @@ def _insert(db: Connection, record: Record) -> bytes:
 def _track_folder(db: Connection, record: Record) -> None:
     if isinstance(event := record.event, SessionConfigured) and event.folder:
         db.execute("UPDATE sessions SET folder = ? WHERE id = ?", (event.folder, event.session_id))
-
-
-def _track_saved(db: Connection, record: Record) -> None:
-    if isinstance(record.meta, md.Writing) and (saved := record.meta.saved):
-        versions = [version for _, *pair in (*saved.changes, saved.editing or ("",)) for version in pair]
-        keyed = {version: version for version in versions} | {"snapshot": saved.snapshot}
-        rows = [(record.event.session_id, key, saved.root, value) for key, value in keyed.items() if value]
-        db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?, ?)", rows)
-    if isinstance(record.meta, md.FilesRestored) and (restored := record.meta.restored):
-        pairs = [change[1:] for change in restored.changes]
-        pairs += [(step.before, step.after) for _, _, steps in restored.steps for step in steps]
-        rows = [(record.event.session_id, key, restored.root, key) for pair in pairs for key in pair if key]
-        db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?, ?)", rows)

@@ -20,8 +20,11 @@ from harness_server.processes.sandbox import shared_memory
 from harness_server.sessions.config.rules import no_sandbox
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import Settings
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
+from harness_server.workspace.checkpoints.values import RAISE_BUDGET
 
 LOW_DISK = 100 * MIB
+NEARLY_FULL = 0.8
 
 
 @handles(m.DAEMON_DIAGNOSE)
@@ -45,6 +48,7 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         findings += await asyncio.to_thread(_sandbox, loaded.settings, services.home.path, env)
         findings.append(await asyncio.to_thread(_resources, loaded.settings))
     findings.append(await asyncio.to_thread(_storage, services.home.state))
+    findings.append(await asyncio.to_thread(_checkpoints, services.checkpoints))
     findings.append(await asyncio.to_thread(_search, env))
     return Diagnosis(findings)
 
@@ -91,6 +95,17 @@ def _storage(state: Path) -> Finding:
     if free < LOW_DISK:
         return Finding("storage", "error", f"Only {free // MIB} MiB are free for {state}. Free some space.")
     return Finding("storage", "ok", f"{free // MIB:,} MiB free for {state}")
+
+
+def _checkpoints(checkpoints: Checkpoints) -> Finding:
+    try:
+        used, budget = checkpoints.used_bytes(), checkpoints.max_bytes
+    except CheckpointError as error:
+        return Finding("undo", "error", str(error))
+    message = f"Checkpoints take {used / 1e6:,.0f} MB of their budget of {budget / 1e6:,.0f} MB"
+    if used > budget * NEARLY_FULL:
+        return Finding("undo", "warning", f"{message}, past which old copies are let go. {RAISE_BUDGET}.")
+    return Finding("undo", "ok", message)
 
 
 def _search(env: Mapping[str, str]) -> Finding:

@@ -140,7 +140,7 @@ class Reversal(Struct):
         contents = {_content(self.writes[path].new) for path in lost}
         for write in list(self.writes.values()):
             if write.path in lost:
-                self._leave(write.path, _NOT_KEPT)
+                self._leave(write.path, self.checkpoints.why_missing(write.new or ""))
             elif _content(write.old) in contents and _content(write.old) != _content(write.new):
                 self._leave(write.path, _ONLY_COPY)
 

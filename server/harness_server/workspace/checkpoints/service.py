@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,7 @@ import msgspec
 
 from harness_server.common.safe_files import real_folder
 from harness_server.common.text import clean
-from harness_server.workspace.checkpoints import patches, trees
+from harness_server.workspace.checkpoints import garbage, patches, space
 from harness_server.workspace.checkpoints.baselines import Baselines
 from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.storage import Storage
@@ -32,15 +32,25 @@ class Checkpoints:
     Every method does blocking I/O, is thread-safe and raises only `CheckpointError`.
     """
 
-    def __init__(self, folder: Path, limits: Limits | None = None, inotify: Inotify | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        limits: Limits | Callable[[], Limits] | None = None,
+        inotify: Inotify | None = None,
+    ) -> None:
         """Stores checkpoints in `folder`, made on first use. It and its `state` parent are never saved."""
         self._state = _real(folder.parent if folder.parent.name == "state" else folder)
         self._storage = Storage(folder / "checkpoints.db")
-        self._limits = limits or Limits()
+        self._folder = folder
+        self._read_limits = limits if callable(limits) else lambda: limits or Limits()
         self.objects = self._storage.objects
         # One folder for each session, with the traced changes that are not in its log yet.
         self.traces = folder / "traces"
         self.baselines = Baselines(self._storage, self._state, lambda: self._limits, inotify or Inotify())
+
+    @property
+    def _limits(self) -> Limits:
+        return self._read_limits()
 
     @property
     def max_bytes(self) -> int:
@@ -58,7 +68,7 @@ class Checkpoints:
                 raise CheckpointError("it is part of Harness's own state")
             try:
                 with real_folder(parent) as folder:
-                    version = self._storage.put_entry(folder, path.name)
+                    version = self._storage.put_entry(folder, path.name, self.max_bytes)
             except (FileNotFoundError, NotADirectoryError):
                 return None
             return None if is_folder(version) and not folders else version
@@ -97,15 +107,30 @@ class Checkpoints:
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""
         self.baselines.release()
-        if not os.path.exists(self._storage.path):
-            return
+        if self._folder.exists():
+            with _as_checkpoint_error("Cannot free old checkpoints"):
+                real = {str(_real(root)): keys for root, keys in live.items()}
+                garbage.collect(self._storage, real, time.time() - self._limits.grace_seconds)
+
+    def shrink(self, turns: Sequence[garbage.SavedTurn], in_use: garbage.InUse) -> set[str]:
+        """Frees space until the store fits its budget. Returns the ids of the turns' contents that went."""
         with _as_checkpoint_error("Cannot free old checkpoints"):
-            cutoff = time.time() - self._limits.grace_seconds
-            starts = self._storage.drop_caches({str(_real(root)) for root in live}, cutoff)
-            # A recent snapshot is mostly made of old objects, which must be kept too.
-            starts += self._storage.trees_since(cutoff)
-            starts += [key for keys in live.values() for key in keys]
-            self._storage.sweep(trees.reachable(self._storage, starts), cutoff)
+            # Garbage is safe to delete after the usual time, however long a turn runs.
+            since = max(in_use.since, time.time() - self._limits.grace_seconds)
+            in_use = garbage.InUse(in_use.saved, {str(_real(Path(root))) for root in in_use.roots}, since)
+            return garbage.shrink(self._storage, turns, in_use, self.max_bytes)
+
+    def used_bytes(self) -> int:
+        with _as_checkpoint_error("Cannot measure the checkpoints"):
+            return space.used_bytes(self._storage)
+
+    def stamp(self) -> object:
+        """Returns a value that changes when the store grows or its budget changes. It is quick to get."""
+        found = [self.max_bytes]
+        for path in self._storage.path, f"{self._storage.path}-wal", self.objects:
+            with suppress(OSError):
+                found.append(os.stat(path).st_mtime_ns if path == self.objects else os.stat(path).st_size)
+        return found
 
 
 def _real(path: Path) -> Path:

@@ -13,17 +13,23 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from harness_server.workspace.checkpoints.object_files import content_id, copy_into, file_id, require_room
-from harness_server.workspace.checkpoints.values import CheckpointError, folder_version, make_version
+from harness_server.workspace.checkpoints.values import (
+    RAISE_BUDGET,
+    CheckpointError,
+    folder_version,
+    make_version,
+)
 
 TREE_PREFIX = "tree-"
 _BATCH_OBJECTS = 500
 _BATCH_BYTES = 2_000_000
+_BATCH_DELETIONS = 2000
 _SMALL_BYTES = 8192
 # A larger content is kept as a file, which takes no memory and can be a reflink.
 LARGE_BYTES = 1_000_000
@@ -31,7 +37,9 @@ _SETUP = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = FAST;
 PRAGMA journal_size_limit = 8000000;
+CREATE TABLE IF NOT EXISTS evicted (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, used REAL NOT NULL, data BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS objects_by_age ON objects (used, id);
 CREATE TABLE IF NOT EXISTS roots (root TEXT PRIMARY KEY, used REAL NOT NULL, snapshot TEXT NOT NULL);
@@ -41,6 +49,13 @@ DROP TABLE IF EXISTS folders;
 
 class MissingObject(CheckpointError):
     """One saved object is missing or damaged, though the checkpoint database itself works."""
+
+
+def _compact(db: sqlite3.Connection) -> None:
+    # The log goes first, to make the room that moving pages needs.
+    for step in ("wal_checkpoint(TRUNCATE)", "incremental_vacuum", "wal_checkpoint(TRUNCATE)"):
+        with suppress(sqlite3.Error):
+            db.executescript(f"PRAGMA {step}")
 
 
 def _pack(data: bytes) -> bytes:
@@ -62,7 +77,7 @@ class Storage:
 
     def open(self, key: str) -> BinaryIO:
         """Opens a content, having checked that it is whole."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             row = db.execute("SELECT data FROM objects WHERE id = ?", (key,)).fetchone()
         with suppress(zlib.error):
             if row:
@@ -74,17 +89,25 @@ class Storage:
         raise MissingObject(self.why_missing(key))
 
     def why_missing(self, key: str) -> str:
+        with self.transaction() as db:
+            evicted = db.execute("SELECT 1 FROM evicted WHERE id = ?", (key,)).fetchone()
+        if evicted:
+            return f"the saved copy was let go to stay within the budget. {RAISE_BUDGET}"
         return "the saved copy is no longer kept"
 
     def has(self, key: str) -> bool:
         """Whether a content is stored. Only `open` and `get` find out whether it is damaged."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             row = db.execute("SELECT 1 FROM objects WHERE id = ?", (key,)).fetchone()
         return bool(row) or (self.objects / key).exists()
 
-    def put_entry(self, folder: int, name: str) -> str:
+    def put_entry(self, folder: int, name: str, limit: int) -> str:
         """Stores a file, link or folder of an open folder, and returns its version. May raise `OSError`."""
-        mode = os.lstat(name, dir_fd=folder).st_mode
+        mode = (status := os.lstat(name, dir_fd=folder)).st_mode
+        if status.st_size > limit:
+            raise OSError(
+                errno.EDQUOT, f"it is larger than the budget of {limit / 1e6:,.0f} MB. {RAISE_BUDGET}"
+            )
         if stat.S_ISDIR(mode):
             return folder_version(mode)
         if stat.S_ISLNK(mode):
@@ -110,7 +133,7 @@ class Storage:
                 self.put({(key := content_id(data)): data})
                 return key
         with suppress(FileNotFoundError):
-            # Renewing the time first protects the file from `sweep`.
+            # Renewing the time first protects the file from garbage collection.
             os.utime(self.objects / (key := file_id(descriptor)))
             if stored := self._open_file(key):
                 stored.close()
@@ -119,57 +142,66 @@ class Storage:
         self.objects.mkdir(0o700, exist_ok=True)
         return copy_into(str(self.objects), descriptor)
 
-    def put(self, objects: Mapping[str, bytes]) -> None:
-        """Stores objects by id. An existing one has its time renewed, which protects it from `sweep`."""
+    def put(self, objects: Mapping[str, bytes]) -> list[str]:
+        """Stores objects by id, and returns the new ones. The others are renewed, to outlast a collection."""
         now = time.time()
-        with self._transaction() as db:
+        with self.transaction() as db:
             touch = "UPDATE objects SET used = ? WHERE id = ?"
             new = [key for key in objects if not db.execute(touch, (now, key)).rowcount]
         if rows := [(key, now, _pack(objects[key])) for key in new]:
-            with self._transaction() as db:
+            with self.transaction() as db:
                 # The rows are written twice, to the write-ahead log and then to the database.
                 require_room(str(self.path.parent), 2 * sum(len(data) for *_, data in rows))
                 db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
+        return new
 
     def latest_snapshot(self, root: str) -> str | None:
         """Returns a root's latest snapshot, and marks the root as in use so that its objects stay."""
         now = time.time()
-        with self._transaction() as db:
+        with self.transaction() as db:
             row = db.execute("SELECT snapshot, used FROM roots WHERE root = ?", (root,)).fetchone()
             if row and now - row[1] > 1:
                 db.execute("UPDATE roots SET used = ? WHERE root = ?", (now, root))
         return row[0] if row else None
 
     def set_latest_snapshot(self, root: str, snapshot: str) -> None:
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute("REPLACE INTO roots VALUES (?, ?, ?)", (root, time.time(), snapshot))
 
     def drop_caches(self, keep: set[str], cutoff: float) -> list[str]:
         """Deletes stat caches unused since `cutoff`, except for `keep`. Returns the rest's snapshot ids."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             for (root,) in db.execute("SELECT root FROM roots WHERE used < ?", (cutoff,)).fetchall():
                 if root not in keep:
                     db.execute("DELETE FROM roots WHERE root = ?", (root,))
             return [snapshot for (snapshot,) in db.execute("SELECT snapshot FROM roots")]
 
     def trees_since(self, cutoff: float) -> list[str]:
-        with self._transaction() as db:
+        with self.transaction() as db:
             query = "SELECT id FROM objects WHERE used >= ? AND id LIKE ?"
             return [key for (key,) in db.execute(query, (cutoff, f"{TREE_PREFIX}%"))]
 
-    def sweep(self, keep: set[str], cutoff: float) -> None:
-        """Deletes the objects not in `keep` and not written since `cutoff`, and shrinks the database."""
-        with self._transaction() as db:
-            old = db.execute("SELECT id FROM objects WHERE used < ?", (cutoff,))
-            dead = [(key, cutoff) for (key,) in old if key not in keep]
-        for start in range(0, len(dead), _BATCH_OBJECTS):
-            with self._transaction() as db:
-                # The age is checked again, since a session may have saved the same content meanwhile.
-                batch = dead[start : start + _BATCH_OBJECTS]
+    def latest_snapshots(self) -> dict[str, str]:
+        """Returns each root's latest snapshot, the longest unused first."""
+        with self.transaction() as db:
+            return dict(db.execute("SELECT root, snapshot FROM roots ORDER BY used"))
+
+    def drop_snapshot(self, root: str, cutoff: float) -> None:
+        with self.transaction() as db:
+            db.execute("DELETE FROM roots WHERE root = ? AND used < ?", (root, cutoff))
+
+    def delete_rows(self, rows: Sequence[tuple[str, float]]) -> None:
+        """Deletes each object from the database if it was last written before the time given with it."""
+        for start in range(0, len(rows), _BATCH_DELETIONS):
+            with self.transaction() as db:
+                batch = rows[start : start + _BATCH_DELETIONS]
                 db.executemany("DELETE FROM objects WHERE id = ? AND used < ?", batch)
-                db.executescript("PRAGMA incremental_vacuum")
-        with self._transaction() as db:
-            db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.compact()
+
+    def compact(self) -> None:
+        """Gives the database's free pages and its write-ahead log back to the file system, if it can."""
+        with suppress(CheckpointError), self.transaction() as db:
+            _compact(db)
 
     def _open_file(self, key: str) -> BinaryIO | None:
         """Opens an object file, unless it is missing or altered, as a hard link to a removed file can be."""
@@ -181,12 +213,17 @@ class Storage:
         return None
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock:
                 self._db = self._db or self._connect()
-                with self._db:
-                    yield self._db
+                try:
+                    with self._db:
+                        yield self._db
+                except sqlite3.OperationalError:
+                    # A write that met a full disk has left its pages in the log.
+                    _compact(self._db)
+                    raise
         except (sqlite3.OperationalError, OSError) as error:
             raise CheckpointError(f"the checkpoints in {self.path.parent} cannot be used: {error}") from error
         except sqlite3.Error as error:
@@ -215,6 +252,8 @@ class Batch:
         self._storage = storage
         self._waiting: dict[str, bytes] = {}
         self._size = 0
+        # The objects that only this batch needs, unless they are saved again after the time given.
+        self._added: list[tuple[str, float]] = []
 
     def add(self, data: bytes, prefix: str = "") -> str:
         key = prefix + content_id(data)
@@ -225,5 +264,13 @@ class Batch:
         return key
 
     def flush(self) -> None:
-        self._storage.put(self._waiting)
+        """Stores what is waiting. If that fails, it takes back all that the batch has stored."""
+        try:
+            new = self._storage.put(self._waiting)
+        except CheckpointError:
+            with suppress(CheckpointError):
+                self._storage.delete_rows(self._added)
+            raise
+        now = time.time()
+        self._added += [(key, now) for key in new]
         self._waiting, self._size = {}, 0

@@ -12,6 +12,7 @@ import msgspec
 
 # Opens a content, which may be too large for memory.
 Open = Callable[[str], BinaryIO]
+RAISE_BUDGET = "To keep more, raise `checkpoints.max_mb` in config.toml"
 
 
 class CheckpointError(Exception):
@@ -26,7 +27,6 @@ class FileChange(msgspec.Struct, frozen=True):
 
 
 class Limits(msgspec.Struct, frozen=True):
-    file_bytes: int = 20_000_000
     # The budget for all saved copies.
     max_bytes: int = 10_000_000_000
     # New objects are safe from garbage collection for this long, even if nothing refers to them.

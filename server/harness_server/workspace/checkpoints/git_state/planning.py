@@ -1,5 +1,6 @@
 """Plans the undo of one git folder: its objects, then its refs and checkouts, then its other files."""
 
+import errno
 import os
 import re
 import time
@@ -11,6 +12,7 @@ from harness_server.workspace.checkpoints.git_state.folder import Contents, GitF
 from harness_server.workspace.checkpoints.git_state.objects import Objects, is_object, is_oid
 from harness_server.workspace.checkpoints.git_state.refs import PACKED, Refs, is_ref, linked
 from harness_server.workspace.checkpoints.git_state.whole import SCRATCH, remove_whole, restore_whole
+from harness_server.workspace.checkpoints.storage import MissingObject
 from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, is_folder
 
 _LOCK_SECONDS = 1.0
@@ -22,15 +24,17 @@ _REQUIRED = ("objects", "refs")
 def plan(checkpoints: Contents, git_folder: str | os.PathLike[str], changes: Sequence[FileChange]) -> GitPlan:
     """Plans to revert a turn's `changes`, given in order, inside one git folder. Does blocking I/O.
 
-    Raises `CheckpointError` if the user's git holds a lock on something to write, so that undo can be rerun.
+    Raises `CheckpointError` if undo should be run again later, as when the user's git holds a lock.
     """
     path, whole = os.fspath(git_folder), GitPlan()
     for each, its_changes in _by_repository(path, changes).items():
         folder = GitFolder(checkpoints, each, its_changes)
         try:
             _plan_repository(folder)
-        except (CheckpointError, OSError) as error:
-            whole.left[each] = str(error).rstrip(".")
+        except CheckpointError as error:
+            if not _is_lasting(error.__cause__):
+                raise
+            whole.left[each] = str(error.__cause__ if isinstance(error.__cause__, MissingObject) else error)
             continue
         _wait_for_locks(folder)
         names = sorted(folder.targets)
@@ -50,6 +54,12 @@ def plan_all(checkpoints: Contents, changes: Mapping[str, Sequence[FileChange]])
         if named and (target := os.path.normpath(os.path.join(folder, "..", named))) in left:
             plans[folder] = GitPlan(left={folder: left[target]})
     return plans
+
+
+def _is_lasting(cause: BaseException | None) -> bool:
+    """Whether trying again would not help, as it would after a full disk."""
+    is_unreadable = isinstance(cause, OSError) and cause.errno in (errno.EACCES, errno.EINVAL, errno.ELOOP)
+    return is_unreadable or isinstance(cause, MissingObject)
 
 
 def _by_repository(path: str, changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:

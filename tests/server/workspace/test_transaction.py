@@ -79,15 +79,16 @@ def test_after_a_kill_at_any_step_it_can_be_finished_and_rolled_back(project):
 
 
 def test_a_full_disk_at_any_step_of_staging_changes_nothing(project):
-    for step in itertools.count():
-        if not fails(lambda: staged(project), step, OSError(errno.ENOSPC, "full")):
-            break
+    failures = 0
+    for step in range(20):
+        failed = fails(lambda: staged(project), step, OSError(errno.ENOSPC, "full"))
+        failures += failed
         assert visible(project) == project.new
         for found in Transaction.unfinished(project.intents):
-            assert not found.is_writing
+            assert found.is_writing != failed
             found.close()
         assert project.tree() == project.new
-    assert step > 5
+    assert (failures > 5, failed) == (True, False)
 
 
 @pytest.mark.parametrize("groups", [(), (ALL,)])

@@ -88,10 +88,15 @@ class SessionChanges(Struct, frozen=True):
             wanted = replace(wanted, path=await asyncio.to_thread(_in_worktree, wanted.path, checkout))
 
         async def work() -> ev.FilesRestored | None:
+            turn = self.log.state.turn
+            if turn and turn.paused == "repair_limit" and not wanted.path:
+                # Planned first, so that the question about uncertain changes leaves the turn paused.
+                await self.try_plan(lambda planner: planner.undo(wanted))
+                await self.cancel(by)
             found = await self.plan(lambda planner: planner.undo(wanted))
             return await self.restore(found) if found else None
 
-        return await self.exclusively(work, end_repair_as=None if wanted.path else by)
+        return await self.exclusively(work)
 
     async def redo(self) -> ev.FilesRestored | None:
         """Takes back the last undo or rewind. Returns None if there is none."""
@@ -113,7 +118,7 @@ class SessionChanges(Struct, frozen=True):
         conversation = await asyncio.to_thread(rewind.without_rewind, log, event.rewind)
         return replace(redone, meta=replace(redone.meta, conversation=conversation))
 
-    async def exclusively(self, work: Callable[[], Awaitable[T]], end_repair_as: Actor | None = None) -> T:
+    async def exclusively(self, work: Callable[[], Awaitable[T]]) -> T:
         """Runs `work` while nothing else of the session does, and with all its changes in the log."""
 
         async def run() -> T:
@@ -121,8 +126,6 @@ class SessionChanges(Struct, frozen=True):
             async with self.sending:
                 if state.has_work or (state.turn and state.turn.delegated):
                     raise Conflict("The session is working. Wait for it, or cancel it first.", kind="busy")
-                if end_repair_as and state.turn and state.turn.paused == "repair_limit":
-                    await self.cancel(end_repair_as)
                 async with self.worker.halted():
                     await self.transactions.recover()
                     await self._flush()

@@ -23,6 +23,7 @@ from harness_server.store.records import Record
 from harness_server.store.values import Restored, Step
 from harness_server.workspace.checkpoints import Checkpoints, FileChange
 from harness_server.workspace.checkpoints.restoring import Write
+from harness_server.workspace.checkpoints.transaction import with_locked_parents
 from harness_server.workspace.checkpoints.values import is_folder
 
 _MAX_GIT_LINES = 20
@@ -166,7 +167,7 @@ class Planner(Struct, frozen=True):
             git=tuple(clean(line) for lines in plan.git.values() for line in lines),
         )
         record = Record(event, replace(meta, restored=replace(restored, changes=changes)))
-        writes = [write for write in plan.writes.values() if write.old != write.new]
+        writes = with_locked_parents([write for write in plan.writes.values() if write.old != write.new])
         return Restoration(record, writes, list(plan.git), list(paths))
 
     def _resolve(self, path: str) -> str:

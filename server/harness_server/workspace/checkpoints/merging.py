@@ -47,7 +47,11 @@ def revert(checkpoints: Checkpoints, now: str | None, before: str | None, after:
     if not stat.S_ISREG(mode):
         raise Unmergeable(_CHANGED)
     base, ours, theirs = (read_lines(checkpoints, version) for version in (after, now, before))
-    return save_lines(checkpoints, merge(base, ours, theirs), mode)
+    merged = merge(base, ours, theirs)
+    if before is None and merged == ours:
+        # Nothing in the new file is the change's any more, and it cannot be deleted.
+        raise Unmergeable(_CHANGED)
+    return save_lines(checkpoints, merged, mode)
 
 
 def merge(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import secrets
+import stat
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -135,23 +136,31 @@ def with_parents(writes: Sequence[Write]) -> list[Write]:
     return list(found.values())
 
 
+def with_locked_parents(writes: Sequence[Write]) -> list[Write]:
+    """Adds each read-only folder that the writes are in, for the transaction to unlock while it runs."""
+    found = {write.path: write for write in writes}
+    for path in {os.path.dirname(write.path) for write in writes if not write.only_mode} - found.keys():
+        with suppress(OSError):
+            if stat.S_ISDIR(mode := os.lstat(path).st_mode) and not mode & stat.S_IWUSR:
+                found[path] = Write(path, folder_version(mode), folder_version(mode))
+    return list(found.values())
+
+
 def _lasting_parent(path: str, written: Collection[str]) -> str:
-    """Returns the nearest folder above `path` that is there both before and after the writes."""
-    parent = os.path.dirname(path)
-    while parent in written or not os.path.isdir(parent) or os.path.realpath(parent) != parent:
-        parent = os.path.dirname(parent)
-    return parent
+    """Returns the nearest writable folder above `path` that is there both before and after the writes."""
+    for parent in map(str, Path(path).parents):
+        with suppress(OSError):
+            mode = 0 if parent in written else os.lstat(parent).st_mode
+            if stat.S_ISDIR(mode) and mode & stat.S_IWUSR and os.path.realpath(parent) == parent:
+                return parent
+    return os.path.dirname(path)
 
 
 def _hide_from_git(folder: Path) -> None:
     """Creates a staging folder that `git add` passes over, should a kill leave it there for a while."""
-    try:
-        with real_folder(folder, create=True), open(folder / ".gitignore", "xb") as file:
-            file.write(b"*\n")
-    except OSError as error:
-        # Staging gives any other error as the reason for each file.
-        if error.errno in _NO_ROOM:
-            raise
+    # Deletions alone need no other room, and may be what frees a full disk.
+    with suppress(OSError), real_folder(folder, create=True), open(folder / ".gitignore", "xb") as file:
+        file.write(b"*\n")
 
 
 def _each(writes: Sequence[Write], act: Callable[[Write], None]) -> dict[str, str]:

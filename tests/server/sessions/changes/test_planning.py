@@ -111,6 +111,7 @@ def test_edits_of_the_users_between_and_after_the_turns_own_are_merged_around(pr
         ("rm a", "echo mine > a", "changed since"),
         ("seq 3 > b", "sed -i '2a mine' b", "in the same lines"),
         ("printf x > b", "echo mine >> b", "in the same lines"),
+        ("touch b", "echo mine > b", "changed since"),
         ("mkdir b", "touch b/mine", "other files in it"),
         ("rm a; mkdir a", "touch a/mine", "other files in it"),
     ],
@@ -162,9 +163,11 @@ def test_a_redo_that_is_stuck_does_not_block_the_one_below(project):
 
 
 def test_only_the_folders_that_the_turn_made_go(project):
-    project.sh("mkdir mine; mkdir -m 750 empty")
+    project.sh("mkdir -m 500 mine; mkdir -m 750 empty")
     before = project.tree()
-    project.turn("rmdir empty; mkdir -p new/deep; touch mine/x new/deep/x.py; chmod 500 new/deep")
+    project.turn(
+        "rmdir empty; mkdir -p new/deep; chmod u+w mine; touch mine/x new/deep/x.py; chmod 500 new/deep mine"
+    )
     project.sh("mkdir new/__pycache__; touch new/__pycache__/x.pyc")
     assert project.names(project.undo().restored) == ["empty", "mine/x", "new/deep/x.py"]
     assert project.tree() == before

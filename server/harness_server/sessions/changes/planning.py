@@ -111,7 +111,9 @@ class Reversal(Struct):
             self.left |= plan.left
             self.writes |= {each.path: Write(each.path, each.after, each.before) for each in plan.writes}
             if plan.writes:
-                self.git[folder] = list(plan.done)
+                checkout = Path(folder).parent
+                where = f"in {checkout.relative_to(self.root)}, " if self.root in checkout.parents else ""
+                self.git[folder] = [where + line for line in plan.done]
             # Git's files only mean something together, so a second try needs all of their steps.
             if not plan.left:
                 self.taken |= {path: set(range(len(each))) for path, each in steps[folder].items()}

@@ -302,3 +302,10 @@ def test_git_is_undone_by_its_meaning_and_a_removed_repository_comes_back(projec
     project.sh('test "$(git log --format=%s)$(git status -s)" = first')
     project.redo()
     project.sh('test "$(git log -1 --format=%s)$(git status -s)" = second')
+
+
+def test_a_nested_repository_comes_back_and_is_named(project):
+    project.sh(f"git init -q --template= inner; cd inner; touch f; git add f; {GIT} commit -qm first")
+    before = project.tree()
+    project.turn("rm -rf inner")
+    assert (project.undo().git, project.tree()) == (("in inner, the repository",), before)

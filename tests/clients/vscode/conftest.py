@@ -69,9 +69,10 @@ async def editor(served, own_box, request):
     listening = r"HTTP server listening on (\S+)"
     url = (await eventually(lambda: re.search(listening, (served / "log").read_text())))[1]
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost"
+    chromium = shutil.which("chromium") or shutil.which("chromium-headless-shell")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", only_loopback]
+            executable_path=chromium, args=["--disable-gpu", only_loopback]
         )
         page = await browser.new_page(viewport={"width": 1280, "height": 760})
         editor = Editor(page, f"{url}?folder={own_box.project}", served)

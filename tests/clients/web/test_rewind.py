@@ -41,8 +41,12 @@ async def test_an_owner_rewinds_takes_it_back_and_undoes_a_file_while_a_viewer_w
     await press(page, "Rewind")
     await expect(page.get_by_role("alertdialog").locator(".added")).to_have_text("1+guess")
     assert files() == "abc"
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 60)
     await press(page, "Take these back too")
     await expect(page.get_by_label("Message")).to_have_value("second <b>one</b>\n\nmy draft")
+    # On a phone, Send is where the last button was, and would get the second half of a double tap.
+    await expect(button(page, "Send")).to_be_disabled()
+    await page.clock.resume()
     await expect(page.get_by_label("Transcript")).to_contain_text("to before turn 2")
     await expect(page.locator(".reply")).to_have_text(["Wrote a."])
     assert files() == "a"

@@ -1,5 +1,6 @@
 // The message box, with its Send, Queue and Steer buttons.
-import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
+import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { useSettled } from "./guards.js";
 import { useAction, useDraft } from "./hooks.js";
 import { Button, ErrorMessage } from "./parts.js";
 import { SlashMenu, useSlashCommands } from "./slash.js";
@@ -14,7 +15,10 @@ export function Composer({ store, info: { session_id, status, stop_reason } }) {
   const input = useRef();
   const commands = useSlashCommands(connection, session_id, draft.text);
   const working = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
-  const off = action.busy || !connection.online || !draft.text.trim();
+  // The second half of a double tap on Rewind must not send the message that it has just returned.
+  const [returns, setReturns] = useState(0);
+  const settled = useSettled(returns) || !returns;
+  const off = action.busy || !connection.online || !draft.text.trim() || !settled;
 
   useLayoutEffect(() => {
     input.current.style.height = "auto";
@@ -26,6 +30,7 @@ export function Composer({ store, info: { session_id, status, stop_reason } }) {
   useLayoutEffect(() => {
     if (!store.returned.delete(session_id)) return;
     if (!`\n\n${draft.text}\n\n`.includes(`\n\n${returned}\n\n`)) draft.write([returned, draft.text].filter(Boolean).join("\n\n"));
+    setReturns(returns + 1);
     // On a touch screen, the keyboard would cover the report of the rewind.
     if (!touch.matches) input.current.focus();
   }, [returned]);

@@ -49,11 +49,11 @@ async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Sav
             return await checkpointer.before_edit(path)
         case Edits(paths):
             return await checkpointer.before_edits(paths, named_paths(allowed))
-        case Command() | SaveSkill() | Outside() if allowed.may_write:
-            traced, lasting = (
-                _trace_for(allowed, checkpointer) is not None,
-                isinstance(allowed.access, Outside),
-            )
+        case SaveSkill(paths):
+            return await checkpointer.before_files(paths)
+        case Command() | Outside() if allowed.may_write:
+            traced = _trace_for(allowed, checkpointer) is not None
+            lasting = isinstance(allowed.access, Outside)
             saved = await checkpointer.before_command(_targets(allowed), traced, lasting)
             if not traced and (script := allowed.context.script) and (sources := targets.moved(script)):
                 await checkpointer.comparison.expect_moves(sources)
@@ -123,6 +123,8 @@ def _trace_for(allowed: Allowed, checkpointer: Checkpointer) -> Trace | None:
 def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
     if not allowed.may_write:
         return None
+    if isinstance(allowed.access, SaveSkill):
+        return checkpointer.after_files()
     if isinstance(allowed.access, Edits):
         # A merge commits its changes together with its writes.
         return Saved(str(allowed.context.root))

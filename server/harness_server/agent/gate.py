@@ -174,7 +174,7 @@ def _check_permission(
         named, may_write = (access.cwd, *script.paths), not script.read_only
         written = targets.of_script(script)
     elif isinstance(access, Edits | SaveSkill):
-        named, may_write, written = access.paths, True, access.paths
+        named, may_write = access.paths, True
     elif isinstance(access, Outside) and tool.run and not tool.remote:
         named, may_write, written = (), True, targets.of_arguments(parsed, context.folder)
     else:

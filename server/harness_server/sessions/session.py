@@ -281,6 +281,9 @@ class Session:
             with suppress(HarnessError):
                 await self.log.write(host_approvals.withdraw_all)
                 await self.log.write(self.components.tool_runner.uncommitted)
+                if (span := self._state.baseline.span) and span.jobs:
+                    # Otherwise all that the user writes until the next start would be in doubt.
+                    await self.log.write(await self.components.tool_runner.checkpointer.pending_changes())
                 await self.record_ended_jobs()
                 await self.log.write(recovery.note_stop)
 

@@ -37,6 +37,9 @@ class KnownWrites(Struct):
     # The paths that are being written now.
     unfinished: set[str] = field(default_factory=set)
 
+    def include(self, path: str) -> bool:
+        return path in self.finished or path in self.unfinished
+
     def add(self, changes: Iterable[Change]) -> None:
         for path, before, after in changes:
             self.finished[path] = self.finished.get(path, (before,))[0], after
@@ -56,7 +59,7 @@ def attribute(
             if last == after:
                 # The other write came last. The call may have written the file before it.
                 new = first if is_named else old
-            elif first != after:
+            elif first == old:
                 old = last
         if old != new:
             yield path, old, new

@@ -40,6 +40,7 @@ class Checkpointer(Struct):
     _warned: set[str] = field(default_factory=set)
     # The folders that the running edit has to create.
     _missing: list[Path] = field(default_factory=list)
+    _before: dict[Path, str | None] = field(default_factory=dict)
     # Why each write that the tracer failed could not be saved, until the model has been sent that.
     _refused: dict[str, str] = field(default_factory=dict)
 
@@ -73,6 +74,28 @@ class Checkpointer(Struct):
         await self._include(paths)
         await self.flush()
         return Saved(str(self.root), named=tuple(named))
+
+    async def before_files(self, paths: Sequence[Path]) -> Saved:
+        """Prepares to record a call that writes just these files, which needs no baseline."""
+        saved = await self.before_edits(paths, ())
+        self._missing, self._before = await asyncio.to_thread(
+            lambda: (_missing_folders(paths), self._versions(paths))
+        )
+        return saved
+
+    def after_files(self) -> Saved:
+        """Returns the changes to the files that `before_files` saved. Does blocking I/O."""
+        before, after = self._before, self._versions(self._before)
+        return self._with_new_folders(
+            (clean(str(p)), before[p], after[p]) for p in after if before[p] != after[p]
+        )
+
+    def _versions(self, paths: Iterable[Path]) -> dict[Path, str | None]:
+        found = {}
+        for path in paths:
+            with suppress(CheckpointError):
+                found[path] = self._checkpoints.version(self.root, path)
+        return found
 
     def _with_new_folders(self, changes: Iterable[Change]) -> Saved:
         made, self._missing = self._missing, []

@@ -192,7 +192,11 @@ class Comparison:
         snapshot = self._baselines.snapshot(self.root, mapped=self._outlives_call or bool(jobs))
         self._marks = {snapshot: mark}
         saved = Saved(str(self.root), snapshot, jobs=jobs)
-        return self._with_changes(saved, span, snapshot) if span else saved
+        try:
+            return self._with_changes(saved, span, snapshot) if span else saved
+        except CheckpointError as error:
+            # The earlier snapshot is lost. Comparing goes on from this one.
+            return replace(saved, not_saved={str(self.root): f"what changed in it is not known. {error}"})
 
     def _with_changes(self, saved: Saved, span: SnapshotSpan, snapshot: str) -> Saved:
         differences = self._baselines.compare(self.root, span.snapshot, snapshot)
@@ -219,7 +223,7 @@ class Comparison:
             saved,
             changes=changes,
             kept=tuple(sorted(kept)),
-            uncertain=tuple(c[0] for c in changes if not names.explain(c) or c[0] in others.unfinished),
+            uncertain=tuple(c[0] for c in changes if not names.explain(c) or others.include(c[0])),
             ignored=tuple(path for path in ignored if path in paths or path in kept),
             git_folders=tuple(
                 f for f in git_folders if any(f"{path}/".startswith(f"{f}/") for path in paths)

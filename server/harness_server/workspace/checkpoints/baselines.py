@@ -47,6 +47,7 @@ class Baselines:
         self._state = state
         self._limits = limits
         self._inotify = inotify
+        self._trees = Trees(storage)
         self._lock = threading.Lock()
         self._roots: dict[str, _Root] = {}
 
@@ -77,12 +78,12 @@ class Baselines:
         if before == after:
             return Differences()
         with _as_checkpoint_error("Cannot compare the checkpoints"):
-            return compare(Trees(self._storage), os.path.realpath(root), before, after)
+            return compare(self._trees, os.path.realpath(root), before, after)
 
     def versions(self, root: Path, snapshot: str, paths: Iterable[str]) -> dict[str, str | None]:
         """Returns what a snapshot has for each of these paths that it covers."""
         with _as_checkpoint_error("Cannot read the checkpoint"):
-            trees, top = Trees(self._storage), Path(os.path.realpath(root))
+            trees, top = self._trees, Path(os.path.realpath(root))
             inside = (path for path in map(Path, paths) if path.is_relative_to(top))
             entries = {str(path): _find(trees, snapshot, path.relative_to(top)) for path in inside}
             return {path: entry.version for path, entry in entries.items() if not entry.problem}
@@ -90,7 +91,7 @@ class Baselines:
     def first_unsaved(self, root: Path, snapshot: str, paths: Iterable[Path]) -> tuple[str, str] | None:
         """Finds a file at or below one of `paths` that a snapshot has no copy of, and says why."""
         with _as_checkpoint_error("Cannot read the checkpoint"):
-            trees, top = Trees(self._storage), Path(os.path.realpath(root))
+            trees, top = self._trees, Path(os.path.realpath(root))
             for path in (path for path in paths if path.is_relative_to(top)):
                 found, entry = path, _find(trees, snapshot, path.relative_to(top))
                 if entry.problem and not os.path.lexists(path):
@@ -103,14 +104,15 @@ class Baselines:
             return None
 
     def release(self, idle_seconds: float = _IDLE_SECONDS) -> None:
-        """Stops watching the roots that have had no snapshot lately."""
+        """Stops watching the roots that have had no snapshot lately, and frees memory."""
+        self._trees = Trees(self._storage)
         with self._lock:
             for path, known in list(self._roots.items()):
                 if time.monotonic() - known.used >= idle_seconds and not known.lock.locked():
                     self._roots.pop(path).changed.close()
 
     def _take(self, root: str, known: _Root, latest: str | None, written: set[str]) -> str:
-        trees, limits = Trees(self._storage), self._limits()
+        trees, limits = self._trees, self._limits()
         known.changed.begin(written)
         # The events say nothing of a snapshot other than the last one.
         known.changed.everything |= latest != known.snapshot

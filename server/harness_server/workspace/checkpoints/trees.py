@@ -66,7 +66,7 @@ def name_of(key: str) -> str:
 
 
 class Trees:
-    """Reads and writes trees by id, for one thread. None is the id of an empty tree."""
+    """Reads and writes trees by id, and keeps the latest in memory. None is the id of an empty tree."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -95,8 +95,8 @@ class Trees:
                 each for pair in zip(old_parts, new_parts, strict=True) for each in self.differences(*pair)
             ]
         before, after = self.entries(old), self.entries(new)
-        pairs = ((key, before.get(key), after.get(key)) for key in before | after)
-        return [each for each in pairs if each[1] != each[2]]
+        keys = {key for key, _ in before.items() ^ after.items()}
+        return [(key, before.get(key), after.get(key)) for key in keys]
 
     def update(
         self, batch: Batch, tree_id: str | None, edits: Mapping[str, Entry | None], depth: int = 0
@@ -106,23 +106,31 @@ class Trees:
         if not old.parts:
             edits = entries = {key: each for key, each in {**old.entries, **edits}.items() if each}
             if len(entries) <= _MAX_ENTRIES or depth == _MAX_DEPTH:
-                return _save(batch, Tree(entries))
+                return self._save(batch, Tree(entries))
         groups: dict[int, dict[str, Entry | None]] = {}
         for key, entry in edits.items():
             groups.setdefault(_part(key, depth), {})[key] = entry
         parts = list(old.parts) or [None] * (1 << _PART_BITS)
         for index, group in groups.items():
             parts[index] = self.update(batch, parts[index], group, depth + 1)
-        return _save(batch, Tree(parts=parts))
+        return self._save(batch, Tree(parts=parts))
 
     def _load(self, tree_id: str | None) -> Tree:
         if not tree_id:
             return Tree()
-        if tree_id not in self._cache:
-            if len(self._cache) > _CACHED:
-                self._cache.clear()
-            self._cache[tree_id] = _read(self._storage, tree_id)
-        return self._cache[tree_id]
+        return self._cache.get(tree_id) or self._remember(tree_id, _read(self._storage, tree_id))
+
+    def _save(self, batch: Batch, tree: Tree) -> str:
+        self._remember(
+            tree_id := batch.add(msgspec.msgpack.encode(tree, order="deterministic"), TREE_PREFIX), tree
+        )
+        return tree_id
+
+    def _remember(self, tree_id: str, tree: Tree) -> Tree:
+        if len(self._cache) > _CACHED:
+            self._cache = {}
+        self._cache[tree_id] = tree
+        return tree
 
 
 def reachable(storage: Storage, starts: Iterable[str]) -> set[str]:
@@ -144,10 +152,6 @@ def reachable(storage: Storage, starts: Iterable[str]) -> set[str]:
 
 def _part(key: str, depth: int) -> int:
     return zlib.crc32(key.encode()) >> depth * _PART_BITS & (1 << _PART_BITS) - 1
-
-
-def _save(batch: Batch, tree: Tree) -> str:
-    return batch.add(msgspec.msgpack.encode(tree, order="deterministic"), TREE_PREFIX)
 
 
 def _read(storage: Storage, tree_id: str) -> Tree:

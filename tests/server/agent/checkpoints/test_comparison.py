@@ -118,13 +118,18 @@ async def test_a_job_is_covered_through_a_pause_and_after_its_turn_until_it_ends
     assert os.listdir(box.project) == ["mine"]
 
 
-async def test_an_undo_is_not_taken_for_a_jobs_work(box):
-    box.write("a", "old")
-    session = await box.session(sh("sleep 300", background=True), sh("echo new > a"), "ok", **FULL)
-    await session.turn()
-    assert names(box, (await session.call("undo"))["restored"]) == ["a"]
+async def test_neither_an_undo_nor_an_edit_after_the_daemon_stops_is_taken_for_a_jobs_work(own_box):
+    target = own_box.write("a", "old")
+    steps = sh("sleep 300", background=True), "ok", sh("echo new > a"), "ok"
+    session = await own_box.session(*steps, **FULL)
+    for _ in range(2):
+        await session.turn()
     await session.call("undo")
-    assert (box.project / "a").read_text() == "old"
+    own_box.stop()
+    own_box.write("mine", "later")
+    own_box.start()
+    assert "nothing to undo" in own_box.cli("undo").stderr
+    assert target.read_text() == "old"
 
 
 @needs_tracing
@@ -168,6 +173,7 @@ async def test_a_traced_check_runs_again_only_if_someone_else_changes_an_unignor
         ({}, [("0", "1")], [], ("1", "2")),
         ({}, [("0", "1"), ("1", "2")], ["/a"], None),
         ({}, [("1", "2")], ["/a"], ("0", "1")),
+        ({}, [("7", "8")], [], ("0", "2")),
         ({}, [("2", "3")], [], ("0", "2")),
     ],
 )

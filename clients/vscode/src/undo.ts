@@ -1,8 +1,8 @@
 // The commands that take work back: undo of a turn or a file, rewind and redo.
 import * as vscode from "vscode";
-import { relativeTime } from "web/labels.js";
+import { relativeTime, workingFolder } from "web/labels.js";
 import { noticesFor } from "web/notices.js";
-import { describeChanges, fetchEvent, SCOPES } from "web/rewinding.js";
+import { describeChanges, fetchEvent, SCOPES, withRelativePaths } from "web/rewinding.js";
 import type { Redone, Rewound, Undone } from "../generated/protocol";
 import type { Daemon } from "./daemon";
 import { escapeText, showInfo } from "./notify";
@@ -16,8 +16,9 @@ type Scope = keyof typeof SCOPES;
 
 const MOVED_ON = "The session has moved on since the question, so nothing was touched. Try again.";
 
-// A double click must not take back two turns.
-let busy = false;
+// A double click on a diff's button must not take back two turns' changes to its file.
+const SETTLE_MS = 800;
+let lastFileUndo = 0;
 
 /** Calls an undo, redo or rewind, asks about uncertain changes, and says what happened. */
 async function restore<M extends "session/undo" | "session/redo" | "session/rewind">(
@@ -31,11 +32,9 @@ async function restore<M extends "session/undo" | "session/redo" | "session/rewi
     (await daemon.call("session/turns", { session_id })).turns
       .map((each) => [each.turn_id, each.undone])
       .join();
-  if (busy) return undefined;
-  busy = true;
   let seq: number | null;
   try {
-    ({ seq } = await daemon.call(method, params).finally(() => (busy = false)));
+    ({ seq } = await daemon.call(method, params));
   } catch (error) {
     if (kindOf(error) !== "uncertain") throw error;
     const before = await turns();
@@ -46,13 +45,13 @@ async function restore<M extends "session/undo" | "session/redo" | "session/rewi
   }
   if (seq === null) return void showInfo(nothingToDo);
   const event = (await fetchEvent(daemon, session_id, seq)) as Restored;
-  report(event);
+  report(event, workingFolder(await daemon.call("session/get", { session_id })) as string | null);
   return event;
 }
 
-function report(event: Restored): void {
+function report(event: Restored, folder: string | null): void {
   const [{ text, tone }] = noticesFor(event) as [{ text: string; tone: string }];
-  const line = escapeText(text.replaceAll("\n- ", " · "));
+  const line = escapeText(String(withRelativePaths(text, folder)).replaceAll("\n- ", " · "));
   void (tone === "warn"
     ? vscode.window.showWarningMessage(line)
     : vscode.window.showInformationMessage(line));
@@ -70,6 +69,9 @@ export async function redo(daemon: Daemon, session_id: string): Promise<void> {
 export async function undoFile(daemon: Daemon, uri?: vscode.Uri): Promise<void> {
   const change = changeOf(uri) ?? changeOf(vscode.window.activeTextEditor?.document.uri);
   if (!change) throw new Error('No change is in front. Open one with "Harness: Show Last Turn\'s Changes".');
+  const previous = lastFileUndo;
+  lastFileUndo = Date.now();
+  if (lastFileUndo - previous < SETTLE_MS) return;
   const { session_id, turn_id, path } = change;
   await restore(daemon, "session/undo", { session_id, turn_id, path }, "This file has no changes to undo.");
 }

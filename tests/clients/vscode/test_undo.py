@@ -51,6 +51,7 @@ async def test_rewind_asks_about_uncertain_changes_and_returns_the_message(edito
     await editor.panel.get_by_role("link", name="Changes").click()
     await editor.panel.locator("summary", has_text="first").click()
     await editor.panel.locator(".call").get_by_role("button", name="Open diff").click()
-    await editor.button("Undo This File").click()
-    await expect(editor.toasts).to_contain_text("turn 1, “first”")
+    await editor.button("Undo This File").dblclick()
+    await expect(editor.toasts).to_contain_text("turn 1, “first” · removed a.txt")
+    await expect(editor.toasts).not_to_contain_text("no changes to undo")
     assert files() == "c"

@@ -67,3 +67,8 @@ async def test_an_owner_rewinds_takes_it_back_and_undoes_a_file_while_a_viewer_w
     await press(page, "Only the rest")
     await expect(page.get_by_text("removed b.txt")).to_contain_text("left c.txt")
     assert files() == "c"
+    await page.locator("summary", has_text="second").click()
+    await press(page, "Undo c.txt")
+    await press(page, "Take these back too")
+    await expect(page.get_by_text("removed c.txt")).to_be_visible()
+    assert files() == ""

@@ -20,6 +20,9 @@ export function describeChanges({ files, paths, undone }) {
   return `${plural(files, "file")}${undone ? ", undone" : ""}: ${[...names, ...(files > names.length ? ["…"] : [])].join(", ")}`;
 }
 
+/** Rewrites the report of an undo, redo or rewind to name its files relative to `folder`. */
+export const withRelativePaths = (report, folder) => (folder ? report.replaceAll(` ${folder}/`, " ") : report);
+
 /** Fetches the whole event of an undo, redo or rewind, which says more than the method's result does. */
 export async function fetchEvent(connection, session_id, seq) {
   const [event] = (await connection.call("session/events", { session_id, after: seq - 1, limit: 1 })).events;

@@ -35,7 +35,7 @@ export function Changes({ store, feed, info }) {
   const { connection } = store;
   const { session_id } = info;
   const source = { connection, session_id, version: lastChange(feed) };
-  const { diff, turns, error, outdated } = useRequest(connection, "session/diff", { session_id }, source.version);
+  const { diff, paths, turns, error, outdated } = useRequest(connection, "session/diff", { session_id }, source.version);
   const [report, setReport] = useState(null);
   const onDone = (event) => setReport(event ? noticesFor(event)[0] : { text: "There is nothing to take back.", tone: "info" });
   const restore = useRestore({ connection, feed, info, onDone, shown: [source.version, outdated] });
@@ -44,7 +44,9 @@ export function Changes({ store, feed, info }) {
   const off = restore.off || outdated;
   const run = (method, params) => () => (setReport(null), restore.run(method, params));
   const mayUndo = connection.may("session/undo");
-  const undoFile = (turn_id) => (path) => {
+  const undoFile = (turn_id, undone) => (path) => {
+    // An undone turn may have left a file, which can still be taken back by its name.
+    if (undone && !paths.includes(path)) return null;
     const name = relativePath(path, workingFolder(info));
     return html`<div class="row changed-file" key=${path}>
       <code class="grow">${markInvisible(name)}</code>
@@ -62,7 +64,7 @@ export function Changes({ store, feed, info }) {
       ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${plural(files, "file")}<//>`;
     return html`<div class="call" key=${turn_id}>
       <${Collapsible} summary=${summary}>
-        ${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} drawFile=${mayUndo && !undone && undoFile(turn_id)} />
+        ${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} drawFile=${mayUndo && undoFile(turn_id, undone)} />
       <//>
     </div>`;
   }

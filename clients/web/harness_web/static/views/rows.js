@@ -1,5 +1,6 @@
 // Draws the transcript's rows. Approvals and the plan have views of their own, and a running hook is not shown.
 import { readBlob } from "../blobs.js";
+import { withRelativePaths } from "../rewinding.js";
 import { asText } from "../transcript.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, actorName } from "../labels.js";
@@ -79,7 +80,7 @@ function userCommand({ by, setup, command, status, output }) {
 
 /** The notice of an undo, redo or rewind, with its files named relative to `folder`. */
 export function RestoreReport({ notice: { text, tone, detail }, folder }) {
-  const brief = (lines) => markInvisible(folder ? lines.replaceAll(` ${folder}/`, " ") : lines);
+  const brief = (lines) => markInvisible(withRelativePaths(lines, folder));
   return html`<div class="notice ${tone}">
     ${brief(text)}${detail && html`<${Collapsible} summary="The whole list">${scrollable(brief(detail))}<//>`}
   </div>`;

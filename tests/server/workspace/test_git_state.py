@@ -103,6 +103,8 @@ def repo(template, tmp_path):
         ("git switch -q other", "git rebase -q main", "branch other: back to"),
         ("git switch -q side", "git rebase -q main || :", "the state of the rebase"),
         ("git merge side || :", "git merge --abort", "the state of the merge"),
+        ("", "commit b; git reflog delete main@{2}; git pack-refs --all", "branch main: back to"),
+        (PRUNE, "git stash clear", "refs/stash: back to"),
         ("git gc -q", "rm -rf .git", "the repository"),
         ("", "rm -rf .git; git init -qb fresh --template=; commit b", "the stash"),
         ("", "git worktree add -q tree -b new; cd tree; commit b", "worktree tree: removed"),
@@ -253,6 +255,26 @@ def test_a_refresh_a_repack_and_the_placeholder_are_no_change(repo):
     assert repo.undo(changes) == git_state.GitPlan()
 
 
+def test_a_reflog_keeps_later_entries_and_ends_where_head_is(repo):
+    changes = repo.turn("git switch -q side")
+    repo.run("git reset -q")
+    plan = repo.undo(changes)
+    assert repo.run("git log -g -2 --format=%gs; git fsck --no-dangling") == "undo\nreset: moving to HEAD"
+    assert repo.redo(plan).left == {}
+    assert repo.run("git branch --show-current") == "side"
+
+
+def test_reftable_files_go_back_together_or_not_at_all(repo):
+    repo.run("mkdir .git/reftable; cd .git/reftable; echo 1 > tables.list; touch 1")
+    changes = repo.turn("git rm -q a; cd .git/reftable; echo 2 > tables.list; mv 1 2")
+    repo.run("cd .git/reftable; echo 3 >> tables.list; touch 3")
+    plan = repo.undo(changes)
+    assert (plan.writes, repo.left(plan)) == ([], ["index", "reftable"])
+    repo.run("cd .git/reftable; echo 2 > tables.list; rm 3")
+    assert repo.undo(changes).done == ["the refs", "the index"]
+    assert repo.run("ls .git/reftable").split() == ["1", "tables.list"]
+
+
 def test_a_commit_between_two_of_the_turns_stays(repo):
     changes = repo.turn("commit b")
     repo.run("commit mine")
@@ -294,3 +316,12 @@ def test_the_projects_config_is_never_used(repo):
     changes = repo.turn("commit b")
     (repo.git / "config").write_text("[not a config")
     assert repo.undo(changes).done[0].startswith("branch main: back to")
+
+
+def test_what_the_sandbox_kept_of_a_deleted_repository_stays(repo):
+    repo.run("git remote add origin elsewhere; mkdir .git/hooks; touch .git/hooks/mine")
+    repo.run("touch -t 200001010000 .git/config .git/hooks/mine")
+    plan = repo.undo(repo.turn("cd .git; rm -rf $(ls | grep -vx -e config -e hooks)"))
+    assert repo.run("git fsck --no-dangling; git remote") == "origin"
+    assert repo.redo(plan).left == {}
+    assert repo.run("find .git -type f | sort").split() == [".git/config", ".git/hooks/mine"]

@@ -29,10 +29,13 @@ from harness_server.workspace.checkpoints.values import (
 TREE_PREFIX = "tree-"
 _BATCH_OBJECTS = 500
 _BATCH_BYTES = 2_000_000
-_BATCH_DELETIONS = 2000
+# Freeing space needs room in the write-ahead log, so it goes in steps that a nearly full disk can take.
+_BATCH_DELETIONS = 250
+_BATCH_PAGES = 250
 _SMALL_BYTES = 8192
 # A larger content is kept as a file, which takes no memory and can be a reflink.
 LARGE_BYTES = 1_000_000
+_FREE_PAGES = "PRAGMA freelist_count"
 _SETUP = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -51,11 +54,9 @@ class MissingObject(CheckpointError):
     """One saved object is missing or damaged, though the checkpoint database itself works."""
 
 
-def _compact(db: sqlite3.Connection) -> None:
-    # The log goes first, to make the room that moving pages needs.
-    for step in ("wal_checkpoint(TRUNCATE)", "incremental_vacuum", "wal_checkpoint(TRUNCATE)"):
-        with suppress(sqlite3.Error):
-            db.executescript(f"PRAGMA {step}")
+def _empty_log(db: sqlite3.Connection) -> None:
+    with suppress(sqlite3.Error):
+        db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _pack(data: bytes) -> bytes:
@@ -150,8 +151,7 @@ class Storage:
             new = [key for key in objects if not db.execute(touch, (now, key)).rowcount]
         if rows := [(key, now, _pack(objects[key])) for key in new]:
             with self.transaction() as db:
-                # The rows are written twice, to the write-ahead log and then to the database.
-                require_room(str(self.path.parent), 2 * sum(len(data) for *_, data in rows))
+                self._require_room(db, sum(len(data) for *_, data in rows))
                 db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
         return new
 
@@ -200,8 +200,22 @@ class Storage:
 
     def compact(self) -> None:
         """Gives the database's free pages and its write-ahead log back to the file system, if it can."""
-        with suppress(CheckpointError), self.transaction() as db:
-            _compact(db)
+        with suppress(CheckpointError):
+            while True:
+                with self.transaction() as db:
+                    _empty_log(db)
+                    free = db.execute(_FREE_PAGES).fetchone()
+                    db.executescript(f"PRAGMA incremental_vacuum({_BATCH_PAGES})")
+                    if db.execute(_FREE_PAGES).fetchone() == free:
+                        return
+
+    def _require_room(self, db: sqlite3.Connection, size: int) -> None:
+        # Rows are written twice: to the write-ahead log, and later from there to the database.
+        try:
+            require_room(str(self.path.parent), 2 * size + os.path.getsize(f"{self.path}-wal"))
+        except OSError:
+            _empty_log(db)
+            require_room(str(self.path.parent), 2 * size)
 
     def _open_file(self, key: str) -> BinaryIO | None:
         """Opens an object file, unless it is missing or altered, as a hard link to a removed file can be."""
@@ -222,7 +236,7 @@ class Storage:
                         yield self._db
                 except sqlite3.OperationalError:
                     # A write that met a full disk has left its pages in the log.
-                    _compact(self._db)
+                    _empty_log(self._db)
                     raise
         except (sqlite3.OperationalError, OSError) as error:
             raise CheckpointError(f"the checkpoints in {self.path.parent} cannot be used: {error}") from error

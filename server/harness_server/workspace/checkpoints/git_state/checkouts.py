@@ -62,7 +62,8 @@ class Checkout:
         if self._stays:
             return
         folder, done = self._folder, []
-        if self._index.plan(self._objects, self._refs.resolve(self._target, planned=True)):
+        commit = self._refs.resolve(self._target, planned=True)
+        if self._index.plan(self._objects, commit):
             done.append("the index")
         changed = [name.removeprefix(self._prefix) for name in self._state if folder.revert(name)]
         kinds = (kind for start, kind in _OPERATIONS.items() if any(n.startswith(start) for n in changed))
@@ -71,7 +72,7 @@ class Checkout:
         if self._head in folder.files and folder.revert(self._head):
             done.append(f"HEAD: back to {shown(self._target or '')}")
         moves = done or linked(self._target) in self._refs.targets
-        if self._log.write(self._log.reverted(self._objects)) and not moves:
+        if self._log.write(self._log.reverted(self._objects), commit if moves else None) and not moves:
             done.append("the reflog of HEAD")
         where = f"worktree {self._prefix.split('/')[1]}: " if self._prefix else ""
         folder.plan.done += (where + line for line in done)
@@ -89,9 +90,9 @@ class Checkout:
         if self._target != self._now and self._log.end() not in (None, now):
             return "HEAD has moved since"
         # The reflog shows which commit the old index belongs to, even if the turn left HEAD's file alone.
-        starts = self._log.starts() or (
-            [last_value(self._log.now)] if self._log.now and target != now else []
-        )
+        starts = self._log.starts()
+        if self._log.now and not self._log.steps and target != now:
+            starts = [last_value(self._log.now)]
         moved = self._head in folder.files or now in map(refs.now, {*refs.targets, *refs.held})
         if starts and target not in starts and (moved or self._log.end() != now):
             return "HEAD has moved since"

@@ -31,6 +31,8 @@ def plan(checkpoints: Contents, git_folder: str | os.PathLike[str], changes: Seq
         folder = GitFolder(checkpoints, each, its_changes)
         try:
             _plan_repository(folder)
+        except OSError as error:
+            raise CheckpointError(f"Cannot read {each}: {error.strerror}. Try again.") from error
         except CheckpointError as error:
             if not _is_lasting(error.__cause__):
                 raise

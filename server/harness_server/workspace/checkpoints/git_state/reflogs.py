@@ -1,8 +1,9 @@
 """Takes a turn's entries out of a reflog, such as the stash list, and puts back those that it removed."""
 
 import os
+import time
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from harness_server.workspace.checkpoints.git_state.folder import GitFolder
 from harness_server.workspace.checkpoints.git_state.objects import Objects
@@ -47,9 +48,18 @@ class Reflog:
         """Returns the values that the ref had when the turn began to move it, the latest last."""
         found: list[str | None] = []
         for old, new in self.steps:
-            found += [last_value(old)] if old else []
-            found += [_value(new[key]) for key in new if key not in old][:1]
-        return found
+            # Entries before the old ones are not moves: an undo has brought them back after they expired.
+            appended = list(takewhile((new.keys() - old.keys()).__contains__, reversed(new)))
+            if old:
+                found.append(last_value(old))
+            if appended and not (old and len(appended) == len(new)):
+                found.append(_value(new[appended[-1]]))
+        was_emptied = self.steps and not self.steps[0][0] and self._folder.steps[self.name][0][0]
+        return [] if was_emptied and found == [None] else found
+
+    def later_values(self) -> set[str]:
+        """Returns the values that the ref has been moved to since the turn."""
+        return {key[0] for key in self.now.keys() - self.steps[-1][1].keys()} if self.steps else set()
 
     def end(self) -> str | None:
         """Returns the value that the turn last moved the ref to, if the log shows one."""
@@ -72,8 +82,12 @@ class Reflog:
             self._folder.leave(self.name, "git has pruned the commits of some of its entries since")
         return {key: oid for key, oid in entries.items() if key not in back or not {key[0], oid} & gone}
 
-    def write(self, entries: Entries) -> bool:
+    def write(self, entries: Entries, moved_to: str | None = None) -> bool:
         """Plans that the log has `entries`, and returns whether that changes it."""
+        last = last_value(entries)
+        if last and moved_to and last != moved_to and last in self.later_values():
+            # The user's later entries end elsewhere, so the move needs one of its own.
+            entries = entries | {(moved_to, f"Harness <> {int(time.time())} +0000\tundo", 0): last}
         if list(entries) == list(self.now):
             return False
         if not entries:

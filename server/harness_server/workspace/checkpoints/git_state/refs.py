@@ -77,7 +77,7 @@ class Refs:
         names = set(filter(is_ref, self._folder.files))
         for old, new in self._packings:
             names |= {name for name, _ in old.items() ^ new.items() if linked(f"ref: {name}")}
-        if f"logs/{_STASH}" in self._folder.files:
+        if Reflog(self._folder, f"logs/{_STASH}").steps:
             names.discard(_STASH)
         for name in sorted(names):
             self._choose(name)
@@ -101,7 +101,8 @@ class Refs:
         for name in sorted({*logs, *self.targets} - self.held - {_STASH}):
             log = Reflog(folder, f"logs/{name}")
             entries = log.reverted(self._objects) if self.planned(name) else {}
-            if log.write(entries) and name not in self.targets:
+            moved_to = self.resolve(self.targets.get(name), planned=True)
+            if log.write(entries, moved_to) and name not in self.targets:
                 folder.plan.done.append(f"the reflog of {label(name)}")
         for name, target in self.targets.items():
             # A loose ref overrides a packed one, so only a deletion has to touch the packed refs.
@@ -154,7 +155,8 @@ class Refs:
 
     def _packed_before(self, name: str, left_at: str | None, log: Reflog) -> str | None:
         """Returns a ref's packed value before the turn, given that the user may have repacked since."""
-        if (packed := self._packed.get(name)) and log.starts():
+        packed = self._packed.get(name)
+        if packed in (left_at, *log.later_values()) and packed and log.starts():
             return log.starts()[-1]
         return None if packed == left_at else packed
 
@@ -171,8 +173,12 @@ class Refs:
         entries = chained(log.reverted(self._objects))
         if not log.write(entries):
             return
-        if last_value(entries) != self.now(_STASH):
-            self.targets[_STASH] = last_value(entries)
+        target = last_value(entries)
+        if not target and not log.steps[0][0] and (moves := self._moves(_STASH, log)):
+            # The ref outlasts a list that has expired.
+            target = moves[0][0]
+        if target != self.now(_STASH):
+            self.targets[_STASH] = target
         dropped = ", ".join(key[0][:7] for key in log.now if key not in entries)
         self._folder.plan.done.append(f"the stash: dropped {dropped}" if dropped else "the stash")
 

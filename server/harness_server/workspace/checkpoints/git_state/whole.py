@@ -38,12 +38,16 @@ def remove_whole(folder: GitFolder, top: str, what: str) -> bool:
     if not folder.exists(os.path.join(top, "HEAD")):
         return True
     names = [*folder.walk(top), top]
+    # The sandbox keeps the config and hooks from being deleted, so they can be older than the repository.
+    older = _older_files(folder, names)
+    names = [name for name in names if name not in older]
     if _is_used(folder, top, names):
         folder.leave(top, "it has been used since")
         return False
     in_sandbox = not top and folder.read(folder.now("commondir")) == b"./\n"
+    kept = {*(_PLACEHOLDERS if in_sandbox else ()), *map(os.path.dirname, older), *([top] if older else [])}
     for name in names:
-        if not (in_sandbox and name in _PLACEHOLDERS):
+        if name not in kept:
             folder.write(name, None)
     folder.plan.done.append(f"{what}: removed")
     return True
@@ -51,6 +55,15 @@ def remove_whole(folder: GitFolder, top: str, what: str) -> bool:
 
 def _changed_in(folder: GitFolder, top: str) -> list[str]:
     return [name for name in folder.steps if not top or f"{name}/".startswith(f"{top}/")]
+
+
+def _older_files(folder: GitFolder, names: list[str]) -> set[str]:
+    """Returns the config and hooks that were there before the turn made a repository around them."""
+    times = {name: os.lstat(folder.full(name)).st_mtime_ns for name in names}
+    # A clone's objects can be hard links, with their old times.
+    made = min((times[name] for name in folder.files & times.keys() if not is_object(name)), default=0)
+    guarded = (name for name in times.keys() - folder.steps.keys() if name.startswith(("config", "hooks/")))
+    return {name for name in guarded if times[name] < made and not _is_placeholder(folder, name)}
 
 
 def _is_used(folder: GitFolder, top: str, names: list[str]) -> bool:

@@ -68,7 +68,9 @@ def read_result(
     path: str, info: os.stat_result | None, descriptor: int | None, keep: SegmentWriter | None
 ) -> str | None:
     """Returns the version that a command left. Its content is saved if it is small and there is room."""
-    if keep and info and info.st_size <= LARGE_BYTES:
+    # Undo compares these two of git's files entry by entry, and a large project's are large.
+    is_merged = os.path.basename(path) in ("index", "packed-refs")
+    if keep and info and (info.st_size <= LARGE_BYTES or is_merged):
         try:
             return read(path, info, descriptor, keep, link=False)[0]
         except OSError:

@@ -18,6 +18,7 @@ class Index:
     def __init__(self, folder: GitFolder, name: str) -> None:
         self._folder = folder
         self._name = name
+        self._parsed: dict[str | None, _Index] = {}
 
     def is_as_left(self) -> bool:
         """Whether nothing has been staged since the turn, nor by someone else during it."""
@@ -71,10 +72,12 @@ class Index:
             return False
 
     def _read(self, version: str | None) -> _Index:
-        found: _Index = {}
-        for entry in read_index(self._folder.read(version), self._read_shared) if version else ():
-            found[entry.path] = (*found.get(entry.path, ()), entry)
-        return found
+        if version not in self._parsed:
+            found: _Index = {}
+            for entry in read_index(self._folder.read(version), self._read_shared) if version else ():
+                found[entry.path] = (*found.get(entry.path, ()), entry)
+            self._parsed[version] = found
+        return self._parsed[version]
 
     def _read_shared(self, name: str) -> bytes:
         folder, name = self._folder, os.path.join(os.path.dirname(self._name), name)
@@ -90,7 +93,7 @@ def _merge(
     for old, new in reversed(steps):
         for path in old.keys() | new.keys():
             before, after, current = (index.get(path, ()) for index in (old, new, merged))
-            if _meaning(before) in (_meaning(after), _meaning(current)):
+            if before == after or _meaning(before) in (_meaning(after), _meaning(current)):
                 continue
             if _meaning(current) != _meaning(after) or _is_committed(
                 committed.get(path), before, after, objects

@@ -89,7 +89,9 @@ class Recorder:
         self._count_closes()
         now = time.monotonic()
         for path, change in [each for each in self._changes.items() if each[1].check_at <= now]:
-            self._check_in(change, min(change.interval * 2, _LAST_CHECK_SECONDS))
+            # The watch reports when an open file is closed, so looking at that can wait.
+            longest = _LAST_CHECK_SECONDS if change.watch is not None else 2 * _FIRST_CHECK_SECONDS
+            self._check_in(change, min(change.interval * 2, longest))
             self._check(path, change)
         self.next_check = min((each.check_at for each in self._changes.values()), default=float("inf"))
 
@@ -162,7 +164,7 @@ class Recorder:
                 self.segment.append(NotSaved(path, f"its change could not be recorded: {error.strerror}"))
 
     def _end(self, path: str, change: _Change, info: os.stat_result | None, descriptor: int | None) -> None:
-        began = time.monotonic()
+        began = time.process_time()
         if info and change.before and change.linked == info.st_ino:
             self.segment.unlink_from_project(change.before)
         after = versions.read_result(path, info, descriptor, self.segment if change.kept else None)
@@ -180,8 +182,8 @@ class Recorder:
             self.segment.release(after)
             self.segment.release(after)
             return
-        now = time.monotonic()
-        self._finished[path] = _Finished(after, stamp_of(info), kept, now + (now - began) / _COPY_SHARE)
+        next_copy = time.monotonic() + (time.process_time() - began) / _COPY_SHARE
+        self._finished[path] = _Finished(after, stamp_of(info), kept, next_copy)
 
     def _record_so_far(self, path: str, change: _Change) -> None:
         """Records a file that is still being written, and goes on from the version that it has now."""

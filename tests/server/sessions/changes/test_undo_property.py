@@ -102,11 +102,17 @@ class History:
     def state(self, folder):
         paths = (path for path in folder.rglob("*") if not path.is_relative_to(folder / ".git"))
         files = {
-            str(path.relative_to(folder)): (path.lstat().st_mode, path.is_file() and path.read_bytes())
+            f"{path.relative_to(folder)} {path.lstat().st_mode:o} {path.is_file() and path.read_text()!r}"
             for path in paths
         }
         git = "git fsck --no-dangling; git show-ref --head; git ls-files -s; git stash list"
-        return files, self.run(git, folder).splitlines()
+        return files | set(self.run(git, folder).splitlines())
+
+    def expect(self, wanted):
+        found = self.state(self.project)
+        left = [event["left"] for event in self.session.events if event.get("left")]
+        wrong = [*(f"+ {each:.200}" for each in found - wanted), *(f"- {each:.200}" for each in wanted - found)]
+        assert not wrong, "\n".join(["the project differs:", *wrong, str(left), *self.steps])
 
     async def play(self):
         if not self.box.running:
@@ -118,16 +124,17 @@ class History:
             self.steps.append(kind)
             await (self.edit() if kind == "edit" else self.command(kind))
             self.user_works()
+        await eventually(lambda: not (self.project / ".harness").exists())
         worked = self.state(self.project)
         if self.rng.random() < 0.5:
             await self.session.call("rewind", turn=1)
         else:
             while (await self.session.call("undo"))["seq"]:
                 pass
-        assert self.state(self.project) == self.state(self.mirror), self.steps
+        self.expect(self.state(self.mirror))
         for _ in range(len(self.session.all("undone")) + 1):
             await self.session.call("redo")
-        assert self.state(self.project) == worked, self.steps
+        self.expect(worked)
 
     async def edit(self):
         path, number = self.rng.choice(SHARED), len(self.steps)
@@ -175,5 +182,5 @@ async def test_undo_takes_all_of_the_agents_work_and_none_of_the_users(own_box, 
 
 @pytest.mark.parametrize("plant", PLANTS)
 async def test_a_planted_fault_is_caught(own_box, plant):
-    with pytest.raises(AssertionError, match="agent|user"):
+    with pytest.raises(AssertionError, match="the project differs"):
         await History(own_box, 0, PLANTS[plant]).play()

@@ -55,8 +55,8 @@ async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Sav
             traced = _trace_for(allowed, checkpointer) is not None
             lasting = isinstance(allowed.access, Outside)
             saved = await checkpointer.before_command(_targets(allowed), traced, lasting)
-            if not traced and (script := allowed.context.script) and (sources := targets.moved(script)):
-                await checkpointer.comparison.expect_moves(sources)
+            if (script := allowed.context.script) and (sources := targets.moved(script)):
+                await checkpointer.expect_moves(sources)
             return saved
     return None
 
@@ -109,7 +109,7 @@ def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
 def _targets(allowed: Allowed) -> tuple[str, ...]:
     context = allowed.context
     cwd = allowed.access.cwd if isinstance(allowed.access, Command) else context.folder
-    git = (attribution.GIT,) if context.script and targets.runs_git(context.script) else ()
+    git = (attribution.GIT,) if context.script and targets.runs_only_git(context.script) else ()
     return (*targets.in_project(allowed.targets, context.root, cwd), *git)
 
 

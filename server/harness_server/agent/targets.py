@@ -62,6 +62,11 @@ def runs_git(script: Script) -> bool:
     return any(not part.read_only and _program(part) in _GIT_CLIENTS for part in script.parts)
 
 
+def runs_only_git(script: Script) -> bool:
+    """Whether git is all that could write, so that the command is brief and git's changes are its own."""
+    return runs_git(script) and all(part.read_only or _program(part) in _GIT_CLIENTS for part in script.parts)
+
+
 def _program(part: Part) -> str:
     words = part.layers[-1]
     return programs.base_name(words[0].text) if words else ""

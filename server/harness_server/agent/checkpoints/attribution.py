@@ -1,7 +1,7 @@
 """Decides which of the changes between two snapshots belong to an untraced call. Does no I/O."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from msgspec import Struct, field
 
@@ -13,16 +13,28 @@ GIT = ".git"
 
 
 class Names:
-    """The paths that a call names. It is taken to have made the changes to them and inside them."""
+    """The paths that a call names. It is taken to have made the changes to them.
 
-    def __init__(self, named: Iterable[str], git_folders: Iterable[str]) -> None:
+    A folder's name covers its contents only if the call made or removed it: `pytest tests/` names no file.
+    """
+
+    def __init__(
+        self, named: Iterable[str], git_folders: Iterable[str], found: Sequence[Change] = ()
+    ) -> None:
         self._paths = set(named)
-        if GIT in self._paths:
-            self._paths.update(git_folders)
         self._parents = {parent for path in self._paths for parent in _with_parents(path)}
+        # As in `cp NAME FOLDER`.
+        names = {os.path.basename(path) for path in self._paths}
+        changed = {path for path, before, after in found if is_folder(before) != is_folder(after)}
+        self._paths |= {
+            path
+            for path, _, _ in found
+            if os.path.basename(path) in names and os.path.dirname(path) in self._paths
+        }
+        self._folders = (changed & self._paths).union(git_folders if GIT in self._paths else ())
 
     def cover(self, path: str) -> bool:
-        return not self._paths.isdisjoint(_with_parents(path))
+        return path in self._paths or is_within(path, self._folders)
 
     def explain(self, change: Change) -> bool:
         path, before, after = change
@@ -63,6 +75,10 @@ def attribute(
                 old = last
         if old != new:
             yield path, old, new
+
+
+def is_within(path: str, folders: Set[str]) -> bool:
+    return not folders.isdisjoint(_with_parents(path))
 
 
 def _with_parents(path: str) -> Iterator[str]:

@@ -10,8 +10,10 @@ from itertools import chain, takewhile
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
+from harness_server.agent.checkpoints import moves
 from harness_server.agent.checkpoints.comparison import Comparison
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
@@ -38,6 +40,7 @@ class Checkpointer(Struct):
     _trace: WriteTrace
     _worktree: Worktree | None
     _warned: set[str] = field(default_factory=set)
+    _moving: moves.Sources = field(default_factory=dict)
     # The folders that the running edit has to create.
     _missing: list[Path] = field(default_factory=list)
     _before: dict[Path, str | None] = field(default_factory=dict)
@@ -119,18 +122,25 @@ class Checkpointer(Struct):
     async def before_command(self, named: Sequence[str], traced: bool, lasting: bool = False) -> Saved | None:
         """Prepares to record a call's changes. `lasting` says that the program it runs in outlives it."""
         await self.flush(whole=not traced)
+        self._moving = {}
         if traced:
             return Saved(str(self.root), traced=True)
         return await self.comparison.before_command(named, self._warn, lasting)
 
+    async def expect_moves(self, sources: Sequence[Path]) -> None:
+        """Notes what the command that is about to run moves."""
+        self._moving = await asyncio.to_thread(moves.before_move, sources)
+
     def after_command(self, traced: bool) -> Saved | None:
         """Returns what a command changed. On failure, the next flush retries and warns. Does blocking I/O."""
-        if not traced:
-            return self.comparison.after_command()
         try:
-            return self._read_trace(whole=False)
+            saved = self._read_trace(whole=False) if traced else self.comparison.after_command()
         except OSError:
             return None
+        if saved and (kept := moves.moved_in(self._moving, saved.changes)):
+            changes = tuple(change for change in saved.changes if change[0] not in kept)
+            return replace(saved, changes=changes, kept=tuple(sorted(kept)))
+        return saved
 
     def take_refusals(self) -> str | None:
         """Explains, once, the writes that were failed because undo could not have taken them back."""

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
-from harness_server.agent.checkpoints import moves
 from harness_server.agent.checkpoints.attribution import KnownWrites, Names, attribute
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
@@ -77,7 +76,6 @@ class Comparison:
         self._marks: dict[str, int] = {}
         # What the running call names. It is not restored after a crash, when anyone may have written.
         self._named: tuple[str, ...] = ()
-        self._moving: moves.Sources = {}
         self._began = 0
         self._outlives_call = self._starting = False
         # Held from a comparison until it is handed over, so that no change is recorded twice.
@@ -96,16 +94,12 @@ class Comparison:
         except CheckpointError as error:
             await warn(f"What commands change cannot be undone. {error}")
             return None
-        self._named, self._moving, self._began = tuple(named), {}, file_clock()
+        self._named, self._began = tuple(named), file_clock()
         return saved
 
     def add_names(self, paths: Sequence[str]) -> None:
         """Adds to the paths that the running call names."""
         self._named += tuple(paths)
-
-    async def expect_moves(self, sources: Sequence[Path]) -> None:
-        """Notes what the call that is about to run moves."""
-        self._moving = await asyncio.to_thread(moves.before_move, sources)
 
     def after_command(self) -> Saved | None:
         """Returns what a call changed. On failure, the next flush retries and warns. Does blocking I/O."""
@@ -164,7 +158,7 @@ class Comparison:
             if job.call_id in saved.jobs
         }
         ended = saved.jobs != span.jobs or (span.call and span.call.ended)
-        if not (saved.changes or saved.kept or saved.not_saved or ended):
+        if not (saved.changes or saved.not_saved or ended):
             return []
         ignored = set(saved.ignored)
         paths = tuple(path for path, _, _ in saved.changes if path not in ignored)
@@ -213,18 +207,15 @@ class Comparison:
         if not found:
             return replace(saved, not_saved=not_saved)
         ignored, git_folders = classify(self.root, list(found.values()))
-        names, others = Names(named, git_folders), self._known_writes()
-        triples = ((path, found[path].before, found[path].after) for path in sorted(found))
+        triples = [(path, found[path].before, found[path].after) for path in sorted(found)]
+        names, others = Names(named, git_folders, triples), self._known_writes()
         changes = tuple(attribute(triples, span.edited, others, names))
-        kept = moves.moved_in(self._moving, changes) if span.call else set()
-        changes = tuple(change for change in changes if change[0] not in kept)
         paths = {path for path, _, _ in changes}
         return replace(
             saved,
             changes=changes,
-            kept=tuple(sorted(kept)),
             uncertain=tuple(c[0] for c in changes if not names.explain(c) or others.include(c[0])),
-            ignored=tuple(path for path in ignored if path in paths or path in kept),
+            ignored=tuple(path for path in ignored if path in paths),
             git_folders=tuple(
                 f for f in git_folders if any(f"{path}/".startswith(f"{f}/") for path in paths)
             ),

@@ -1,10 +1,10 @@
-"""Recognises the files that a command moved in from where no snapshot reaches. Undo must not delete them."""
+"""Recognises the files that a command moved in from where no checkpoint reaches, which undo must keep."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from harness_server.agent.checkpoints.attribution import Names
+from harness_server.agent.checkpoints.attribution import is_within
 from harness_server.store.values import Change
 from harness_server.workspace.watcher.change import status_of
 
@@ -20,8 +20,8 @@ def moved_in(sources: Sources, changes: Sequence[Change]) -> set[str]:
     changed = {path for path, _, _ in changes}
     gone = [status for path, status in sources.items() if path not in changed and not os.path.lexists(path)]
     new = [path for path, before, _ in changes if before is None] if gone else []
-    moved = Names((path for path in new if any(_is_same(source, status_of(path)) for source in gone)), ())
-    return set(filter(moved.cover, new))
+    moved = {path for path in new if any(_is_same(source, status_of(path)) for source in gone)}
+    return {path for path in new if is_within(path, moved)}
 
 
 def _is_same(source: os.stat_result, found: os.stat_result | None) -> bool:

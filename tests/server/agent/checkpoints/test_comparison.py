@@ -87,6 +87,18 @@ async def test_ignored_and_large_files_and_gits_history_come_back_and_the_users_
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="Its file systems refuse such names")
+async def test_naming_a_folder_covers_its_files_only_if_the_command_makes_or_removes_it(box):
+    for name in ("tests/a.py", "old/b.py", "c.py"):
+        box.write(name, "old")
+    session = await box.session(sh(f"rm -r old; cp c.py tests; touch tests; {WAIT}"), "ok", **FULL)
+    await session.send()
+    await waiting(box)
+    box.write("tests/a.py", "mine")
+    await go_on(box)
+    await session.stopped()
+    assert await uncertain(box, session) == ["tests/a.py"]
+
+
 async def test_a_command_asks_before_it_destroys_what_cannot_be_saved_and_undo_names_it(box):
     odd = box.write("src/old\udce9.txt", "keep")
     box.write("node_modules/a/index.js", "")

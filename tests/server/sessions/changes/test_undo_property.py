@@ -111,7 +111,10 @@ class History:
     def expect(self, wanted):
         found = self.state(self.project)
         left = [event["left"] for event in self.session.events if event.get("left")]
-        wrong = [*(f"+ {each:.200}" for each in found - wanted), *(f"- {each:.200}" for each in wanted - found)]
+        wrong = [
+            *(f"+ {each:.200}" for each in found - wanted),
+            *(f"- {each:.200}" for each in wanted - found),
+        ]
         assert not wrong, "\n".join(["the project differs:", *wrong, str(left), *self.steps])
 
     async def play(self):

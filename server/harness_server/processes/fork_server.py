@@ -37,9 +37,15 @@ class ForkServer:
         if not self._running:
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with theirs:
+                # The client that starts a daemon waits until nothing has that daemon's streams open.
                 quiet = subprocess.DEVNULL
                 process = subprocess.Popen(
-                    self._argv, cwd="/", stdin=theirs.fileno(), stdout=quiet, start_new_session=True
+                    self._argv,
+                    cwd="/",
+                    stdin=theirs.fileno(),
+                    stdout=quiet,
+                    stderr=quiet,
+                    start_new_session=True,
                 )
             self._on_start(process.pid)
             self._running = process, ours

@@ -38,7 +38,7 @@ def main():
             print(f"{run.kills:5} kills, {finished} sessions finished, {seconds:.0f} s", flush=True)
 
     print(f"Seed {args.seed}, {args.kills} kills, in {folder}", flush=True)
-    run = Run(folder, args.seed, plant=plant, aim=args.aim, report=report)
+    run = Run(folder, args.seed, plant=plant, aims=args.aim and [args.aim], report=report)
     try:
         asyncio.run(stoppable(run.go(args.kills)))
     except Fault as fault:
@@ -47,8 +47,12 @@ def main():
         shutil.rmtree(folder)
         return f"Stopped after {run.kills} kills."
     shutil.rmtree(folder)
-    for title, counts in (("Kills by phase (one can land in several)", run.landed), ("Totals", run.totals)):
-        print(f"\n{title}:", *(f"{count:8,} {name}" for name, count in counts.items()), sep="\n")
+    tables = {
+        "Kills by phase (one can land in several)": run.landed.items(),
+        "Totals": sorted(run.totals.items()),
+    }
+    for title, counts in tables.items():
+        print(f"\n{title}:", *(f"{count:8,} {name}" for name, count in counts), sep="\n")
     missed = [phase for phase, count in run.landed.items() if not count]
     if missed and args.kills >= FULL_RUN and not args.aim:
         return f"FAILED with seed {args.seed}. No kill landed in: {', '.join(missed)}"

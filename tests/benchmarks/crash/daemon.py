@@ -45,13 +45,17 @@ class Daemon:
         except AssertionError as error:
             raise Fault("daemon failed", f"it complained as it started: {error}") from error
 
-    async def kill(self):
-        """Kills the daemon, and returns a time at which it was dead."""
+    async def kill(self, while_stopped=lambda pid: None):
+        """Kills the daemon, and returns a time at which it was dead. It is stopped for a last look first."""
         await self.detached()
         if not self._box.running:
             await self.ready()
             raise Fault("daemon failed", "it ended before it was killed")
-        os.kill(self.pid, signal.SIGKILL)
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            while_stopped(self.pid)
+        finally:
+            os.kill(self.pid, signal.SIGKILL)
         self.killed = True
         await self.ready()
         while self._box.running:

@@ -22,7 +22,15 @@ PHASES = {
     "server": 0.05,
     "requested compaction": 0.1,
     "automatic compaction": 0.01,
+    "cancel": 0.02,
+    # These four begin once their transaction is on disk.
+    "undo": 0.005,
+    "redo": 0.005,
+    "rewind": 0.005,
+    "accept": 0.005,
 }
+# The phases that only an `Undoer` has.
+UNDOER_PHASES = ("cancel", "undo", "redo", "rewind", "accept")
 
 
 def time_of(event):

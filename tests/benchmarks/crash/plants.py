@@ -5,6 +5,8 @@ Each is Python that runs in the daemon after its imports. They reach into the se
 
 from dataclasses import dataclass
 
+from benchmarks.crash import undo_plants as undo
+
 
 @dataclass(frozen=True)
 class Plant:
@@ -14,6 +16,10 @@ class Plant:
     code: str
     # The only mode in which it shows, if there is one.
     mode: str | None = None
+    # The sessions that it takes to show it.
+    kinds: tuple[str, ...] = ("user",) * 4
+    # Seconds from the phase's start to the kill, if the usual ones are too few.
+    wait: float = 0
 
 
 # The log looks correct, so only the disk shows this fault.
@@ -117,12 +123,22 @@ assert SessionManager.recover
 SessionManager.recover = nothing
 """
 
+_UNDOER, _WORKTREE = ("undoer",), ("worktree",)
+
 PLANTS = {
     "rerun": Plant("command", "ran twice", RERUN),
     "early-ack": Plant("acknowledgement", "lost message", EARLY_ACK),
-    "torn-write": Plant("edit", "half written", TORN_WRITE),
+    "torn-write": Plant("edit", "half written", TORN_WRITE, wait=0.15),
     "unasked": Plant("edit", "unapproved", UNASKED, "ask"),
     "early-connection": Plant("host approval", "unapproved", EARLY_CONNECTION, "sandbox-edit"),
     "orphans": Plant("background command", "process left", ORPHANS, "full-access"),
     "no-recovery": Plant("stream", "stuck", NO_RECOVERY),
+    "no-finish": Plant("accept", "half done", undo.NO_FINISH, kinds=_WORKTREE),
+    "planned-outcome": Plant("undo", "wrong report", undo.PLANNED_OUTCOME, kinds=_UNDOER),
+    "overwrite": Plant("redo", "lost edit", undo.OVERWRITE, kinds=_UNDOER),
+    "staging-left": Plant("undo", "litter", undo.STAGING_LEFT, kinds=_UNDOER),
+    "files-only": Plant("rewind", "wrong conversation", undo.FILES_ONLY, kinds=_UNDOER),
+    "cancel-forgotten": Plant("cancel", "cancel ignored", undo.CANCEL_FORGOTTEN, kinds=_UNDOER),
+    "trace-lost": Plant("cancel", "not undone", undo.TRACE_LOST, "sandbox-edit", _UNDOER),
+    "tracer-stays": Plant("cancel", "process left", undo.TRACER_STAYS, "sandbox-edit", _UNDOER),
 }

@@ -1,5 +1,6 @@
 """Finds what dead daemons left running."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -21,7 +22,7 @@ class Leftovers:
         self._deadlines = {}
 
     def remember_descendants(self, daemon):
-        """Remembers the daemon's descendants, since its helper processes carry no marker."""
+        """Remembers the daemon's descendants, since its tracers and other helpers carry no marker."""
         table, parents = _table(), {daemon}
         while children := {process for process, parent in table.items() if parent in parents}:
             self._descendants |= children
@@ -34,6 +35,11 @@ class Leftovers:
         if late := [each for each, deadline in self._deadlines.items() if deadline < now]:
             raise Fault("process left", f"{self._timeout} s after their daemon died, these ran: {late}")
         return bool(self._deadlines)
+
+    async def wait(self):
+        """Waits until no process is left. Call it while no daemon runs."""
+        while self.check():
+            await asyncio.sleep(0.02)
 
     def end_all(self):
         while processes := self._ours():

@@ -16,9 +16,10 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake
 from benchmarks.crash import checks
 from benchmarks.crash.daemon import Daemon
 from benchmarks.crash.fault import Fault
-from benchmarks.crash.phases import PHASES, phases_at, time_of
+from benchmarks.crash.phases import PHASES, UNDOER_PHASES, phases_at, time_of
 from benchmarks.crash.processes import Leftovers
 from benchmarks.crash.script import Script
+from benchmarks.crash.undoer import Undoer
 from benchmarks.crash.user import User
 from support.box import Box
 from support.jobs import together
@@ -26,8 +27,10 @@ from support.model_server import ModelServer
 from support.rpc import RpcError
 from support.site import Site
 
-SESSIONS = 4
+# The sessions that work at once. A "worktree" is an `Undoer` that works in one.
+KINDS = ("user", "user", "user", "user", "undoer", "worktree")
 MODES = ("ask", "sandbox-edit", "ask", "full-access")
+UNDOER_MODES = ("sandbox-edit", "full-access")
 WINDOW = 4000
 # A kill would cover up a session that is stuck, so after this many they all get the time to finish.
 KILLS_BETWEEN_RESTS = 20
@@ -38,22 +41,24 @@ TIMEOUT_SECONDS = 20
 
 
 class Run:
-    """One crash test. `aim` or a `plant` sends every kill to one phase. `report` runs after each kill."""
+    """One crash test. The kills go to each of `aims` in turn, if given. `report` runs after each kill."""
 
-    def __init__(self, folder, seed, *, plant=None, aim=None, report=lambda run: None):
+    def __init__(self, folder, seed, *, plant=None, aims=(), kinds=KINDS, report=lambda run: None):
         self._folder, self._seed, self._report = folder, seed, report
         self._plant = plant
-        self._only_aim = aim or (plant and plant.aim)
-        self._modes = [plant.mode] if plant and plant.mode else MODES
+        self._given_aims = aims or (plant and [plant.aim])
+        self._kinds = plant.kinds if plant else kinds
         # A fault that is known to be there is not worth a long wait.
         expected = plant and plant.caught_as
-        self._timeout = 1.5 if expected == "stuck" else TIMEOUT_SECONDS
+        self._timeout = 1 if expected == "stuck" else TIMEOUT_SECONDS
         self._random = random.Random(seed)
         # Not from the seed, so that two runs at once can tell their processes apart.
         self._marker = marker = f"{secrets.randbelow(10**15):015}"
-        self._leftovers = Leftovers(marker, 1.5 if expected == "process left" else TIMEOUT_SECONDS)
-        self._numbers = itertools.count()
-        self._users, self._retired = [], []
+        self._expects_orphans = expected == "process left"
+        self._leftovers = Leftovers(marker, 0.5 if self._expects_orphans else TIMEOUT_SECONDS)
+        self._numbers, self._made = itertools.count(), Counter()
+        # The kind of each user who is at work.
+        self._users, self._retired = {}, []
         self._aim, self._on_target = None, asyncio.Event()
         self._start_seconds, self._timed_start = 0.3, False
         self._daemon = None
@@ -69,6 +74,10 @@ class Run:
     def landed(self):
         """Kills by phase. Several sessions work at once, so one kill can count for several."""
         return {phase: len(self._hits[phase]) for phase in PHASES}
+
+    @property
+    def _undoers(self):
+        return [user for user, kind in self._users.items() if kind != "user"]
 
     async def go(self, kills):
         """Kills the daemon `kills` times. Raises the first `Fault`, and leaves the evidence in the folder."""
@@ -94,18 +103,20 @@ class Run:
 
     def _aims(self):
         """Yields the phase for each kill, or None for any moment. Some phases last only a millisecond."""
-        aims = [[phase] for phase in PHASES] + [[None]] * len(PHASES)
+        if self._given_aims:
+            yield from itertools.cycle(self._given_aims)
+        aims = [[phase] for phase in (*PHASES, *UNDOER_PHASES)] + [[None]] * len(PHASES)
         # A daemon that keeps dying. In recovery, that makes it pause turns as `interrupted`.
         aims += [["start-up"] * 3, ["recovery"] * 4]
         while True:
             for group in self._random.sample(aims, len(aims)):
-                yield from [self._only_aim] if self._only_aim else group
+                yield from group
 
     async def _start_and_kill(self, aim):
         # Drawn first, so that timing cannot change what the seed gives.
         delay, share = self._random.uniform(0, 0.7), self._random.random()
         # The first start is timed, so that kills can be spread over a whole start.
-        fresh = aim == "start-up" or not (self._timed_start or self._plant)
+        fresh = aim == "start-up" or not (self._timed_start or self._given_aims)
         began = await self._start(fresh=fresh)
         if aim == "start-up":
             # Imports come first. The database and the sockets come last, so most kills go there.
@@ -117,12 +128,23 @@ class Run:
                 self._start_seconds, self._timed_start = time.monotonic() - began, True
             if self.kills % KILLS_BETWEEN_RESTS == KILLS_BETWEEN_RESTS - 1:
                 await self._rest()
-            self._users += [self._new_user() for _ in range(SESSIONS - len(self._users))]
+            for kind in (Counter(self._kinds) - Counter(self._users.values())).elements():
+                self._add_user(kind)
+            for user in self._undoers:
+                user.aim = aim
             await together(self._kill_when_due(aim, delay, share), *map(self._keep_busy, self._users))
         await self._box.sockets.aclose()
         self._leftovers.check()
-        for user in self._users:
+        for user in self._undoers:
+            user.note_kill()
+        for user in self._users.keys() - self._undoers:
             user.check_disk()
+        editors = [user for user in self._undoers if user.wants_to_edit()]
+        # A person is slower than a dying command. And a planted orphan needs no next daemon to show.
+        if editors or self._expects_orphans:
+            await self._leftovers.wait()
+        for user in editors:
+            user.edit_files()
 
     async def _start(self, *, fresh=False):
         self._daemon = Daemon(self._box, self._plant, fresh=fresh)
@@ -131,15 +153,14 @@ class Run:
 
     async def _kill_when_due(self, aim, delay, share):
         if aim != "recovery":
-            await asyncio.sleep(0 if self._only_aim else delay)
-            await asyncio.to_thread(self._leftovers.remember_descendants, self._daemon.pid)
+            await asyncio.sleep(0 if self._given_aims else delay)
         if aim not in (None, "recovery"):
             self._aim = aim
             self._on_target.clear()
             timer = asyncio.get_running_loop().call_later(AIM_SECONDS, self._on_target.set)
             await self._on_target.wait()
             timer.cancel()
-        if wait := PHASES.get(aim, 0) * share:
+        if wait := (self._plant and self._plant.wait) or PHASES.get(aim, 0) * share:
             await asyncio.sleep(wait)
         await self._kill()
 
@@ -151,16 +172,26 @@ class Run:
         unlogged = set().union(*(user.phases for user in self._users))
         for phase in unlogged if self._daemon.is_ready else ["start-up"]:
             self._hits[phase].add(self.kills)
-        self._kills.append(await self._daemon.kill())
+        self._kills.append(await self._daemon.kill(self._leftovers.remember_descendants))
 
-    def _new_user(self):
-        number = next(self._numbers)
-        mode = self._modes[number % len(self._modes)]
-        return User(number, mode, self._seed, self._box, self._site, self._announce)
+    def _add_user(self, kind):
+        number, modes = next(self._numbers), MODES if kind == "user" else UNDOER_MODES
+        mode = (self._plant and self._plant.mode) or modes[
+            (self._made[kind] + (kind == "worktree")) % len(modes)
+        ]
+        self._made[kind] += 1
+        if kind == "user":
+            user = User(number, mode, self._seed, self._box, self._site, self._script, self._announce)
+        else:
+            inputs = number, mode, self._seed, self._box, self._script, self._announce
+            user = Undoer(*inputs, worktree=kind == "worktree", always_edits=bool(self._plant))
+        self._users[user] = kind
+        return user
 
     async def _keep_busy(self, user):
+        kind = self._users[user]
         while await self._serve(user):
-            self._users.append(user := self._new_user())
+            user = self._add_user(kind)
 
     async def _serve(self, user):
         """Drives a session. Returns True if it finished and passed, and False if the kill came first."""
@@ -184,18 +215,13 @@ class Run:
     async def _audit(self, user, rpc):
         log = await rpc.log(user.session_id)
         checks.nothing_lost(log, user.record)
-        user.check_disk()
         checks.messages_arrive_once(log, user.record)
-        checks.replies_follow_the_script(log, self._script)
-        checks.calls_match_the_disk(log, user.project, self._kills)
-        checks.host_approvals_are_settled(log, user.downloads, self._kills)
+        user.audit(log, self._kills)
         checks.interruptions_have_cause(log, self._kills)
         return log
 
     def _retire(self, user, log):
-        if drafts := user.project.drafts():
-            raise Fault("litter", f"{drafts} were left by writes that were cut off")
-        self._users.remove(user)
+        del self._users[user]
         self._retired.append(user)
         first, last = time_of(log[0]), time_of(log[-1])
         for number, (previous, kill) in enumerate(itertools.pairwise([0, *self._kills])):
@@ -207,8 +233,8 @@ class Run:
                 "sessions": 1,
                 "events": len(log),
                 "messages": len(user.record.messages),
-                **{f"calls {status}": results[status] for status in ("ok", "denied", "unknown")},
-                "downloads": len(user.downloads),
+                **{f"calls {status}": results[status] for status in ("ok", "denied", "unknown", "cancelled")},
+                **user.totals,
                 "compactions": sum(event["type"] == "compacted" for event in log),
                 "turns resumed": sum(event.get("stop_reason") == "interrupted" for event in log),
             }
@@ -241,10 +267,8 @@ class Run:
             log = await asyncio.wait_for(self._audit(user, rpc), TIMEOUT_SECONDS)
             if late := log[len(user.record.events) :]:
                 raise Fault("wrong history", f"{user.name} had finished, and then came {late}")
-        self._leftovers.remember_descendants(self._daemon.pid)
-        await self._daemon.kill()
-        while self._leftovers.check():
-            await asyncio.sleep(0.05)
+        await self._daemon.kill(self._leftovers.remember_descendants)
+        await self._leftovers.wait()
 
     async def _clean_up(self):
         try:

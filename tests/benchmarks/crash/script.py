@@ -12,7 +12,7 @@ import time
 from benchmarks.crash import project
 from support.model_server import Fail, Reply
 
-TAG = re.compile(r"\[(s\d+m\d+)(?: (\d+))?\]")
+TAG = re.compile(r"\[([su]\d+m\d+)(?: (\d+))?\]")
 MAX_STEPS = 4
 
 
@@ -26,17 +26,24 @@ class Script:
     def __init__(self, seed, marker, site_url):
         self._seed, self._marker, self._site_url = seed, marker, site_url
         # The marker's digits put this process's origin in its command line, in a sandbox too.
-        self._linger = f"sleep 600.{marker}"
+        self.linger = f"sleep 600.{marker}"
+        # For an `Undoer`'s messages: the calls to answer each with, and the messages that came with it.
+        self.orders, self.conversations = {}, {}
 
     def respond(self, request):
         text = request.raw.decode()
         message, step = place(text)
+        mentioned = sorted({name for name, _ in TAG.findall(text)})
         if not request.body.get("tools"):
-            # A summary only has to carry the place.
-            return Reply(f"[{message} {step}] is where the work stands.", hold=_After(0.1))
+            # A summary only has to carry the messages that it replaces, and the place.
+            earlier = "".join(f"[{name} 0] " for name in mentioned)
+            return Reply(f"{earlier}[{message} {step}] is where the work stands.", hold=_After(0.1))
         messages = [name for name, step in TAG.findall(text) if not step]
         if len(messages) != len(set(messages)):
             return Fail(400, f"The model was given a message twice: {messages}")
+        if message in self.orders:
+            self.conversations[message] = set(mentioned)
+            return Reply(f"[{message} {step + 1}] " + "Working. " * 80, [] if step else self.orders[message])
         return self.reply(message, step + 1)
 
     def reply(self, message, step):
@@ -48,7 +55,7 @@ class Script:
         return Reply(text.strip(), calls, hold=_After(rng.uniform(0, 0.08)))
 
     def _calls(self, effect, rng):
-        pause, linger = f"sleep {rng.uniform(0.02, 0.2):.2f}", self._linger
+        pause, linger = f"sleep {rng.uniform(0.02, 0.2):.2f}", self.linger
         # The read keeps an edit valid after one whose outcome was unknown, and fills the window.
         edit = [project.read(rng.choice([1, 40])), project.edit(effect)]
         choices = [

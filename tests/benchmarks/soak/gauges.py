@@ -29,8 +29,8 @@ GAUGES = {
     "Descriptors": Gauge(0.1, 10, kept=26),
     "Threads": Gauge(0.1, 10, kept=1),
     "Watches": Gauge(0.2, 20, kept=0),
-    # The reaper, and the sandbox's launcher.
-    "Processes": Gauge(0.25, 15, kept=2),
+    # The reaper, the sandbox's launcher, and the process that forks tracers.
+    "Processes": Gauge(0.25, 15, kept=3),
 }
 
 

@@ -26,12 +26,14 @@ def main() -> None:
         os.close(received[0])
 
 
-def _trace(control: socket.socket, channel: int) -> None:
+def _trace(control: socket.socket, descriptor: int) -> None:
+    channel = socket.socket(fileno=descriptor)
     try:
         control.close()
-        Tracer(socket.socket(fileno=channel)).run()
-    except BaseException:
-        traceback.print_exc()
+        Tracer(channel).run()
+    except Exception:
+        # The daemon reads this in place of its next answer, and logs it.
+        channel.send(traceback.format_exc().encode(errors="replace"))
     finally:
         os._exit(0)
 

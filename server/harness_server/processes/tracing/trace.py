@@ -12,12 +12,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import structlog
 
 from harness_server.processes.fork_server import ForkServer
 from harness_server.processes.tracing import messages, segments
 from harness_server.processes.tracing.reading import TracedChanges, read_segment, read_segments
 from harness_server.workspace.checkpoints import Checkpoints, FileChange
 from harness_server.workspace.checkpoints.classify import own_git_folder
+
+log = structlog.get_logger()
 
 _tracers = ForkServer([sys.executable, "-P", "-m", "harness_server.processes.tracing"])
 atexit.register(_tracers.close)
@@ -117,9 +120,12 @@ class WriteTrace:
         """Sends a message and returns the answer, or None if there is no tracer."""
         if self._channel:
             with suppress(OSError):
-                socket.send_fds(self._channel, [msgspec.msgpack.encode(message)], descriptors)
-                if answer := self._channel.recv(messages.MAX_BYTES):
+                with suppress(BrokenPipeError):
+                    socket.send_fds(self._channel, [msgspec.msgpack.encode(message)], descriptors)
+                if (answer := self._channel.recv(messages.MAX_BYTES)).isdigit():
                     return int(answer)
+                if answer:
+                    log.error("tracer failed", exception=answer.decode())
             self._disconnect()
         return None
 

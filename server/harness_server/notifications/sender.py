@@ -5,9 +5,9 @@ import logging
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
+from harness_server.common.threads import in_own_thread
 from harness_server.notifications.messages import Notification
 from harness_server.settings.schema import Settings
 
@@ -59,30 +59,22 @@ async def service_at(url: str) -> "Apprise":
                 raise Undelivered(NOT_UNDERSTOOD)
         return service
 
-    return await _in_own_thread(load)
+    return await _attempt(load)
 
 
 async def send(service: "Apprise", note: Notification) -> None:
-    if not await _in_own_thread(lambda: service.notify(note.body, note.title, body_format="text")):
+    if not await _attempt(lambda: service.notify(note.body, note.title, body_format="text")):
         raise Undelivered("the service refused it or could not be reached")
 
 
-async def _in_own_thread(work: Callable[[], Result]) -> Result:
-    """Runs `work` in a daemon thread, outside the loop's pool, which turns need and shutdown waits for."""
-    outcome: Future[Result] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def attempt() -> None:
-        try:
-            outcome.set_result(work())
-        except Undelivered as error:
-            outcome.set_exception(error)
-        except Exception as error:
-            # Only its type, since its text may quote the URL.
-            outcome.set_exception(Undelivered(f"apprise raised {type(error).__name__}"))
-
-    threading.Thread(target=attempt, name="notifier", daemon=True).start()
+async def _attempt(work: Callable[[], Result]) -> Result:
+    """Runs `work` outside the loop's pool, which turns need and shutdown waits for."""
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(outcome), TIMEOUT_SECONDS)
+        return await asyncio.wait_for(in_own_thread(work), TIMEOUT_SECONDS)
     except TimeoutError:
         raise Undelivered(f"no answer in {TIMEOUT_SECONDS} s") from None
+    except Undelivered:
+        raise
+    except Exception as error:
+        # Only its type, since its text may quote the URL.
+        raise Undelivered(f"apprise raised {type(error).__name__}") from None

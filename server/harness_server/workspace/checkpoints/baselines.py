@@ -7,11 +7,9 @@ checks every file's `stat`. Later ones look only where the kernel has reported a
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct, field
 
 from harness_server.common.text import clean
@@ -22,7 +20,7 @@ from harness_server.workspace.checkpoints.scan import Scan
 from harness_server.workspace.checkpoints.snapshots import SnapshotWriter
 from harness_server.workspace.checkpoints.storage import MissingObject, Storage
 from harness_server.workspace.checkpoints.trees import ROOT, Entry, Trees, key_of, name_of
-from harness_server.workspace.checkpoints.values import CheckpointError, Limits
+from harness_server.workspace.checkpoints.values import CheckpointError, Limits, as_checkpoint_error
 from harness_server.workspace.watcher.inotify import Inotify
 
 # A root with no snapshot for this long gives up its kernel watches.
@@ -56,7 +54,7 @@ class Baselines:
 
         With `mapped`, it also looks for writes through `mmap` by programs that are still running.
         """
-        with _as_checkpoint_error(f"Cannot take a checkpoint of {root}"):
+        with as_checkpoint_error(f"Cannot take a checkpoint of {root}"):
             path = os.path.realpath(root)
             if Path(path).is_relative_to(self._state):
                 raise CheckpointError("it is part of Harness's own state")
@@ -77,12 +75,12 @@ class Baselines:
     def compare(self, root: Path, before: str, after: str) -> Differences:
         if before == after:
             return Differences()
-        with _as_checkpoint_error("Cannot compare the checkpoints"):
+        with as_checkpoint_error("Cannot compare the checkpoints"):
             return compare(self._trees, os.path.realpath(root), before, after)
 
     def versions(self, root: Path, snapshot: str, paths: Iterable[str]) -> dict[str, str | None]:
         """Returns what a snapshot has for each of these paths that it covers."""
-        with _as_checkpoint_error("Cannot read the checkpoint"):
+        with as_checkpoint_error("Cannot read the checkpoint"):
             trees, top = self._trees, Path(os.path.realpath(root))
             inside = (path for path in map(Path, paths) if path.is_relative_to(top))
             entries = {str(path): _find(trees, snapshot, path.relative_to(top)) for path in inside}
@@ -90,7 +88,7 @@ class Baselines:
 
     def first_unsaved(self, root: Path, snapshot: str, paths: Iterable[Path]) -> tuple[str, str] | None:
         """Finds a file at or below one of `paths` that a snapshot has no copy of, and says why."""
-        with _as_checkpoint_error("Cannot read the checkpoint"):
+        with as_checkpoint_error("Cannot read the checkpoint"):
             trees, top = self._trees, Path(os.path.realpath(root))
             for path in (path for path in paths if path.is_relative_to(top)):
                 found, entry = path, _find(trees, snapshot, path.relative_to(top))
@@ -144,12 +142,3 @@ def _find(trees: Trees, snapshot: str, relative: Path) -> Entry:
         if not entry.problem:
             entry = trees.find(entry.tree, key_of(name)) or Entry()
     return entry
-
-
-@contextmanager
-def _as_checkpoint_error(attempt: str) -> Iterator[None]:
-    try:
-        yield
-    except (CheckpointError, OSError, ValueError, msgspec.DecodeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise CheckpointError(clean(f"{attempt}: {reason}.")) from error

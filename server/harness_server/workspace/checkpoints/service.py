@@ -2,15 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from harness_server.common.safe_files import real_folder
-from harness_server.common.text import clean
 from harness_server.workspace.checkpoints import garbage, patches, space
 from harness_server.workspace.checkpoints.baselines import Baselines
 from harness_server.workspace.checkpoints.object_files import content_id
@@ -19,6 +16,7 @@ from harness_server.workspace.checkpoints.values import (
     CheckpointError,
     FileChange,
     Limits,
+    as_checkpoint_error,
     is_folder,
     make_version,
     split_version,
@@ -62,7 +60,7 @@ class Checkpoints:
         A link is saved as a link. A folder counts as absent, unless `folders` is set.
         """
         path = root / path
-        with _as_checkpoint_error(f"Cannot save {path}"):
+        with as_checkpoint_error(f"Cannot save {path}"):
             parent = _real(path.parent)
             if parent.is_relative_to(self._state):
                 raise CheckpointError("it is part of Harness's own state")
@@ -75,53 +73,53 @@ class Checkpoints:
 
     def save(self, data: bytes, mode: int) -> str:
         """Stores a computed content, and returns its version as a file with `mode`."""
-        with _as_checkpoint_error("Cannot save the file"):
+        with as_checkpoint_error("Cannot save the file"):
             self._storage.put({(key := content_id(data)): data})
             return make_version(mode, key)
 
     def why_missing(self, version: str) -> str:
         """Returns the reason to give the user for a version whose content is not stored."""
-        with _as_checkpoint_error("Cannot read the saved copy"):
+        with as_checkpoint_error("Cannot read the saved copy"):
             return self._storage.why_missing(split_version(version)[1])
 
     def has(self, version: str) -> bool:
         """Whether a version's content is stored. `open` also checks that it is whole."""
-        with _as_checkpoint_error("Cannot read the saved copy"):
+        with as_checkpoint_error("Cannot read the saved copy"):
             return is_folder(version) or self._storage.has(split_version(version)[1])
 
     def diff(
         self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str
     ) -> str:
-        with _as_checkpoint_error("Cannot show the changes"):
+        with as_checkpoint_error("Cannot show the changes"):
             return patches.render(self._storage.open, _real(root), changes, limit, hide)
 
     def open(self, version: str) -> BinaryIO:
         """Opens a version's content, which may be too large for memory."""
-        with _as_checkpoint_error("Cannot read the saved copy"):
+        with as_checkpoint_error("Cannot read the saved copy"):
             return self._storage.open(split_version(version)[1])
 
     def content(self, version: str) -> bytes:
-        with _as_checkpoint_error("Cannot show the file"):
+        with as_checkpoint_error("Cannot show the file"):
             return self._storage.get(split_version(version)[1])
 
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""
         self.baselines.release()
         if self._folder.exists():
-            with _as_checkpoint_error("Cannot free old checkpoints"):
+            with as_checkpoint_error("Cannot free old checkpoints"):
                 real = {str(_real(root)): keys for root, keys in live.items()}
                 garbage.collect(self._storage, real, time.time() - self._limits.grace_seconds)
 
     def shrink(self, turns: Sequence[garbage.SavedTurn], in_use: garbage.InUse) -> set[str]:
         """Frees space until the store fits its budget. Returns the ids of the turns' contents that went."""
-        with _as_checkpoint_error("Cannot free old checkpoints"):
+        with as_checkpoint_error("Cannot free old checkpoints"):
             # Garbage is safe to delete after the usual time, however long a turn runs.
             since = max(in_use.since, time.time() - self._limits.grace_seconds)
             in_use = garbage.InUse(in_use.saved, {str(_real(Path(root))) for root in in_use.roots}, since)
             return garbage.shrink(self._storage, turns, in_use, self.max_bytes)
 
     def used_bytes(self) -> int:
-        with _as_checkpoint_error("Cannot measure the checkpoints"):
+        with as_checkpoint_error("Cannot measure the checkpoints"):
             return space.used_bytes(self._storage)
 
     def stamp(self) -> object:
@@ -135,12 +133,3 @@ class Checkpoints:
 
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
-
-
-@contextmanager
-def _as_checkpoint_error(attempt: str) -> Iterator[None]:
-    try:
-        yield
-    except (CheckpointError, OSError, ValueError, msgspec.DecodeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise CheckpointError(clean(f"{attempt}: {reason}.")) from error

@@ -5,10 +5,13 @@ A folder's has "-" for the id. A large file's content may not have been kept.
 """
 
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import msgspec
+
+from harness_server.common.text import clean
 
 # Opens a content, which may be too large for memory.
 Open = Callable[[str], BinaryIO]
@@ -48,3 +51,13 @@ def is_folder(version: str | None) -> bool:
 def split_version(version: str) -> tuple[int, str]:
     mode, content_id = version.split()
     return int(mode, 8), content_id
+
+
+@contextmanager
+def as_checkpoint_error(attempt: str) -> Iterator[None]:
+    """Turns a failure into a `CheckpointError` whose message starts with `attempt`."""
+    try:
+        yield
+    except (CheckpointError, OSError, ValueError, msgspec.DecodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise CheckpointError(clean(f"{attempt}: {reason}.")) from error

@@ -79,8 +79,9 @@ class FileChanges(Struct):
     # The changed paths that git ignores, and the git folders that hold changed paths.
     ignored: set[str] = field(default_factory=set)
     git_folders: set[str] = field(default_factory=set)
-    # The file that the running edit is changing, and its version before.
+    # The file that the running edit is changing, its version before, and the folders that it has to create.
     editing: tuple[str, str | None] | None = None
+    missing: tuple[str, ...] = ()
     # The titles of the messages that are not yet delivered, by id.
     titles: dict[str, str] = field(default_factory=dict)
 
@@ -137,9 +138,9 @@ class FileChanges(Struct):
                 title = self.titles.pop(event.message_id, "") or "An image"
                 self.turns[-1].title = self.turns[-1].title or title
             case ev.ToolStarted() if saved and saved.editing:
-                self.editing = saved.editing
+                self.editing, self.missing = saved.editing, saved.missing
             case ev.ToolResult() | ev.CheckResult() | ev.HookResult():
-                self.editing = None
+                self.editing, self.missing = None, ()
             case ev.Undone() | ev.Rewound():
                 self._undo(event, restored or self._released_undo(event))
             case ev.Redone():

@@ -42,8 +42,9 @@ class Saved(Struct, frozen=True, omit_defaults=True):
     named: tuple[str, ...] = ()
     # The calls whose untraced jobs were running at the snapshot.
     jobs: tuple[str, ...] = ()
-    # When an edit starts: its file, and the version before.
+    # When an edit starts: its file, the version before, and the folders that it has to create.
     editing: tuple[str, str | None] | None = None
+    missing: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     # Files that were moved in from where no checkpoint reaches, so undo must not delete them.
     kept: tuple[str, ...] = ()

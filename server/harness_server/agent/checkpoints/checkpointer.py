@@ -43,6 +43,8 @@ class Checkpointer(Struct):
     _moving: moves.Sources = field(default_factory=dict)
     # The folders that the running edit has to create.
     _missing: list[Path] = field(default_factory=list)
+    # Whether this daemon has begun an edit. If not, the running one is a dead daemon's.
+    _began_edit: bool = False
     _before: dict[Path, str | None] = field(default_factory=dict)
     # Why each write that the tracer failed could not be saved, until the model has been sent that.
     _refused: dict[str, str] = field(default_factory=dict)
@@ -61,7 +63,8 @@ class Checkpointer(Struct):
         except CheckpointError as error:
             await self._warn(f"This edit cannot be undone. {error}")
             return None
-        return Saved(str(self.root), editing=(clean(str(path)), before))
+        self._began_edit, missing = True, tuple(clean(str(folder)) for folder in self._missing)
+        return Saved(str(self.root), editing=(clean(str(path)), before), missing=missing)
 
     def after_edit(self) -> Saved | None:
         """Returns the change that the running edit made to its file, if any. Does blocking I/O."""
@@ -71,7 +74,13 @@ class Checkpointer(Struct):
             after = self._checkpoints.version(self.root, Path(editing[0]))
         except CheckpointError:
             return None
-        return self._with_new_folders([(*editing, after)]) if after != editing[1] else None
+        changes = [(*editing, after)] if after != editing[1] else []
+        if self._began_edit:
+            return self._with_new_folders(changes) if changes else None
+        # A crash cut the edit off, and anyone may have written the file since.
+        self._missing = [Path(folder) for folder in self._journal.state.file_changes.missing]
+        saved = replace(self._with_new_folders(changes), uncertain=tuple(path for path, _, _ in changes))
+        return saved if saved.changes else None
 
     async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
         await self._include(paths)

@@ -32,8 +32,33 @@ async def test_undo_restores_a_file_that_a_crash_left_half_overwritten(own_box):
     session = await box.restart(session)
     await session.stopped()
     assert "Outcome unknown" in session.all("tool_result")[0]["output"]
-    box.cli("undo")
+    box.cli("undo", "--yes")
     assert path.read_text() == "old\n"
+
+
+DIE_IN_EDIT = """
+import os, signal
+from harness_server.tools.files import change
+def replace_contents(*rest, write=change.replace_contents, **options):
+    write(*rest, **options)
+    os.kill(os.getpid(), signal.SIGKILL)
+change.replace_contents = replace_contents
+"""
+
+
+async def test_undo_asks_about_the_file_of_a_killed_edit_and_removes_its_folders(own_box):
+    box = own_box
+    box.start(patch=DIE_IN_EDIT)
+    session = await box.session(call("write_file", path="new/a", content="new\n"), "ok", mode="full-access")
+    await session.call("send", text="go")
+    wait_for(lambda: not box.running)
+    path = box.write("new/a", "new\nmine\n")
+    session = await box.restart(session)
+    await session.stopped()
+    error = await session.rpc.error("session/undo", session_id=session.id)
+    assert (error.kind, error.data["paths"], path.read_text()) == ("uncertain", [str(path)], "new\nmine\n")
+    await session.call("undo", uncertain="restore")
+    assert not path.parent.exists()
 
 
 DIE_BEFORE_B = """

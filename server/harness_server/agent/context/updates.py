@@ -71,6 +71,8 @@ class ContextUpdater(Struct):
     async def pending_updates(self, turn_id: str, room: int | None) -> ContextUpdates:
         """Collects the updates to send the model before its next request, in about `room` tokens."""
         seen, known = self._journal.state.seen, self._journal.state.instruction_state
+        # A rewind takes reads out of the conversation.
+        self._suspects.intersection_update(seen)
         # A turn's first request checks every file, since the watcher misses ignored files and idle time.
         first, own = self._checked_turn != turn_id, self._journal.state.rewritten & seen.keys()
         written = [each for each in map(Path, known.written) if self._place.folder in (each, *each.parents)]

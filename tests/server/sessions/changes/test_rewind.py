@@ -98,3 +98,16 @@ async def test_a_running_turn_refuses_a_rewind_and_a_paused_one_is_cancelled(box
     assert not (await session.rpc.call("approval/list"))["approvals"]
     await session.turn("instead")
     assert "ask me" not in sent(box)
+
+
+async def test_a_changed_file_whose_read_was_rewound_does_not_stop_the_next_turn(box):
+    box.write("a", "one")
+    session = await box.session(call("read_file", path="a"), "read", mode="full-access")
+    await session.turn()
+    box.write("a", "two")
+    # An untraced command waits for the watcher, which the two sessions share.
+    other = await box.session(call("shell", command="touch b"), "done", mode="full-access")
+    await other.turn()
+    await session.call("rewind", turn=1)
+    box.model.script(write("c", "new"), "done")
+    assert (await session.turn())["stop_reason"] == "done"

@@ -59,7 +59,7 @@ class Tree:
         for top, folders, files in os.walk(self.folder / "src"):
             folders[:] = [name for name in folders if not name.startswith(".harness-")]
             found[self.name(top)] = FOLDER
-            for path in (os.path.join(top, name) for name in files):
+            for path in (os.path.join(top, name) for name in files if not name.startswith(".harness-")):
                 with open(path) as file:
                     text, edits = _USER_LINE.subn("", file.read())
                 if text or not edits:

@@ -17,8 +17,8 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
     for record in records:
         event = record.event
         # The watcher and jobs write to idle sessions. That must not change which one `harness undo` takes.
-        in_background = (
-            isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved) and info.status == "idle"
+        in_background = info.status == "idle" and isinstance(
+            event, ev.ApprovalRequested | ev.ApprovalResolved | ev.Checkpoint
         )
         updated = info.updated if isinstance(event, ev.Warned | ev.JobEnded) or in_background else event.time
         info = replace(info, last_seq=event.seq, updated=updated, **_changes(info, event))
@@ -45,6 +45,8 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
             return {"status": "paused", "stop_reason": event.stop_reason}
         case ev.TurnEnded():
             return {"status": "idle", "stop_reason": event.stop_reason, "verdict": event.verdict}
+        case ev.Rewound():
+            return {"stop_reason": None, "verdict": None}
         case ev.ApprovalRequested(running=str()):
             return {"host_approvals": (*info.host_approvals, event.approval_id)}
         case ev.ApprovalResolved():

@@ -23,6 +23,17 @@ def test_configuring_changes_only_what_it_names():
     assert (info.model, info.mode, info.title) == ("test/m", "ask", "Mine")
 
 
+def test_a_jobs_writes_do_not_make_an_idle_session_the_latest():
+    assert summary(wait(60), ev.Checkpoint(("/p/log",))).updated == EPOCH.isoformat()
+
+
+def test_a_rewind_drops_the_last_turns_outcome():
+    turn = start("go"), ev.TurnEnded("done", None, verdict="failed")
+    assert summary(*turn).verdict == "failed"
+    info = summary(*turn, ev.Rewound("go", (), {}, turn=1))
+    assert (info.status, info.stop_reason, info.verdict) == ("idle", None, None)
+
+
 def test_a_fork_is_new_and_has_no_parent():
     info = summary(wait(60), ev.SessionForked("original", None), parent_id="parent")
     assert (info.created, info.parent_id) == ((EPOCH + wait(60)).isoformat(), None)

@@ -230,20 +230,23 @@ class Undo(InSession, frozen=True):
 
     `turn_id` names another turn. `path` narrows it to one file or folder, in the last turn that changed it.
     `hunk` narrows that to the hunk with this `@@ … @@` header in `session/diff`, for the same `turn_id`.
+    With the `version` of an `uncertain` conflict, `uncertain` covers only what that conflict showed.
     """
 
     turn_id: Name | None = None
     path: PathText | None = None
     hunk: Name | None = None
     uncertain: v.Uncertain = "ask"
+    version: Name | None = None
 
 
 class Rewind(InSession, frozen=True):
-    """Returns to just before the turn with this number, as `session/turns` lists it."""
+    """Returns to just before a turn, as `session/turns` numbers it. The rest is as in `Undo`."""
 
     turn: Annotated[int, Meta(ge=1, le=2**53)]
     restore: v.RewindScope = "both"
     uncertain: v.Uncertain = "ask"
+    version: Name | None = None
 
 
 class VersionsOf(DiffOf, frozen=True):

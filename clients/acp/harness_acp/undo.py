@@ -20,7 +20,7 @@ _USAGE = "`/rewind N` returns to just before turn N. Add `files` or `conversatio
 
 
 class Restore(Protocol[E]):
-    def __call__(self, *, uncertain: Uncertain) -> Awaitable[E | None]: ...
+    def __call__(self, *, uncertain: Uncertain, version: str | None = None) -> Awaitable[E | None]: ...
 
 
 async def run_undo_command(thread: Thread, file: str) -> None:
@@ -63,14 +63,10 @@ async def _restore(thread: Thread, restore: Restore[E], nothing_to_do: str) -> E
     except Conflict as conflict:
         if conflict.kind != "uncertain":
             raise
-        before = await _position(thread)
         if not (answer := await _ask(thread, conflict.data["paths"], conflict.data["diff"])):
             await thread.transcript.note("Nothing was taken back.")
             return None
-        if await _position(thread) != before:
-            message = "The session has moved on since the question, so nothing was touched. Try again."
-            raise Conflict(message) from None
-        event = await restore(uncertain=answer)
+        event = await restore(uncertain=answer, version=conflict.data["version"])
     if not event:
         await thread.transcript.note(nothing_to_do)
     return event
@@ -88,11 +84,6 @@ async def _ask(thread: Thread, paths: list[str], diff: str) -> Uncertain | None:
     if answer is not False:
         return "restore" if answer else None
     return "leave" if await thread.confirm("Take back only the rest", "Only the rest", "Cancel") else None
-
-
-async def _position(thread: Thread) -> list[tuple[str, bool]]:
-    """A value that changes when the same command would take back something else."""
-    return [(each.turn_id, each.undone) for each in await thread.session.turns()]
 
 
 async def _daemon_path(thread: Thread, file: str) -> str:

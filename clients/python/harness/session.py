@@ -235,26 +235,35 @@ class Session:
         turn_id: str | None = None,
         hunk: str | None = None,
         uncertain: Uncertain = "ask",
+        version: str | None = None,
     ) -> ev.Undone | None:
         """Reverts the last turn that changed files, or one `path` or `hunk`. None means nothing to undo.
 
         If someone else may have made some of the changes, this raises a `Conflict` of kind `uncertain`.
         Call it again with `uncertain="restore"` to revert those too, or `"leave"` to revert only the rest.
+        Pass the conflict's `data["version"]` too, so that the answer covers only what it showed.
         """
-        return await self._restore(m.SESSION_UNDO, p.Undo(self.id, turn_id, path, hunk, uncertain), ev.Undone)
+        params = p.Undo(self.id, turn_id, path, hunk, uncertain, version)
+        return await self._restore(m.SESSION_UNDO, params, ev.Undone)
 
     async def turns(self) -> list[RewindPoint]:
         """Lists the turns of the conversation as it now stands, with the files that each changed."""
         return (await self._rpc.call(m.SESSION_TURNS, p.InSession(self.id))).turns
 
     async def rewind(
-        self, turn: int, restore: RewindScope = "both", *, uncertain: Uncertain = "ask"
+        self,
+        turn: int,
+        restore: RewindScope = "both",
+        *,
+        uncertain: Uncertain = "ask",
+        version: str | None = None,
     ) -> ev.Rewound | None:
-        """Returns the files, the conversation or both to just before a turn. `uncertain` is as in `undo`.
+        """Returns the files, the conversation or both to just before a turn. The rest is as in `undo`.
 
         The result is None if only the files were asked for, and there was nothing to restore.
         """
-        return await self._restore(m.SESSION_REWIND, p.Rewind(self.id, turn, restore, uncertain), ev.Rewound)
+        params = p.Rewind(self.id, turn, restore, uncertain, version)
+        return await self._restore(m.SESSION_REWIND, params, ev.Rewound)
 
     async def redo(self) -> ev.Redone | None:
         """Takes back the last undo or rewind. Returns None if there is none."""

@@ -9,6 +9,7 @@ import { escapeText } from "./notify";
 export interface UncertainChanges {
   paths: string[];
   diff: string;
+  version: string;
 }
 
 const SCHEME = "harness-uncertain";

@@ -14,8 +14,6 @@ import { changeOf } from "./versions";
 type Restored = Undone | Redone | Rewound;
 type Scope = keyof typeof SCOPES;
 
-const MOVED_ON = "The session has moved on since the question, so nothing was touched. Try again.";
-
 // A double click on a diff's button must not take back two turns' changes to its file.
 const SETTLE_MS = 800;
 let lastFileUndo = 0;
@@ -28,20 +26,15 @@ async function restore<M extends "session/undo" | "session/redo" | "session/rewi
   nothingToDo: string,
 ): Promise<Restored | undefined> {
   const { session_id } = params;
-  const turns = async () =>
-    (await daemon.call("session/turns", { session_id })).turns
-      .map((each) => [each.turn_id, each.undone])
-      .join();
   let seq: number | null;
   try {
     ({ seq } = await daemon.call(method, params));
   } catch (error) {
     if (kindOf(error) !== "uncertain") throw error;
-    const before = await turns();
-    const uncertain = await askUncertain(dataOf(error) as UncertainChanges);
+    const question = dataOf(error) as UncertainChanges;
+    const uncertain = await askUncertain(question);
     if (!uncertain) return undefined;
-    if ((await turns()) !== before) throw new Error(MOVED_ON);
-    ({ seq } = await daemon.call(method, { ...params, uncertain }));
+    ({ seq } = await daemon.call(method, { ...params, uncertain, version: question.version }));
   }
   if (seq === null) return void showInfo(nothingToDo);
   const event = (await fetchEvent(daemon, session_id, seq)) as Restored;

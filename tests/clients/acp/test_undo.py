@@ -42,7 +42,10 @@ async def test_rewind_and_undo_ask_about_uncertain_changes_and_a_load_leaves_out
     # A yes must not apply to another turn than the one that was asked about.
     late = editor.start("/undo")
     question = await editor.questions.get()
-    await (await editor.beside()).turn("third")
+    beside = await editor.beside()
+    await beside.send("third")
+    for _ in range(3):
+        await beside.stopped()
     question.choose("yes")
     with pytest.raises(RequestError, match="moved on"):
         await late
@@ -51,3 +54,10 @@ async def test_rewind_and_undo_ask_about_uncertain_changes_and_a_load_leaves_out
     assert files() == "bc"
     assert "left" in await said("/undo", answers=["no", "yes"])
     assert files() == "c"
+
+    await said("/redo")
+    assert "Your message was" not in await said("/rewind 1 files", answers=["yes"])
+    assert (files(), "3  third" in await said("/rewind")) == ("", True)
+    await said("/redo")
+    assert (await said("/rewind 2 conversation")).endswith("second\n```")
+    assert (files(), "second" in await said("/rewind")) == ("bc", False)

@@ -84,7 +84,7 @@ async def undo(
     session = await resolve_session(client, session_id)
     turn_id = None if turn is None else await _turn_id(session, turn)
     action = partial(session.undo, path and client.absolute(path), turn_id=turn_id)
-    return await _restore(lambda answer: action(uncertain=answer), "undo", yes, as_json)
+    return await _restore(action, "undo", yes, as_json)
 
 
 @click.command()
@@ -115,17 +115,15 @@ async def rewind(
         print_json(turns) if as_json else restorations.print_turns(turns, session.id)
         return None
     scope: RewindScope = "files" if files_only else "conversation" if conversation_only else "both"
-    return await _restore(
-        lambda answer: session.rewind(turn, scope, uncertain=answer), "rewind", yes, as_json
-    )
+    return await _restore(partial(session.rewind, turn, scope), "rewind", yes, as_json)
 
 
 async def _restore(
-    action: Callable[[Uncertain], Awaitable[ev.FilesRestored | None]], verb: str, yes: bool, as_json: bool
+    action: Callable[..., Awaitable[ev.FilesRestored | None]], verb: str, yes: bool, as_json: bool
 ) -> int | None:
     """Runs an undo or rewind, and asks first if it would touch what may be someone else's changes."""
     try:
-        event = await action("restore" if yes else "ask")
+        event = await action(uncertain="restore" if yes else "ask")
     except Conflict as error:
         if error.kind != "uncertain":
             raise
@@ -138,7 +136,7 @@ async def _restore(
         if not (answer := _ANSWERS.get((typed or "").lower())):
             echo_err("Nothing was changed.")
             return ERROR
-        event = await action(answer)
+        event = await action(uncertain=answer, version=error.data["version"])
     _report(event, verb, as_json)
     return None
 

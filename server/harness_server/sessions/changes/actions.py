@@ -17,7 +17,7 @@ from harness_protocol.values import Actor
 from harness_server.agent.loop import Agent
 from harness_server.common.text import clip
 from harness_server.redaction import Redactor
-from harness_server.sessions.changes import diffs, export, file_versions
+from harness_server.sessions.changes import diffs, export, file_versions, question
 from harness_server.sessions.changes.transactions import Transactions
 from harness_server.sessions.changes.undo import Planner, Restoration
 from harness_server.sessions.changes.worktrees import SessionWorktree
@@ -35,6 +35,7 @@ from harness_server.workspace.checkpoints import CheckpointError
 from harness_server.workspace.worktrees import KEPT_DAYS
 
 T = TypeVar("T")
+Plan = Callable[[Planner], Restoration | None]
 
 
 class SessionChanges(Struct, frozen=True):
@@ -91,9 +92,9 @@ class SessionChanges(Struct, frozen=True):
             turn = self.log.state.turn
             if turn and turn.paused == "repair_limit" and not wanted.path:
                 # Planned first, so that the question about uncertain changes leaves the turn paused.
-                await self.try_plan(lambda planner: planner.undo(wanted))
+                await self.try_plan(lambda planner: planner.undo(wanted), wanted.version)
                 await self.cancel(by)
-            found = await self.plan(lambda planner: planner.undo(wanted))
+            found = await self.plan(lambda planner: planner.undo(wanted), wanted.version)
             return await self.restore(found) if found else None
 
         return await self.exclusively(work)
@@ -135,9 +136,9 @@ class SessionChanges(Struct, frozen=True):
         # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
         return await asyncio.shield(run())
 
-    async def plan(self, plan: Callable[[Planner], Restoration | None]) -> Restoration | None:
+    async def plan(self, plan: Plan, version: str | None = None) -> Restoration | None:
         """Makes a plan. If running jobs wrote its files, stops them and makes it again."""
-        runner, found = self.agent.tool_runner, await self.try_plan(plan)
+        runner, found = self.agent.tool_runner, await self.try_plan(plan, version)
         calls = runner.checkpointer.jobs_that_wrote(found.paths) if found else []
         if not (jobs := [job for job in runner.shells.jobs.values() if job.call_id in calls and job.running]):
             return found
@@ -145,17 +146,19 @@ class SessionChanges(Struct, frozen=True):
             calls, reason="because the user took back changes to files that it wrote"
         )
         await self._flush()
-        if not (found := await self.try_plan(plan)):
+        if not (found := await self.try_plan(plan, version)):
             return None
         event = replace(found.record.event, stopped_jobs=tuple(clip(job.command, 200) for job in jobs))
         return replace(found, record=replace(found.record, event=event))
 
-    async def try_plan(self, plan: Callable[[Planner], Restoration | None]) -> Restoration | None:
+    async def try_plan(self, plan: Plan, version: str | None = None) -> Restoration | None:
         """Makes a plan, and stops no job."""
         redactor = await self._redactor()
+        info = self.log.info
         inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root
+        unseen = await question.unseen_since(version, info, self.services.store) if version else frozenset()
         try:
-            return await asyncio.to_thread(plan, Planner(*inputs, redactor))
+            return await asyncio.to_thread(plan, Planner(*inputs, redactor, str(info.last_seq), unseen))
         except CheckpointError as error:
             message = f"{error} Nothing was changed. Try again when that is fixed."
             raise HarnessError(message, kind="checkpoint") from error

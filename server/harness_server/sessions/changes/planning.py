@@ -31,6 +31,8 @@ class Reversal(Struct):
     file_changes: FileChanges
     # Whether the uncertain changes stay.
     cautious: bool = False
+    # The paths whose uncertain changes stay even so, since the user has not been shown them all.
+    unseen: frozenset[str] = frozenset()
     # By path. A path that is as it should be already has the same version on both sides.
     writes: dict[str, Write] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)
@@ -70,7 +72,7 @@ class Reversal(Struct):
             now = wanted = None
         taken, merged, uncertain = set[int](), False, False
         for step, positions in reversed(list(_runs(steps))):
-            if self.cautious and step.uncertain:
+            if step.uncertain and (self.cautious or path in self.unseen):
                 self.left[path] = UNCERTAIN
                 continue
             try:
@@ -104,7 +106,7 @@ class Reversal(Struct):
         }
         for folder, plan in git_state.plan_all(self.checkpoints, changes).items():
             if plan.writes and any(step.uncertain for each in steps[folder].values() for step in each):
-                if self.cautious:
+                if self.cautious or not self.unseen.isdisjoint(steps[folder]):
                     self.left[folder] = UNCERTAIN
                     continue
                 self.uncertain.append(folder)

@@ -45,6 +45,9 @@ class Planner(Struct, frozen=True):
     checkpoints: Checkpoints
     root: Path
     redactor: Redactor
+    # For the question about uncertain changes, and its answer: see `question.py`.
+    version: str = ""
+    unseen: frozenset[str] = frozenset()
 
     def undo(self, wanted: Undo) -> Restoration | None:
         """Returns None if there is nothing to undo."""
@@ -134,9 +137,8 @@ class Planner(Struct, frozen=True):
         self, steps: Mapping[str, Steps], turns: Sequence[TurnChanges], uncertain: Uncertain
     ) -> Reversal:
         since = min((turn.started for turn in turns), default=0)
-        plan = Reversal(self.checkpoints, self.root, self.file_changes, uncertain == "leave").plan(
-            steps, since
-        )
+        plan = Reversal(self.checkpoints, self.root, self.file_changes, uncertain == "leave", self.unseen)
+        plan.plan(steps, since)
         if uncertain == "ask" and plan.uncertain:
             writes = [plan.writes[path] for path in plan.uncertain if path not in plan.git]
             shown = [FileChange(each.path, each.new, each.old) for each in writes]
@@ -146,6 +148,7 @@ class Planner(Struct, frozen=True):
                 f"Someone else may have made the changes to {readable_list(paths, self.root)}, so nothing "
                 'was touched. To take them back too, use `--yes`, or set `uncertain` to "restore".',
                 kind="uncertain",
+                version=self.version,
                 paths=paths[:MAX_PATHS],
                 diff="".join(f"To undo in git: {clip(clean(line), 200)}\n" for line in in_git)
                 + diffs.render(self.checkpoints, self.root, shown, self.redactor),

@@ -130,9 +130,24 @@ async def test_a_job_is_covered_through_a_pause_and_after_its_turn_until_it_ends
     assert os.listdir(box.project) == ["mine"]
 
 
+async def test_a_yes_covers_only_what_the_question_showed(box):
+    session = await box.session(sh("sleep 300; touch end", background=True), "ok", **FULL)
+    await session.turn()
+    box.write("shown", "1")
+    box.write("edited-again", "1")
+    asked = await session.rpc.error("session/undo", session_id=session.id)
+    answer = {"uncertain": "restore", "version": asked.args[0]["data"]["version"]}
+    box.write("edited-again", "2")
+    box.write("later", "mine")
+    assert names(box, (await session.call("undo", **answer))["left"]) == ["edited-again", "later"]
+    assert sorted(os.listdir(box.project)) == ["edited-again", "later"]
+    late = await session.rpc.error("session/rewind", session_id=session.id, turn=1, **answer)
+    assert late.kind == "stale"
+
+
 async def test_neither_an_undo_nor_an_edit_after_the_daemon_stops_is_taken_for_a_jobs_work(own_box):
     target = own_box.write("a", "old")
-    steps = sh("sleep 300", background=True), "ok", sh("echo new > a"), "ok"
+    steps = sh("sleep 300; touch end", background=True), "ok", sh("echo new > a"), "ok"
     session = await own_box.session(*steps, **FULL)
     for _ in range(2):
         await session.turn()

@@ -47,9 +47,7 @@ async def undo(chat: Chat, name: str) -> None:
     # Completing a file's name leaves it as a mention.
     name = name.strip().removeprefix("@").strip('"')
     path = chat.client.absolute(name) if name else None
-    await _restore(
-        chat, lambda answer: chat.session.undo(path, uncertain=answer), "There is nothing to undo."
-    )
+    await _restore(chat, partial(chat.session.undo, path), "There is nothing to undo.")
 
 
 async def rewind(chat: Chat, _: str) -> None:
@@ -66,17 +64,17 @@ async def rewind(chat: Chat, _: str) -> None:
     if not (picked := await chat.pick(f"Rewind to before turn {chosen}", _SCOPES)):
         return
     action = partial(session.rewind, int(chosen), cast(RewindScope, picked))
-    event = await _restore(chat, lambda answer: action(uncertain=answer), "There are no files to restore.")
+    event = await _restore(chat, action, "There are no files to restore.")
     if event and picked != "files":
         chat.restore_draft(event.text)
 
 
-async def _restore(chat: Chat, action: Callable[[Uncertain], Awaitable[T | None]], nothing: str) -> T | None:
+async def _restore(chat: Chat, action: Callable[..., Awaitable[T | None]], nothing: str) -> T | None:
     """Runs an undo or rewind, and asks first if it would touch what may be someone else's changes."""
 
-    async def attempt(answer: Uncertain) -> T | None:
+    async def attempt(answer: Uncertain, version: str | None = None) -> T | None:
         with _spinner(chat):
-            return await action(answer)
+            return await action(uncertain=answer, version=version)
 
     try:
         event = await attempt("ask")
@@ -89,7 +87,7 @@ async def _restore(chat: Chat, action: Callable[[Uncertain], Awaitable[T | None]
         if not (answer := await chat.pick("Take those back too?", _UNCERTAIN)):
             chat.transcript.note("Nothing was changed.")
             return None
-        event = await attempt(cast(Uncertain, answer))
+        event = await attempt(cast(Uncertain, answer), error.data["version"])
     if not event:
         chat.transcript.note(nothing)
     return event

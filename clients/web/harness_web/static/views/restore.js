@@ -36,28 +36,27 @@ function UncertainQuestion({ paths, diff, folder, off, onAnswer, onCancel }) {
 export function useRestore({ connection, feed, info, onDone, shown }) {
   const { session_id, status } = info;
   const action = useAction();
-  const [asked, setAsked] = useState(null);
-  const version = feed.events.findLast(({ type }) => MOVES.includes(type))?.seq;
-  const question = asked && asked.version === version ? asked : null;
+  const [question, setQuestion] = useState(null);
+  const lastMove = feed.events.findLast(({ type }) => MOVES.includes(type))?.seq;
   const blocked = action.busy || !connection.online || status === "running";
   // A second tap, or a turn that has just ended, must not make a button mean another turn than the one on screen.
-  const settled = useSettled(version, blocked, Boolean(question), shown);
+  const settled = useSettled(lastMove, blocked, Boolean(question), shown);
 
   const run = (method, params) =>
     action.run(async () => {
-      setAsked(null);
+      setQuestion(null);
       try {
         const { seq } = await connection.call(method, { session_id, ...params });
         onDone?.(seq && (await fetchEvent(connection, session_id, seq)));
       } catch (error) {
         if (error.data?.kind !== "uncertain") throw error;
-        setAsked({ method, params, version, paths: error.data.paths, diff: error.data.diff });
+        setQuestion({ method, params: { ...params, version: error.data.version }, paths: error.data.paths, diff: error.data.diff });
       }
     });
 
   const view = question
     ? html`<${UncertainQuestion} paths=${question.paths} diff=${question.diff} folder=${workingFolder(info)} off=${blocked}
-        onCancel=${() => setAsked(null)} onAnswer=${(uncertain) => run(question.method, { ...question.params, uncertain })} />`
+        onCancel=${() => setQuestion(null)} onAnswer=${(uncertain) => run(question.method, { ...question.params, uncertain })} />`
     : html`<${ErrorMessage} text=${action.error} />`;
   return { run, view, asking: Boolean(question), off: blocked || !settled || Boolean(question) };
 }

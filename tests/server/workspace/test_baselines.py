@@ -288,6 +288,21 @@ def test_dependencies_and_names_that_are_not_text_are_named_only_if_they_change(
     }
 
 
+@on_linux
+def test_a_write_deep_in_a_dependency_folder_is_named(project):
+    project.write("node_modules/a/lib/index.js")
+    for command in (
+        "echo x >> a/lib/index.js",
+        "mkdir -p a/lib/b/c",
+        "touch a/lib/b/c/new",
+        "rm a/lib/b/c/new",
+    ):
+        before = project.settled_snapshot()
+        assert project.not_saved(before) == {}
+        project.sh(f"cd node_modules; {command}")
+        assert project.not_saved(before) == {"node_modules": dependencies.NOT_SAVED}
+
+
 def test_a_sandboxs_placeholders_and_the_state_folder_are_left_out(project):
     project.store = Checkpoints(project.root / "home/state/checkpoints")
     project.write("home/state/token")

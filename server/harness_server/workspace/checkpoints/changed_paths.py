@@ -20,6 +20,7 @@ _SHARED_FILE_SYSTEMS = (
     "vboxsf",
     "fakeowner",
 )
+_MAX_DEPENDENCY_WATCHES = 30_000
 
 
 class ChangedPaths:
@@ -28,6 +29,8 @@ class ChangedPaths:
     def __init__(self, inotify: Inotify) -> None:
         self._inotify = inotify
         self._subscriber = Subscriber()
+        # For the insides of dependency folders, which must not use up the watches that the project needs.
+        self._dependencies = Subscriber()
         self._watching = True
         self._complete = False
         # A write through one name of a file raises no event for its other names, so these are always checked.
@@ -45,10 +48,11 @@ class ChangedPaths:
         events = self._inotify.take(self._subscriber)
         self.everything = events.lost or self.found_hard_link or not (self._complete and self._watching)
         self._complete = self.found_hard_link = False
+        inner = self._inotify.take(self._dependencies).changed
         self.reported, self.names = events.changed | events.closed | written, {}
         if self.everything:
             self._hard_links = {}
-        for path in () if self.everything else self.reported | self._hard_links.keys():
+        for path in inner | (set() if self.everything else self.reported | self._hard_links.keys()):
             folder, name = os.path.split(path)
             while name and name not in self.names.setdefault(folder, set()):
                 self.names[folder].add(name)
@@ -74,6 +78,14 @@ class ChangedPaths:
         self.close()
         return True
 
+    def watch_dependency(self, folder: str) -> bool:
+        """Watches a folder of dependencies, if there is room. Returns whether to look for its subfolders."""
+        room = min(_max_watches() // 2, _MAX_DEPENDENCY_WATCHES) - len(self._dependencies.folders)
+        if self._watching and (room > 0 or folder in self._dependencies.folders):
+            with suppress(OSError):
+                return self._inotify.add(self._dependencies, folder) or self.everything
+        return False
+
     def add_hard_link(self, path: str, inode: int) -> None:
         if self._hard_links.get(path) != inode:
             self._hard_links[path] = inode
@@ -82,6 +94,7 @@ class ChangedPaths:
     def close(self) -> None:
         self._watching = False
         self._inotify.remove(self._subscriber)
+        self._inotify.remove(self._dependencies)
 
 
 def mapped_files(root: str) -> set[str]:

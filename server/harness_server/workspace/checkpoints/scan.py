@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from msgspec import Struct, field
@@ -172,7 +172,8 @@ class Scan:
         self, parent: Folder, key: str, path: str, old: Entry | None, status: os.stat_result
     ) -> None:
         if parent.parent and "/.git/" not in path and dependencies.is_dependency(path):
-            stamp = self._dependency_stamp(path, status)
+            known = old.stamp if old and old.problem == dependencies.NOT_SAVED else 0
+            stamp = max(known, status.st_ctime_ns, *self._dependency_times(path, status))
             parent.replace(key, old, Entry(None, dependencies.NOT_SAVED, stamp))
         elif not os.access(path, os.R_OK | os.X_OK):
             parent.replace(key, old, Entry(None, "it cannot be read", stamp_of(path, status), unsaved=1))
@@ -181,15 +182,23 @@ class Scan:
             deep = self._changed.watch(path, status) or parent.deep or not (old and old.tree)
             self.folders.append(Folder(path, parent, key, old, folder_version(status.st_mode), deep))
 
-    def _dependency_stamp(self, path: str, status: os.stat_result) -> int:
-        """Returns a stamp that changes when a package or a cache file is added, replaced or removed."""
-        times = []
-        inner = glob.glob(f"{glob.escape(path)}/lib/*/site-packages") if os.path.isdir(f"{path}/lib") else []
-        for folder in (path, *sorted(inner)):
-            self._changed.watch(folder, status)
+    def _dependency_times(self, top: str, status: os.stat_result) -> Iterator[int]:
+        """Yields the change times of what was written in a dependency folder, without reading all of it."""
+        self._changed.watch(top, status)
+        # Where nothing is watched, these still show that a package was added or removed.
+        inner = glob.glob(f"{glob.escape(top)}/lib/*/site-packages") if os.path.isdir(f"{top}/lib") else []
+        pending, visited = [top, *inner], set()
+        for path in pending:
             with suppress(OSError):
-                times.append(os.lstat(folder).st_ctime_ns)
-        return hash(tuple(times))
+                found = os.lstat(path)
+                yield found.st_ctime_ns
+                if stat.S_ISDIR(found.st_mode) and path not in visited:
+                    visited.add(path)
+                    pending += (f"{path}/{name}" for name in self._changed.names.get(path, ()))
+                    if self._changed.watch_dependency(path):
+                        with os.scandir(path) as entries:
+                            pending += (each.path for each in entries if each.is_dir(follow_symlinks=False))
+            self._pacer.step()
 
 
 def is_git_object(path: str) -> bool:

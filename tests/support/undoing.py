@@ -14,7 +14,7 @@ from harness_server.state.file_changes import FileChanges
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Saved, Step
-from harness_server.workspace.checkpoints import Checkpoints, FileChange
+from harness_server.workspace.checkpoints import Checkpoints, FileChange, ref_values
 from harness_server.workspace.checkpoints.classify import classify
 from harness_server.workspace.checkpoints.disk import version_on_disk
 from harness_server.workspace.checkpoints.transaction import Transaction
@@ -77,6 +77,7 @@ class Project:
         after = self._save()
         found = (FileChange(path, before.get(path), after.get(path)) for path in sorted(before | after))
         changes = [change for change in found if change.before != change.after]
+        changes += ref_values.moves_on_disk(changes, self.planner.checkpoints.content, None)
         ignored, git_folders = classify(self.root, changes)
         saved = Saved(
             str(self.root),

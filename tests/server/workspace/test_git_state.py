@@ -7,7 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, git_state
+from harness_server.workspace.checkpoints import (
+    CheckpointError,
+    Checkpoints,
+    FileChange,
+    git_state,
+    ref_values,
+)
 from harness_server.workspace.checkpoints.git_state import planning
 from harness_server.workspace.checkpoints.values import is_folder
 
@@ -48,10 +54,11 @@ class Repository:
         self.run(script)
         new = self._versions()
         paths = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
-        return [FileChange(path, old.get(path), new.get(path)) for path in paths]
+        changes = [FileChange(path, old.get(path), new.get(path)) for path in paths]
+        return changes + ref_values.moves_on_disk(changes, self.store.content, None)
 
-    def undo(self, changes):
-        plan = git_state.plan(self.store, self.git, changes)
+    def undo(self, changes, staying=()):
+        plan = git_state.plan(self.store, self.git, changes, [str(self.root / name) for name in staying])
         for write in sorted(plan.writes, key=lambda write: write.path, reverse=True):
             assert self.store.version(self.root, Path(write.path), folders=True) == write.after
             if write.after:
@@ -64,7 +71,9 @@ class Repository:
         return plan
 
     def redo(self, plan):
-        return self.undo([FileChange(write.path, write.after, write.before) for write in plan.writes])
+        return self.undo(
+            [FileChange(write.path, write.after, write.before) for write in plan.writes] + plan.moves
+        )
 
     def left(self, plan):
         return sorted(os.path.relpath(path, self.git) for path in plan.left)
@@ -168,6 +177,7 @@ def test_a_turn_is_undone_and_redone(repo, setup, turn, done):
             "git log -1 --format=%s",
             "c",
         ),
+        ("git gc -q", "git tag -f old side", "git gc -q", "", "git cat-file -t old; git show old:a", "tag a"),
         (
             "",
             "git branch -qD side",
@@ -281,6 +291,43 @@ def test_a_commit_between_two_of_the_turns_stays(repo):
     changes += repo.turn("commit c")
     assert "refs/heads/main" in repo.left(repo.undo(changes))
     assert repo.run("git log -2 --format=%s; git status -s").split() == ["mine", "b", "??", "c"]
+
+
+@pytest.mark.parametrize("last", ["git branch -qD side; commit c", "git gc -q", "commit c; rm -rf .git"])
+def test_a_repack_between_two_of_the_turns_changes_hides_neither(repo, last):
+    before = repo.run(STATE)
+    changes = repo.turn("commit b; git branch new; git tag -f old other")
+    repo.run("git pack-refs --all")
+    changes += repo.turn(last)
+    assert (repo.undo(changes).left, repo.run(STATE)) == ({}, before)
+
+
+def test_the_users_commit_on_the_turns_is_whole_after_the_repository_was_deleted(repo):
+    changes = repo.turn("commit b; git branch new")
+    repo.run("commit mine")
+    repo.undo(changes + repo.turn("rm -rf .git"))
+    found = repo.run("git log -2 --format=%s; git branch -l new; git fsck --no-dangling 2>&1")
+    assert found.split() == ["mine", "b"]
+
+
+@pytest.mark.parametrize(
+    ("staying", "later", "stays"),
+    [("a", "", True), ("new", "", True), ("other", "", False), ("", "echo later > s; git add s", True)],
+)
+def test_a_stash_entry_stays_if_what_it_holds_is_not_restored(repo, staying, later, stays):
+    repo.run("echo mine | tee a new s; git add s")
+    changes = repo.turn("git stash -qu")
+    entry = repo.run(f"git rev-parse stash\n{later}")
+    plan = repo.undo(changes, staying.split())
+    assert (repo.run("git rev-parse stash") == entry) == stays
+    assert (entry[:7] in plan.left.get(f"{repo.git}/refs/stash", "")) == stays
+
+
+def test_what_the_user_staged_between_two_of_the_turns_changes_is_staged_again(repo):
+    changes = repo.turn("touch b; git add b")
+    repo.run("touch mine; git add mine")
+    repo.undo(changes + repo.turn("git reset -q"))
+    assert repo.run("git diff --cached --name-only") == "mine"
 
 
 def test_turns_are_undone_back_to_no_repository_in_sha256(tmp_path):

@@ -24,8 +24,8 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Change, Saved
 from harness_server.workspace import dependencies
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange
-from harness_server.workspace.checkpoints.classify import classify
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, ref_values
+from harness_server.workspace.checkpoints.classify import classify, own_git_folder
 from harness_server.workspace.watcher.change import changed_since, file_clock, nearest_ctime
 
 
@@ -66,6 +66,7 @@ class Comparison:
     ) -> None:
         self.root = root
         self._journal = journal
+        self._checkpoints = checkpoints
         self._baselines = checkpoints.baselines
         self._shells = shells
         self._trace = trace
@@ -200,6 +201,11 @@ class Comparison:
             self.root, snapshot, span.edited.keys() - found
         ).items():
             found[path] = FileChange(path, version, version)
+        try:
+            found |= {move.path: move for move in self._ref_moves(differences.changes, span, snapshot)}
+        except CheckpointError as error:
+            found = {path: each for path, each in found.items() if not path.endswith(ref_values.SUFFIX)}
+            differences.not_saved[f"{self.root}/.git/refs"] = f"what changed in it is not known. {error}"
         named = self._named if span.call else ()
         not_saved = differences.not_saved | dict.fromkeys(
             self._written_dependencies(named), dependencies.NOT_SAVED
@@ -221,6 +227,19 @@ class Comparison:
             ),
             not_saved=not_saved,
         )
+
+    def _ref_moves(self, changes: list[FileChange], span: SnapshotSpan, snapshot: str) -> list[FileChange]:
+        """Returns how git's refs moved between the snapshots, and where those are that the session moved."""
+        own, suffix = own_git_folder(self.root), ref_values.SUFFIX
+        unchanged = self._baselines.reader(self.root, snapshot)
+        before, after = ref_values.sides(changes, self._checkpoints.content, unchanged)
+        known = [
+            FileChange(path, before.version(*place), after.version(*place))
+            for path in span.edited
+            if path.endswith(suffix) and (place := ref_values.locate(path.removesuffix(suffix), own))
+        ]
+        places = filter(None, (ref_values.locate(change.path, own) for change in changes))
+        return known + ref_values.moves(places, before, after)
 
     def _known_writes(self) -> KnownWrites:
         # In this order, since a write moves from a trace or a running call to the log.

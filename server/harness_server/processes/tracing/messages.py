@@ -5,19 +5,20 @@ from msgspec import Struct
 
 
 class Start(Struct, frozen=True, tag=True):
-    """The first message. `folder` holds the session's segments, and `areas` are the folders to cover."""
+    """The first message. `folder` holds the session's segments. The root and `own_git_folder` are covered."""
 
     folder: str
     objects: str
-    areas: tuple[str, ...]
-    max_bytes: int
+    root: str
+    own_git_folder: str | None
     logged_through: int
 
 
 class Attach(Struct, frozen=True, tag=True):
-    """Comes with the seccomp listener of a command that has just started."""
+    """Comes with the seccomp listener of a command that has just started, and today's budget."""
 
     command: str
+    max_bytes: int
 
 
 class Rotate(Struct, frozen=True, tag=True):

@@ -2,12 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from harness_server.processes.tracing import segments
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, object_files
+from harness_server.workspace.checkpoints import (
+    CheckpointError,
+    Checkpoints,
+    FileChange,
+    object_files,
+    ref_values,
+)
+from harness_server.workspace.checkpoints.classify import own_git_folder
 from harness_server.workspace.checkpoints.values import split_version
 
 
@@ -45,9 +53,11 @@ class TracedChanges(Struct):
 
 def read_segments(folder: str, numbers: Sequence[int], checkpoints: Checkpoints, root: Path) -> TracedChanges:
     """Does blocking I/O, and raises `OSError`. It can be repeated."""
-    found = TracedChanges(max(numbers, default=0))
+    found, unfinished = TracedChanges(max(numbers, default=0)), []
     for number in numbers:
         for path, before in read_segment(f"{folder}/{number}", found).items():
+            if path.endswith(ref_values.SUFFIX):
+                continue
             # The tracer was killed, so anyone may have written the file since.
             try:
                 now = checkpoints.version(root, Path(path), folders=True)
@@ -55,6 +65,7 @@ def read_segments(folder: str, numbers: Sequence[int], checkpoints: Checkpoints,
                 found.not_saved[path] = str(error)
             else:
                 found.add(path, before, segments.Ended(path, now, True, ()))
+                unfinished.append(FileChange(path, before, now))
     # A folder such as `venv` is taken for the user's until its tool has marked it.
     unsaved = tuple(f"{path}/" for path in found.not_saved)
     for path in [path for path in found.by_path if f"{path}/".startswith(unsaved)]:
@@ -66,6 +77,10 @@ def read_segments(folder: str, numbers: Sequence[int], checkpoints: Checkpoints,
         for number in numbers:
             for key in keys.intersection(os.listdir(f"{folder}/{number}")):
                 object_files.link_into(str(checkpoints.objects), f"{folder}/{number}/{key}")
+    with suppress(CheckpointError):
+        own = own_git_folder(root) if unfinished else None
+        for move in ref_values.moves_on_disk(unfinished, checkpoints.content, own):
+            found.add(move.path, move.before, segments.Ended(move.path, move.after, True, ()))
     return found
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from harness_server.processes.tracing import versions
 from harness_server.processes.tracing.listener import Call
 from harness_server.processes.tracing.open_files import CloseWatch, has_writer, is_same_file
+from harness_server.processes.tracing.ref_moves import RefMoves
 from harness_server.processes.tracing.segments import Began, Ended, NotSaved, SegmentWriter
 from harness_server.processes.tracing.syscalls import Effect
 from harness_server.processes.tracing.versions import LARGE_BYTES, Stamp, stamp_of, status_of
@@ -58,8 +59,10 @@ class _Finished(Struct, frozen=True):
 
 
 class Recorder:
-    def __init__(self, segment: SegmentWriter) -> None:
+    def __init__(self, segment: SegmentWriter, own_git_folder: str | None) -> None:
         self.segment = segment
+        self._refs = RefMoves(own_git_folder)
+        self._last_ref_call: Call | None = None
         self.close_watch = CloseWatch()
         # The commands that still have a process.
         self.live: set[str] = set()
@@ -69,11 +72,17 @@ class Recorder:
 
     def begin(self, path: str, effect: Effect, call: Call, command: str, source: str | None = None) -> None:
         """Saves a path that a call is about to change, by a move from `source` if given. Raises `OSError`."""
+        if call is not self._last_ref_call and self._refs.covers(path):
+            # One ref file's change is read in the light of the others, so the earlier ones end first.
+            self._last_ref_call = call
+            for other in list(self._refs.unfinished):
+                self._check(other, self._changes[other], hurry=True)
         if change := self._changes.get(path):
             must_end = change.linked is not None or (not change.kept and effect is not Effect.CHMOD)
             self._check(path, change, hurry=must_end, force=must_end)
         if not (change := self._changes.get(path)):
             change = self._changes[path] = self._start(path, effect)
+            self._refs.begin(path)
         if effect in (Effect.REMOVE, Effect.RENAME):
             self._let_go(path, change)
         if moved := self._changes.get(source or ""):
@@ -149,7 +158,12 @@ class Recorder:
                 last = self._finished.get(path)
                 if descriptor is not None and is_open is not False and running and not force:
                     self._hold(path, change, descriptor)
-                elif last and not hurry and time.monotonic() < last.next_copy:
+                elif (
+                    last
+                    and not hurry
+                    and time.monotonic() < last.next_copy
+                    and path not in self._refs.unfinished
+                ):
                     change.left_as = stamp_of(info)
                 else:
                     late = is_open is None and info and info.st_mtime > change.last_call + _LATE_SECONDS
@@ -159,7 +173,8 @@ class Recorder:
                     )
                     self._end(path, change, info, descriptor)
         except OSError as error:
-            self._forget(path, change)
+            with suppress(OSError):
+                self._forget(path, change)
             with suppress(OSError):
                 self.segment.append(NotSaved(path, f"its change could not be recorded: {error.strerror}"))
 
@@ -217,6 +232,9 @@ class Recorder:
     def _forget(self, path: str, change: _Change) -> None:
         self._let_go(path, change)
         self._changes.pop(path, None)
+        for move in self._refs.end(path):
+            self.segment.append(Began(move.path, move.before))
+            self.segment.append(Ended(move.path, move.after, change.uncertain, ()))
 
     def _count_closes(self) -> None:
         for path in self.close_watch.closed():

@@ -80,7 +80,7 @@ class SegmentWriter:
 
     def __init__(self, folder: str, number: int, objects: str, max_bytes: int) -> None:
         self.number, self._path = number, f"{folder}/{number}"
-        self._objects, self._max_bytes = objects, max_bytes
+        self._objects, self.max_bytes = objects, max_bytes
         self._journal: int | None = None
         # The size of each content that is here, and how many versions refer to each id.
         self._sizes: dict[str, int] = {}
@@ -123,7 +123,7 @@ class SegmentWriter:
 
     def save_file(self, descriptor: int, size: int, link: bool) -> tuple[str, bool]:
         """Saves an open file, by a hard link if `link` and that works. Returns its id, and whether it did."""
-        if size > self._max_bytes:
+        if size > self.max_bytes:
             raise self._over_budget()
         key = object_files.file_id(descriptor)
         if self._reuse(key, size):
@@ -163,14 +163,17 @@ class SegmentWriter:
             os.close(self._journal)
 
     def _reuse(self, key: str, size: int) -> bool:
-        """Uses a content that is here or in the store already. Raises if a new one would be over budget."""
+        """Uses a content that is here, or whole in the store. Raises if a new one would be over budget."""
         self._open()
         if key in self._sizes:
             return True
-        if self._total + size > self._max_bytes:
+        if self._total + size > self.max_bytes:
             raise self._over_budget()
         try:
-            os.link(f"{self._objects}/{key}", f"{self._path}/{key}")
+            # Reading is still cheaper than copying.
+            if not object_files.is_whole(stored := f"{self._objects}/{key}"):
+                os.unlink(stored)
+            os.link(stored, f"{self._path}/{key}")
         except OSError:
             return False
         self._add(key, size)
@@ -181,7 +184,7 @@ class SegmentWriter:
         self._sizes[key] = size
 
     def _over_budget(self) -> OSError:
-        limit = f"{self._max_bytes / 1e6:,.0f} MB"
+        limit = f"{self.max_bytes / 1e6:,.0f} MB"
         return OSError(errno.EDQUOT, f"the copies would be over `checkpoints.max_mb`, which is {limit}")
 
     def _open(self) -> int:

@@ -69,10 +69,10 @@ class WriteTrace:
     def attach(self, command: str, listener: int) -> Iterator[None]:
         """Has the tracer serve a command's seccomp listener. Keep the context open while the command runs."""
         with self._lock:
-            self._last = None
-            if self._ask(messages.Attach(command), listener) is None:
+            self._last, message = None, messages.Attach(command, self._checkpoints.max_bytes)
+            if self._ask(message, listener) is None:
                 self._start()
-                if self._ask(messages.Attach(command), listener) is None:
+                if self._ask(message, listener) is None:
                     raise OSError("its writes cannot be traced for undo; `harness daemon log` has the reason")
             self._live[command] += 1
         try:
@@ -111,10 +111,9 @@ class WriteTrace:
 
     def _start(self) -> None:
         os.makedirs(self._folder, 0o700, exist_ok=True)
-        areas = tuple(filter(None, (str(self._root), own_git_folder(self._root))))
-        objects, budget = str(self._checkpoints.objects), self._checkpoints.max_bytes
+        objects, own = str(self._checkpoints.objects), own_git_folder(self._root)
         self._channel = _tracers.fork(socket.SOCK_SEQPACKET)
-        self._ask(messages.Start(self._folder, objects, areas, budget, self._logged_through()))
+        self._ask(messages.Start(self._folder, objects, str(self._root), own, self._logged_through()))
 
     def _ask(self, message: messages.Message, *descriptors: int) -> int | None:
         """Sends a message and returns the answer, or None if there is no tracer."""

@@ -21,10 +21,9 @@ class Tracer:
         self._channel, self._start = channel, start
         # The lock lasts until exit. A killed daemon's tracer may still be at work when the next one starts.
         fcntl.flock(os.open(start.folder, os.O_RDONLY), fcntl.LOCK_EX)
-        self._recorder = Recorder(
-            self._segment(max([start.logged_through, *segments.numbers(start.folder)]) + 1)
-        )
-        self._handler = WriteHandler(start.areas, self._recorder)
+        last = max([start.logged_through, *segments.numbers(start.folder)])
+        self._recorder = Recorder(self._segment(last + 1, max_bytes=0), start.own_git_folder)
+        self._handler = WriteHandler(tuple(filter(None, (start.root, start.own_git_folder))), self._recorder)
         self._listeners: dict[int, Listener] = {}
         self._released = False
         self._poller = select.poll()
@@ -73,7 +72,8 @@ class Tracer:
             return
         recorder = self._recorder
         match messages.DECODER.decode(data):
-            case messages.Attach(command):
+            case messages.Attach(command, max_bytes):
+                recorder.segment.max_bytes = max_bytes
                 self._listeners[descriptors[0]] = Listener(descriptors[0], command)
                 self._poller.register(descriptors[0], select.POLLIN)
                 recorder.live.add(command)
@@ -81,8 +81,8 @@ class Tracer:
             case messages.Rotate(live, whole):
                 recorder.live &= live
                 recorder.check_all()
-                if recorder.segment.is_used:
-                    recorder.switch_to(self._segment(recorder.segment.number + 1), whole)
+                if (segment := recorder.segment).is_used:
+                    recorder.switch_to(self._segment(segment.number + 1, segment.max_bytes), whole)
             case messages.Release():
                 self._released = True
         self._answer()
@@ -91,5 +91,5 @@ class Tracer:
         with suppress(OSError):
             self._channel.send(str(self._recorder.segment.number).encode())
 
-    def _segment(self, number: int) -> SegmentWriter:
-        return SegmentWriter(self._start.folder, number, self._start.objects, self._start.max_bytes)
+    def _segment(self, number: int, max_bytes: int) -> SegmentWriter:
+        return SegmentWriter(self._start.folder, number, self._start.objects, max_bytes)

@@ -14,6 +14,7 @@ from harness_server.sessions.changes.diffs import MAX_PATHS
 from harness_server.state.file_changes import enclosing
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
+from harness_server.workspace.checkpoints.ref_values import SUFFIX
 from harness_server.workspace.checkpoints.transaction import ROLLED_BACK
 from harness_server.workspace.worktrees import format_conflicts
 
@@ -68,7 +69,10 @@ def _settle_restoration(
             lost.setdefault(group, clean(f"{os.path.relpath(path, group)} was in the way: {reason}"))
         else:
             lost[path] = clean(reason)
-    changes = tuple(change for change in meta.restored.changes if change[0] not in failed)
+    unmoved = {
+        path for path, _, _ in meta.restored.changes if path.endswith(SUFFIX) and enclosing(path, lost)
+    }
+    changes = tuple(c for c in meta.restored.changes if c[0] not in failed and c[0] not in unmoved)
     steps = tuple(
         each for each in meta.restored.steps if each[1] not in lost and enclosing(each[1], groups) not in lost
     )

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,6 +43,8 @@ class Reversal(Struct):
     uncertain: list[str] = field(default_factory=list)
     # What is put back in git, by git folder.
     git: dict[str, list[str]] = field(default_factory=dict)
+    # How that moves git's refs.
+    moves: list[FileChange] = field(default_factory=list)
 
     def plan(self, steps: Mapping[str, Steps], since: float) -> "Reversal":
         """Plans to take back `steps`, which were all made after the time `since`."""
@@ -54,7 +56,8 @@ class Reversal(Struct):
                 self._plan_file(path, steps[path])
         self._keep_only_copies()
         self._keep_hard_links(since)
-        self._plan_git(in_git)
+        has_stash = any(path.endswith("/logs/refs/stash") for path in steps)
+        self._plan_git(in_git, self._staying(steps, since) if has_stash else ())
         self._fit_folders()
         self.uncertain = [path for path in self.uncertain if path in self.writes or path in self.git]
         self._save_replaced(steps)
@@ -99,18 +102,27 @@ class Reversal(Struct):
         if uncertain and now != wanted:
             self.uncertain.append(path)
 
-    def _plan_git(self, steps: Mapping[str, Mapping[str, Steps]]) -> None:
+    def _staying(self, steps: Mapping[str, Steps], since: float) -> set[str]:
+        """Returns the paths, outside git's folders, whose changes this plan does not take back."""
+        trial = replace(self, writes=dict(self.writes), left=dict(self.left), taken={}, merged=set())
+        trial._fit_folders()
+        turns = (turn for turn in self.file_changes.turns if turn.started >= since)
+        others = {path for turn in turns for path in (*turn.in_effect, *turn.not_saved)} - steps.keys()
+        return {path for path in (*trial.left, *others) if not self.file_changes.git_folder(path)}
+
+    def _plan_git(self, steps: Mapping[str, Mapping[str, Steps]], staying: Collection[str]) -> None:
         changes = {
             folder: [FileChange(path, step.before, step.after) for path in files for step in files[path]]
             for folder, files in steps.items()
         }
-        for folder, plan in git_state.plan_all(self.checkpoints, changes).items():
+        for folder, plan in git_state.plan_all(self.checkpoints, changes, staying).items():
             if plan.writes and any(step.uncertain for each in steps[folder].values() for step in each):
                 if self.cautious or not self.unseen.isdisjoint(steps[folder]):
                     self.left[folder] = UNCERTAIN
                     continue
                 self.uncertain.append(folder)
             self.left |= plan.left
+            self.moves += plan.moves
             self.writes |= {each.path: Write(each.path, each.after, each.before) for each in plan.writes}
             if plan.writes:
                 checkout = Path(folder).parent

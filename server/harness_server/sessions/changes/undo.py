@@ -169,6 +169,7 @@ class Planner(Struct, frozen=True):
             merged=tuple(path for path in names if path in plan.merged),
             git=tuple(clean(line) for lines in plan.git.values() for line in lines),
         )
+        changes += tuple((move.path, move.before, move.after) for move in plan.moves)
         record = Record(event, replace(meta, restored=replace(restored, changes=changes)))
         writes = with_locked_parents([write for write in plan.writes.values() if write.old != write.new])
         return Restoration(record, writes, list(plan.git), list(paths))

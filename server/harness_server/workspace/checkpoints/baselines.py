@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -20,7 +21,13 @@ from harness_server.workspace.checkpoints.scan import Scan
 from harness_server.workspace.checkpoints.snapshots import SnapshotWriter
 from harness_server.workspace.checkpoints.storage import MissingObject, Storage
 from harness_server.workspace.checkpoints.trees import ROOT, Entry, Trees, key_of, name_of
-from harness_server.workspace.checkpoints.values import CheckpointError, Limits, as_checkpoint_error
+from harness_server.workspace.checkpoints.values import (
+    CheckpointError,
+    Limits,
+    as_checkpoint_error,
+    is_folder,
+    split_version,
+)
 from harness_server.workspace.watcher.inotify import Inotify
 
 # A root with no snapshot for this long gives up its kernel watches.
@@ -81,17 +88,29 @@ class Baselines:
     def versions(self, root: Path, snapshot: str, paths: Iterable[str]) -> dict[str, str | None]:
         """Returns what a snapshot has for each of these paths that it covers."""
         with as_checkpoint_error("Cannot read the checkpoint"):
-            trees, top = self._trees, Path(os.path.realpath(root))
-            inside = (path for path in map(Path, paths) if path.is_relative_to(top))
-            entries = {str(path): _find(trees, snapshot, path.relative_to(top)) for path in inside}
-            return {path: entry.version for path, entry in entries.items() if not entry.problem}
+            find = self._finder(root, snapshot)
+            entries = {path: find(path) for path in paths}
+            return {path: entry.version for path, entry in entries.items() if entry and not entry.problem}
+
+    def reader(self, root: Path, snapshot: str) -> Callable[[str], bytes | None]:
+        """Returns a function that reads a snapshot's files. It gives None where there was no file."""
+        find = self._finder(root, snapshot)
+
+        def read(path: str) -> bytes | None:
+            with as_checkpoint_error("Cannot read the checkpoint"):
+                if (entry := find(path) or Entry()).problem:
+                    raise CheckpointError(entry.problem)
+                is_file = entry.version and not is_folder(entry.version)
+                return self._storage.get(split_version(entry.version or "")[1]) if is_file else None
+
+        return read
 
     def first_unsaved(self, root: Path, snapshot: str, paths: Iterable[Path]) -> tuple[str, str] | None:
         """Finds a file at or below one of `paths` that a snapshot has no copy of, and says why."""
         with as_checkpoint_error("Cannot read the checkpoint"):
             trees, top = self._trees, Path(os.path.realpath(root))
             for path in (path for path in paths if path.is_relative_to(top)):
-                found, entry = path, _find(trees, snapshot, path.relative_to(top))
+                found, entry = path, self._finder(root, snapshot)(str(path)) or Entry()
                 if entry.problem and not os.path.lexists(path):
                     continue
                 while entry.unsaved and entry.tree:
@@ -108,6 +127,21 @@ class Baselines:
             for path, known in list(self._roots.items()):
                 if time.monotonic() - known.used >= idle_seconds and not known.lock.locked():
                     self._roots.pop(path).changed.close()
+
+    def _finder(self, root: Path, snapshot: str) -> Callable[[str], Entry | None]:
+        """Returns what finds a path's entry, or that of an unsaved folder above it. None is not covered."""
+        trees, real = self._trees, os.path.realpath(root)
+        tops = {real if key == ROOT else name_of(key): entry for key, entry in trees.tops(snapshot).items()}
+
+        @cache
+        def find(path: str) -> Entry | None:
+            parent, name = os.path.split(path)
+            if path in tops or not name:
+                return tops.get(path)
+            above = find(parent)
+            return above if not above or above.problem else trees.find(above.tree, key_of(name)) or Entry()
+
+        return find
 
     def _take(self, root: str, known: _Root, latest: str | None, written: set[str]) -> str:
         trees, limits = self._trees, self._limits()
@@ -133,12 +167,3 @@ class Baselines:
         known.snapshot = snapshot
         known.changed.finish()
         return snapshot
-
-
-def _find(trees: Trees, snapshot: str, relative: Path) -> Entry:
-    """Returns a path's entry, or that of the folder above it that was not saved."""
-    entry = trees.tops(snapshot).get(ROOT, Entry())
-    for name in relative.parts:
-        if not entry.problem:
-            entry = trees.find(entry.tree, key_of(name)) or Entry()
-    return entry

@@ -30,6 +30,12 @@ def file_id(descriptor: int) -> str:
     return digest.hexdigest()[:_ID_LENGTH]
 
 
+def is_whole(path: str) -> bool:
+    """Whether an object file still has the content that its name says. Raises `OSError`."""
+    with open(path, "rb", buffering=0) as file:
+        return file_id(file.fileno()) == os.path.basename(path)
+
+
 def require_room(folder: str, size: int) -> None:
     """Raises `OSError` if `size` more bytes would leave the disk of `folder` nearly full."""
     disk = os.statvfs(folder)

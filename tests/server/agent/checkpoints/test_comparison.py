@@ -86,6 +86,33 @@ async def test_ignored_and_large_files_and_gits_history_come_back_and_the_users_
     assert git(box, "status --short") == " M notes.md\n?? moved\n?? new.md\n"
 
 
+async def test_a_packed_tag_that_was_moved_goes_back_and_forth_across_repacks(box):
+    for command in "init -q", "commit --allow-empty -qm 1", "tag v", "commit --allow-empty -qm 2", "gc -q":
+        git(box, command)
+    session = await box.session(sh("git tag -f v"), "ok", **FULL)
+    await session.turn()
+    for method, subject in ("undo", "1"), ("redo", "2"), ("undo", "1"):
+        git(box, "pack-refs --all")
+        assert not (await session.call(method))["left"]
+        assert git(box, "log -1 --format=%s v") == f"{subject}\n"
+
+
+@needs_tracing
+async def test_the_stash_keeps_the_users_work_if_its_file_cannot_be_restored(box):
+    notes = box.write("notes.md", "old\n")
+    for command in "init -q", "add .", "commit -qm first":
+        git(box, command)
+    notes.write_text("uncommitted\n")
+    session = await box.session(sh("git -c user.name=t -c user.email=t@t stash"), "ok", mode="sandbox-edit")
+    await session.turn()
+    notes.write_text("later\n")
+    assert names(box, (await session.call("undo"))["left"]) == [".git/refs/stash", "notes.md"]
+    assert git(box, "show stash:notes.md") == "uncommitted\n"
+    notes.write_text("old\n")
+    assert not (await session.call("undo", turn_id=session.all("turn_started")[0]["turn_id"]))["left"]
+    assert (notes.read_text(), git(box, "stash list")) == ("uncommitted\n", "")
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="Its file systems refuse such names")
 async def test_naming_a_folder_covers_its_files_only_if_the_command_makes_or_removes_it(box):
     for name in ("tests/a.py", "old/b.py", "c.py"):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harness_server.processes import sandbox
 from harness_server.processes.tracing.trace import WriteTrace
-from harness_server.workspace.checkpoints import Checkpoints, Limits
+from harness_server.workspace.checkpoints import Checkpoints, Limits, ref_values
 from harness_server.workspace.checkpoints.object_files import content_id
 
 FILES = {"a": "a\n", "b": "b\n", "dir/c": "c\n", "dir/sub/d": "d\n", "big": "x" * 100_000}
@@ -214,6 +214,32 @@ async def test_what_cannot_be_saved_is_not_destroyed(jail):
     await jail.run("touch $'new\\xff'; rm $'new\\xff'")
     assert list(traced.read().not_saved.values()) == ["its name is not UTF-8"]
     traced.trace.release()
+
+
+async def test_a_new_budget_reaches_a_running_tracer_and_a_damaged_copy_is_not_reused(traced):
+    await traced.assert_exact("echo more >>a")
+    (traced.checkpoints.objects / content_id(b"a\nmore\n")).write_text("damaged")
+    await traced.assert_exact("rm a")
+    traced.checkpoints._read_limits = lambda: Limits(max_bytes=50_000)
+    await traced.jail.failure("shell", command="rm big")
+
+
+async def test_a_refs_move_is_recorded_by_its_value_whether_it_is_loose_or_packed(traced):
+    def moves():
+        found = {c.path: (c.before, c.after) for c in traced.read().changes}
+        return {
+            path.split("/")[-2]: tuple(map(ref_values.value_in, versions))
+            for path, versions in found.items()
+            if path.endswith(ref_values.SUFFIX)
+        }
+
+    commit = "git -c user.name=x -c user.email=x@localhost commit -q --allow-empty -m"
+    traced.jail.outside(f"git init -qb main; {commit} 1; git tag moved; git tag gone; git gc -q; {commit} 2")
+    old, new = ((traced.root / ".git/logs/HEAD").read_text().splitlines()[-1]).split()[:2]
+    await traced.jail.run("git tag -f moved; git tag -d gone; git pack-refs --all; git tag -f moved")
+    assert moves() == {"moved": (old, new), "gone": (old, None)}
+    await traced.jail.run("git tag -f moved HEAD~; rm .git/refs/tags/moved; echo x >.git/refs/tags/bad")
+    assert moves() == {"bad": (None, "broken")}
 
 
 async def test_dependencies_are_named_and_not_saved_unless_git_tracks_them(traced):

@@ -2,12 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
+from harness_server.workspace.checkpoints.ref_values import SUFFIX, value_in
 from harness_server.workspace.checkpoints.values import FileChange, is_folder, split_version
 
 _T = TypeVar("_T")
@@ -28,6 +30,8 @@ class Contents(Protocol):
 class GitPlan(Struct):
     # `before` is the version to write, and `after` the one now on disk.
     writes: list[FileChange] = []
+    # How the writes move the refs, from `before` to `after`, for a redo to take back.
+    moves: list[FileChange] = []
     # One line for each thing that the writes put back.
     done: list[str] = []
     # Why something stays as it is, by path.
@@ -51,21 +55,36 @@ def is_file(version: str | None) -> bool:
 class GitFolder:
     """Names are relative to the folder, and "" is the folder itself."""
 
-    def __init__(self, contents: Contents, path: str, changes: Sequence[FileChange]) -> None:
+    def __init__(
+        self,
+        contents: Contents,
+        path: str,
+        changes: Sequence[FileChange],
+        restored: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """`restored` has the versions of a deleted repository, to be taken as if they were on disk."""
         self.contents = contents
         self.path = path
+        self.changes = changes
+        self.restored = restored or {}
         self.plan = GitPlan()
         by_name: dict[str, list[tuple[str | None, str | None]]] = {}
         for change in changes:
             by_name.setdefault(change.path[len(path) + 1 :], []).append((change.before, change.after))
         self.steps = {name: steps for name, each in by_name.items() if (steps := joined(each))}
+        # The turn's changes to each ref's value. Packing it is none.
+        self.moves = {
+            name.removesuffix(SUFFIX): [(value_in(old), value_in(new)) for old, new in self.steps.pop(name)]
+            for name in list(self.steps)
+            if name.endswith(SUFFIX)
+        }
         # The sandbox puts this placeholder there while any command runs.
         if self.steps.get("commondir") and b"./\n" in map(self._small, self.steps["commondir"][-1]):
             del self.steps["commondir"]
         self.files = {name for name, steps in self.steps.items() if any(map(is_file, sum(steps, ())))}
         # The version that each name is to get.
         self.targets: dict[str, str | None] = {}
-        self._now: dict[str, str | None] = {}
+        self._now = dict(self.restored)
 
     def full(self, name: str) -> str:
         return f"{self.path}/{name}" if name else self.path
@@ -83,7 +102,7 @@ class GitFolder:
         return self._now[name]
 
     def exists(self, name: str) -> bool:
-        return os.path.lexists(self.full(name))
+        return bool(self.restored[name]) if name in self.restored else os.path.lexists(self.full(name))
 
     def read(self, version: str | None) -> bytes:
         return self.contents.content(version) if version and is_file(version) else b""
@@ -92,13 +111,14 @@ class GitFolder:
         return os.fsdecode(self.read(version)).strip() if is_file(version) else None
 
     def listed(self, name: str) -> list[str]:
-        try:
-            return sorted(os.listdir(self.full(name)))
-        except OSError:
-            return []
+        found = {os.path.basename(each) for each in self.restored if os.path.dirname(each) == name}
+        with suppress(OSError):
+            found.update(os.listdir(self.full(name)))
+        return sorted(found)
 
     def walk(self, name: str) -> Iterator[str]:
         """Yields the names of all that is on disk in a folder, each folder after its contents."""
+        yield from sorted((each for each in self.restored if each.startswith(f"{name}/")), reverse=True)
         for parent, folders, files in os.walk(self.full(name), topdown=False):
             yield from (f"{parent}/{each}"[len(self.path) + 1 :] for each in (*files, *folders))
 
@@ -120,6 +140,7 @@ class GitFolder:
     def write(self, name: str, version: str | None) -> bool:
         """Plans that `name` gets `version`, and returns whether that changes it."""
         if version == self.now(name):
+            self.targets.pop(name, None)
             return False
         self.targets[name] = version
         return True

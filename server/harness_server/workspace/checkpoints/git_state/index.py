@@ -32,6 +32,9 @@ class Index:
         folder, name = self._folder, self._name
         steps = folder.steps.get(name, [])
         changed = any(not self._same(old, new) for old, new in steps)
+        if changed and len(steps) > 1 and self._same(steps[-1][1], folder.now(name)):
+            # It may look as it did at first because the turn has unstaged what someone staged in between.
+            return True
         return changed and not self._same(steps[0][0], folder.now(name))
 
     def plan(self, objects: Objects, commit: str | None) -> bool:
@@ -57,7 +60,7 @@ class Index:
         if not merged:
             return folder.write(name, folder.before(name) if not steps[-1][0] else None)
         # Git trusts an entry's stat data only if the file is older than the index, which is about to be new.
-        written = int(os.lstat(folder.full(name)).st_mtime) if now else 0
+        written = int(os.lstat(folder.full(name)).st_mtime) if now and name not in folder.restored else 0
         entries = [
             entry if entry in now.get(path, ()) and entry.mtime < written else entry.without_stat()
             for path in sorted(merged)

@@ -33,7 +33,7 @@ def is_object(name: str) -> bool:
 class Objects:
     def __init__(self, folder: GitFolder) -> None:
         self._folder = folder
-        self._restored: set[str] = set()
+        self._restored = {oid for name in folder.restored for oid in self._held_by(name) or ()}
 
     def plan(self) -> None:
         """Plans to restore what the turn deleted or damaged, unless it only repacked."""
@@ -68,6 +68,15 @@ class Objects:
         """Whether all of a commit's ancestors are there."""
         return self._git([commit], "rev-list", "--quiet", commit) is not None
 
+    def stashed(self, commit: str) -> tuple[set[str], bool]:
+        """Returns the files that an entry of the stash holds, and whether any of their changes was staged."""
+        command = "diff-tree", "-r", "-z", "--name-only", "--no-commit-id", "--root"
+        edited, staged, untracked = (
+            self._git([commit], *command, *each) or b""
+            for each in ((f"{commit}^1", commit), (f"{commit}^1", f"{commit}^2"), (f"{commit}^3",))
+        )
+        return set(os.fsdecode(edited + staged + untracked).split("\0")) - {""}, bool(staged)
+
     def latest_changes(self, commit: str) -> dict[bytes, tuple[str, str]]:
         """Returns each path's blobs before and after its latest change in the commits up to `commit`."""
         options = "--raw", "-z", "--no-abbrev", "--no-renames", "--first-parent", "-m", "--format="
@@ -83,7 +92,10 @@ class Objects:
         if not name.endswith((".pack", ".idx")):
             return []
         folder, index, size = self._folder, f"{pack[1]}.idx", len(pack[2]) // 2
-        versions = [folder.before(n) if n in folder.steps else None for n in (index, f"{pack[1]}.pack")]
+        versions = [
+            folder.restored.get(n) or (folder.before(n) if n in folder.steps else None)
+            for n in (index, f"{pack[1]}.pack")
+        ]
         if not all(folder.contents.has(version) for version in versions if version):
             return None
         # Version 2 of gitformat-pack(5): a header, 256 running counts, and the sorted ids.

@@ -4,14 +4,15 @@ import errno
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from harness_server.common.safe_files import read_or_empty
 from harness_server.workspace.checkpoints.git_state.checkouts import Checkout
 from harness_server.workspace.checkpoints.git_state.folder import Contents, GitFolder, GitPlan
 from harness_server.workspace.checkpoints.git_state.objects import Objects, is_object, is_oid
-from harness_server.workspace.checkpoints.git_state.refs import PACKED, Refs, is_ref, linked
+from harness_server.workspace.checkpoints.git_state.refs import Refs, current_values, linked
 from harness_server.workspace.checkpoints.git_state.whole import SCRATCH, remove_whole, restore_whole
+from harness_server.workspace.checkpoints.ref_values import PACKED, is_ref, moves_on_disk
 from harness_server.workspace.checkpoints.storage import MissingObject
 from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, is_folder
 
@@ -21,16 +22,26 @@ _REFTABLE = re.compile(r"(worktrees/[^/]+/)?reftable/.*")
 _REQUIRED = ("objects", "refs")
 
 
-def plan(checkpoints: Contents, git_folder: str | os.PathLike[str], changes: Sequence[FileChange]) -> GitPlan:
+def plan(
+    checkpoints: Contents,
+    git_folder: str | os.PathLike[str],
+    changes: Sequence[FileChange],
+    staying: Collection[str] = (),
+) -> GitPlan:
     """Plans to revert a turn's `changes`, given in order, inside one git folder. Does blocking I/O.
 
+    `staying` are the project's files whose changes are not taken back.
     Raises `CheckpointError` if undo should be run again later, as when the user's git holds a lock.
     """
     path, whole = os.fspath(git_folder), GitPlan()
     for each, its_changes in _by_repository(path, changes).items():
         folder = GitFolder(checkpoints, each, its_changes)
         try:
-            _plan_repository(folder)
+            _plan_repository(folder, staying)
+            writes = [
+                FileChange(folder.full(n), folder.now(n), folder.targets[n]) for n in sorted(folder.targets)
+            ]
+            whole.moves += moves_on_disk(writes, checkpoints.content, path)
         except OSError as error:
             raise CheckpointError(f"Cannot read {each}: {error.strerror}. Try again.") from error
         except CheckpointError as error:
@@ -39,17 +50,18 @@ def plan(checkpoints: Contents, git_folder: str | os.PathLike[str], changes: Seq
             whole.left[each] = str(error.__cause__ if isinstance(error.__cause__, MissingObject) else error)
             continue
         _wait_for_locks(folder)
-        names = sorted(folder.targets)
-        whole.writes += (FileChange(folder.full(n), folder.targets[n], folder.now(n)) for n in names)
+        whole.writes += (FileChange(write.path, write.after, write.before) for write in writes)
         where = "" if each == path else f"submodule {each.removeprefix(f'{path}/modules/')}: "
         whole.done += (where + line for line in folder.plan.done)
         whole.left |= folder.plan.left
     return whole
 
 
-def plan_all(checkpoints: Contents, changes: Mapping[str, Sequence[FileChange]]) -> dict[str, GitPlan]:
+def plan_all(
+    checkpoints: Contents, changes: Mapping[str, Sequence[FileChange]], staying: Collection[str]
+) -> dict[str, GitPlan]:
     """Plans several git folders. A worktree or submodule keeps its `.git` file if its git folder stays."""
-    plans = {folder: plan(checkpoints, folder, each) for folder, each in changes.items()}
+    plans = {folder: plan(checkpoints, folder, each, staying) for folder, each in changes.items()}
     left = {path: reason for each in plans.values() for path, reason in each.left.items()}
     for folder in plans:
         named = os.fsdecode(read_or_empty(folder)).removeprefix("gitdir: ").strip()
@@ -84,13 +96,13 @@ def _by_repository(path: str, changes: Sequence[FileChange]) -> dict[str, list[F
     return found
 
 
-def _plan_repository(folder: GitFolder) -> None:
+def _plan_repository(folder: GitFolder, staying: Collection[str]) -> None:
     if folder.was_created("HEAD"):
         remove_whole(folder, "", "the repository")
     elif folder.was_deleted("HEAD"):
-        restore_whole(folder, "", "the repository")
+        _plan_deleted(folder, staying)
     elif folder.exists("HEAD"):
-        _plan_changes(folder)
+        _plan_changes(folder, staying)
     elif any(is_object(name) or is_ref(name) or name in ("HEAD", "index") for name in folder.files):
         folder.leave("", "it is no longer a repository")
     else:
@@ -99,7 +111,35 @@ def _plan_repository(folder: GitFolder) -> None:
         _plan_folders(folder)
 
 
-def _plan_changes(folder: GitFolder) -> None:
+def _plan_deleted(folder: GitFolder, staying: Collection[str]) -> None:
+    """Plans to bring back a deleted repository, and then to take back what was done to it before."""
+    contents, path = folder.contents, folder.path
+    last = {change.path: change for change in folder.changes}
+    # With only the deletions, the repository comes back with all its objects, on which others' work may rest.
+    deletion = GitFolder(contents, path, [change for change in last.values() if not change.after])
+    is_restored = restore_whole(deletion, "", "the repository")
+    folder.plan, targets = deletion.plan, deletion.targets
+    if not is_restored:
+        return
+    # The files' versions are from different moments, so a packed ref may be out of date.
+    restored = GitFolder(contents, path, deletion.changes, targets)
+    refs, found = Refs(restored, Objects(restored)), current_values(restored)
+    wanted = {name: moves[-1][0] for name, moves in deletion.moves.items()}
+    stale = (name for name in sorted({*found, *wanted}) if wanted and found.get(name) != wanted.get(name))
+    refs.targets = {name: wanted.get(name) for name in stale}
+    refs.write()
+    targets |= restored.targets
+    changes = [change for change in folder.changes if change.after or change is not last[change.path]]
+    if changes:
+        earlier = GitFolder(contents, path, changes, targets)
+        earlier.plan = folder.plan
+        _plan_changes(earlier, staying)
+        targets |= earlier.targets
+    for name, version in targets.items():
+        folder.write(name, version)
+
+
+def _plan_changes(folder: GitFolder, staying: Collection[str]) -> None:
     objects = Objects(folder)
     objects.plan()
     refs = Refs(folder, objects)
@@ -119,6 +159,8 @@ def _plan_changes(folder: GitFolder) -> None:
     refs.plan()
     for checkout in checkouts:
         checkout.plan()
+    refs.plan_stash(staying)
+    refs.write()
     decided |= {PACKED, *tables}.union(*(checkout.names for checkout in checkouts))
     _plan_other_files(folder, objects, sorted(folder.files - decided))
     _plan_folders(folder)

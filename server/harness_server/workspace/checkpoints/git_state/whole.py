@@ -3,10 +3,11 @@
 import os
 import re
 
-from harness_server.workspace.checkpoints.git_state.folder import GitFolder, is_file
+from harness_server.workspace.checkpoints.git_state.folder import GitFolder
 from harness_server.workspace.checkpoints.git_state.index import Index
 from harness_server.workspace.checkpoints.git_state.objects import is_object
-from harness_server.workspace.checkpoints.git_state.refs import PACKED, is_ref, parse_packed
+from harness_server.workspace.checkpoints.git_state.refs import current_values
+from harness_server.workspace.checkpoints.ref_values import PACKED, is_ref
 
 # Files that git rewrites in passing, which hold nobody's work.
 SCRATCH = re.compile(
@@ -70,8 +71,8 @@ def _is_used(folder: GitFolder, top: str, names: list[str]) -> bool:
     files = {name for name in names if not os.path.isdir(folder.full(name))}
     files |= folder.files.intersection(_changed_in(folder, top))
     refs = {name for name in files if name == PACKED or is_ref(name)}
-    left = {name: folder.after(name) for name in refs & folder.files}
-    if _refs(folder, left) != _refs(folder, {name: folder.now(name) for name in refs}):
+    left = {name: moves[-1][1] for name, moves in folder.moves.items() if moves[-1][1]}
+    if not top and (left != current_values(folder) or any(len(each) > 1 for each in folder.moves.values())):
         return True
     return not all(_is_the_turns(folder, name) for name in files - refs)
 
@@ -91,10 +92,3 @@ def _is_placeholder(folder: GitFolder, name: str) -> bool:
     """Whether a file is one that the sandbox makes in readiness for `git init`."""
     text = folder.read(folder.now(name)) if name in _PLACEHOLDERS else b""
     return text == b"./\n" or bool(re.fullmatch(rb"\[core\]\n(\t(repositoryf|bare|logall).*\n)+", text))
-
-
-def _refs(folder: GitFolder, versions: dict[str, str | None]) -> dict[str, str | None]:
-    loose = {
-        name: folder.line(version) for name, version in versions.items() if is_ref(name) and is_file(version)
-    }
-    return {**parse_packed(folder.read(versions.get(PACKED))), **loose}

@@ -55,7 +55,7 @@ soak: $(READY)
 
 # make fuzz TIMES=200 ARGS="-k shell"
 fuzz: $(READY)
-	FUZZ_TIMES=$(or $(TIMES),50) $(BIN)/pytest tests/fuzz -n auto --timeout 3600 $(ARGS)
+	FUZZ_TIMES=$(or $(TIMES),50) $(BIN)/pytest tests/fuzz tests/server/sessions/changes/test_undo_property.py -n auto --timeout 3600 $(ARGS)
 
 openrpc: $(READY)
 	$(BIN)/python -m harness_protocol.openrpc > protocol/harness_protocol/openrpc.json

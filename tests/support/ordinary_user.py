@@ -1,9 +1,11 @@
-"""Starts a daemon as a user with no privileges, even when the tests run as root."""
+"""Runs a daemon or a function with no privileges, even when the tests run as root."""
 
+import ctypes
 import os
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 NOBODY = 65534
@@ -22,6 +24,19 @@ def start_daemon(box, folder, prelude):
     done = subprocess.run([*argv, "--detach"], env=box.env, cwd="/", capture_output=True, text=True)
     assert not done.stderr
     return NOBODY
+
+
+def call(function):
+    """Calls a function in a thread with no capabilities, where file permissions bind even root."""
+
+    def run():
+        if os.geteuid() == 0:
+            header, nothing = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+            assert ctypes.CDLL(None).capset(header, nothing) == 0
+        return function()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(run).result()
 
 
 def _reachable(box):

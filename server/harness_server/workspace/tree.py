@@ -120,7 +120,7 @@ def _walk(
         read_global_git_ignore=only is None,
         read_git_exclude=only is None,
         # Inside a repository, this keeps out the rules of folders above it, such as a home folder's `*`.
-        require_git=any((parent / ".git").exists() for parent in (folder, *folder.parents)),
+        require_git=any(os.path.exists(parent / ".git") for parent in (folder, *folder.parents)),
         overrides=["!.git", *([f"!{without}"] if without else [])],
         max_depth=depth,
         should_exclude_entry=None if only is None else lambda path: str(path) not in only,

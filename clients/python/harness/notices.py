@@ -109,6 +109,9 @@ def restore_heading(event: ev.FilesRestored) -> str:
             return f"Rewound {_REWOUND.get(event.restore, event.restore)} to before{turn}"
         case ev.Redone(rewind=int()):
             return f"Redone: everything from{turn}"
+        case _ if event.left and not (event.restored or event.git):
+            verb = "undone" if isinstance(event, ev.Undone) else "redone"
+            return f"Nothing was {verb}{turn and ' in'}{turn}"
         case ev.Undone(partial=True):
             return f"Undone: part of{turn}"
     return f"{'Undone' if isinstance(event, ev.Undone) else 'Redone'}:{turn}"

@@ -32,10 +32,12 @@ export function formatDecision({ decision, by, scope, reason, answer }) {
 }
 
 /** Says what an undo, redo or rewind did, and to which turn. Events of the first release name no turn. */
-function restoreHeading({ type, turn, title, restore = "both", rewind, partial }) {
+function restoreHeading({ type, turn, title, restore = "both", rewind, partial, restored, left, git = [] }) {
   const which = turn ? ` turn ${turn}${title ? `, “${shorten(title, 60)}”` : ""}` : "";
   if (type === "rewound") return `Rewound ${REWOUND[restore] ?? restore} to before${which}`;
-  if (type === "redone") return rewind ? `Redone: everything from${which}` : `Redone:${which}`;
+  if (type === "redone" && rewind) return `Redone: everything from${which}`;
+  if (Object.keys(left).length && !restored.length && !git.length) return `Nothing was ${type}${which && " in"}${which}`;
+  if (type === "redone") return `Redone:${which}`;
   return partial ? `Undone: part of${which}` : `Undone:${which}`;
 }
 

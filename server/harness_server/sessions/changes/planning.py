@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -13,7 +13,12 @@ from harness_server.common.safe_files import LinkInPath
 from harness_server.state.file_changes import FileChanges, Steps
 from harness_server.store.values import Step
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, git_state, merging
-from harness_server.workspace.checkpoints.disk import version_on_disk, why_not
+from harness_server.workspace.checkpoints.disk import (
+    is_open_for_writing,
+    owner_access,
+    version_on_disk,
+    why_not,
+)
 from harness_server.workspace.checkpoints.restoring import NOT_EMPTY, Write, others_in
 from harness_server.workspace.checkpoints.transaction import with_parents
 from harness_server.workspace.checkpoints.values import is_folder, split_version
@@ -21,6 +26,8 @@ from harness_server.workspace.checkpoints.values import is_folder, split_version
 UNCERTAIN = "someone else may have made this change"
 _NOT_KEPT = "the saved copy is no longer kept"
 _ONLY_COPY = "it was moved here from a path that cannot be restored, so it may be the only copy"
+_IN_USE = "a running program has it open for writing. Once that stops, `undo --path` or `redo` can try again"
+_GOES_WITH_DATABASE = "it goes together with a database that is left"
 
 
 class Reversal(Struct):
@@ -49,21 +56,23 @@ class Reversal(Struct):
     def plan(self, steps: Mapping[str, Steps], since: float) -> "Reversal":
         """Plans to take back `steps`, which were all made after the time `since`."""
         in_git: dict[str, dict[str, Steps]] = {}
-        for path in sorted(steps):
-            if folder := self.file_changes.git_folder(path):
-                in_git.setdefault(folder, {})[path] = steps[path]
-            else:
-                self._plan_file(path, steps[path])
-        self._keep_only_copies()
-        self._keep_hard_links(since)
-        has_stash = any(path.endswith("/logs/refs/stash") for path in steps)
-        self._plan_git(in_git, self._staying(steps, since) if has_stash else ())
-        self._fit_folders()
-        self.uncertain = [path for path in self.uncertain if path in self.writes or path in self.git]
-        self._save_replaced(steps)
+        with ExitStack() as unlocked:
+            for path in sorted(steps):
+                if folder := self.file_changes.git_folder(path):
+                    in_git.setdefault(folder, {})[path] = steps[path]
+                else:
+                    self._plan_file(path, steps[path], unlocked)
+            self._keep_files_in_use(since)
+            self._keep_only_copies()
+            self._keep_hard_links(since)
+            has_stash = any(path.endswith("/logs/refs/stash") for path in steps)
+            self._plan_git(in_git, self._staying(steps, since) if has_stash else ())
+            self._fit_folders()
+            self.uncertain = [path for path in self.uncertain if path in self.writes or path in self.git]
+            self._save_replaced(steps)
         return self
 
-    def _plan_file(self, path: str, steps: Steps) -> None:
+    def _plan_file(self, path: str, steps: Steps, unlocked: ExitStack) -> None:
         try:
             now = wanted = version_on_disk(path)
         except OSError as error:
@@ -73,6 +82,8 @@ class Reversal(Struct):
                 self.left[path] = why_not(error)
                 return
             now = wanted = None
+        if now:
+            unlocked.enter_context(owner_access(path, split_version(now)[0]))
         taken, merged, uncertain = set[int](), False, False
         for step, positions in reversed(list(_runs(steps))):
             if step.uncertain and (self.cautious or path in self.unseen):
@@ -150,6 +161,20 @@ class Reversal(Struct):
                 if os.lstat(path).st_size <= merging.MAX_BYTES:
                     self.checkpoints.version(self.root, Path(path))
         return merging.revert(self.checkpoints, version, step.before, step.after)
+
+    def _keep_files_in_use(self, since: float) -> None:
+        """Leaves the files whose replacement would lose another program's writes, or corrupt its database."""
+        replaced = [w.path for w in self.writes.values() if w.old and w.old != w.new and not w.only_mode]
+        for path in filter(is_open_for_writing, replaced):
+            self._leave(path, _IN_USE)
+        # SQLite keeps a database's latest commits in a log, which fits only that version of it.
+        for path in self.writes.keys() & replaced:
+            if path.endswith("-wal") and path.removesuffix("-wal") in self.left:
+                self._leave(path, _GOES_WITH_DATABASE)
+            elif (log := f"{path}-wal") not in self.writes or log in self.left:
+                with suppress(OSError):
+                    if (found := os.lstat(log)).st_size and found.st_mtime >= since:
+                        self._leave(path, f"it has changed since, in {os.path.basename(log)}")
 
     def _keep_only_copies(self) -> None:
         lost = [path for path, reason in self.left.items() if reason == _NOT_KEPT]

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from harness_server.common.safe_files import open_real, real_folder
-from harness_server.workspace.checkpoints.disk import version_on_disk
+from harness_server.workspace.checkpoints.disk import set_permissions, version_on_disk
 from harness_server.workspace.checkpoints.values import Open, is_folder, split_version
 
 NOT_EMPTY = "it is a folder with other files in it"
@@ -183,11 +183,7 @@ def others_in(folder: str) -> list[str]:
 def set_mode(path: str, version: str | None, more: int = 0) -> None:
     """Gives `path` the permissions of `version`, and keeps the bits that versions do not record."""
     assert version
-    with real_folder(Path(path).parent) as folder:
-        name, wanted = os.path.basename(path), split_version(version)[0]
-        mode = os.lstat(name, dir_fd=folder).st_mode
-        if stat.S_IFMT(mode) == stat.S_IFMT(wanted) and not stat.S_ISLNK(mode):
-            os.chmod(name, mode & 0o7000 | wanted & 0o777 | more, dir_fd=folder)
+    set_permissions(path, split_version(version)[0] | more)
 
 
 def _rename(source: str, target: str) -> None:

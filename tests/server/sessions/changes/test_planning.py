@@ -1,12 +1,17 @@
 """What undo, redo and rewind do to real files, without a daemon."""
 
+import os
 import random
 import shutil
+import sqlite3
+import sys
+from contextlib import closing
 
 import pytest
 
 from harness_protocol.errors import Conflict, NotFound
 from harness_server.workspace.checkpoints.object_files import content_id
+from support import ordinary_user
 from support.undoing import Project
 
 LINES = "".join(f"line {number}\r\n" for number in range(30))
@@ -182,6 +187,42 @@ def test_a_mode_is_restored_without_the_content_and_a_lost_content_is_named(proj
     event = project.undo()
     assert (project.root / "a").stat().st_mode == 0o100644
     assert ["no longer kept" in reasons(project, event)["b"], project.read("c")] == [True, "only\n"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can record these changes without the tracer")
+def test_files_and_folders_that_the_turn_made_unreadable_are_restored(project):
+    project.sh("mkdir -p d/e; echo old >d/e/f; echo old >g")
+    before = project.tree()
+    project.turn("mkdir n; for f in a d/e/f n/f; do echo new >>$f; done; chmod 0 a g n/f n d/e; chmod 600 d")
+    after = project.tree()
+    assert (ordinary_user.call(project.undo).left, project.tree()) == ({}, before)
+    assert (ordinary_user.call(project.redo).left, project.tree()) == ({}, after)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+def test_a_file_that_a_program_is_writing_is_left_until_it_is_closed(project):
+    turn_id = project.turn(change(3, "agent"))
+    with open(project.root / "a", "a") as file:
+        assert "open for writing" in reasons(project, project.undo())["a"]
+        file.write("user")
+    assert project.undo(turn_id=turn_id).left == {}
+    assert project.read("a") == f"{LINES}user"
+
+
+def test_a_database_is_not_replaced_under_a_log_with_the_users_commits(project):
+    def execute(script, then="true"):
+        with closing(sqlite3.connect(project.root / "db")) as db:
+            db.executescript(f"pragma synchronous=off; {script}")
+            project.sh(then)
+
+    execute("pragma journal_mode=wal; create table t(a)")
+    project.turn(lambda: execute("create table u(a)"))
+    # As a program that is killed leaves them.
+    execute("insert into u values (1)", then="cp db db-wal ..")
+    project.sh("mv ../db ../db-wal .")
+    assert reasons(project, project.undo()) == {"db": "it has changed since, in db-wal"}
+    with closing(sqlite3.connect(project.root / "db")) as db:
+        assert db.execute("select * from u").fetchall() == [(1,)]
 
 
 def test_a_large_file_is_restored_and_only_summarised(project):

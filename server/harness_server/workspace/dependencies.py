@@ -15,6 +15,11 @@ _NAMES = {
 }
 # Names that people use for their own files too, each with the file by which the tool marks its folder.
 _MARKERS = {"venv": "pyvenv.cfg", "env": "pyvenv.cfg", "target": "CACHEDIR.TAG"}
+# What tools put at the top of a virtual environment. Anything else there may be the user's own.
+_IN_VENV = {
+    *("pyvenv.cfg", "bin", "lib", "lib64", "include", "share", "etc", "man"),
+    *(".gitignore", ".lock", "CACHEDIR.TAG", ".DS_Store"),
+}
 
 
 def may_be_dependency(name: str) -> bool:
@@ -27,7 +32,16 @@ def is_dependency(folder: str) -> bool:
     parent, name = os.path.split(folder)
     if not may_be_dependency(name):
         return False
-    if name not in _NAMES and not os.path.lexists(f"{folder}/{_MARKERS.get(name, 'pyvenv.cfg')}"):
+    if name not in _NAMES and not _is_a_tools_own(folder, _MARKERS.get(name, "pyvenv.cfg")):
         return False
     top = git_index.find_top(Path(parent))
     return not (top and name in git_index.tracked(str(top)).get(parent, ()))
+
+
+def _is_a_tools_own(folder: str, marker: str) -> bool:
+    if not os.path.lexists(f"{folder}/{marker}"):
+        return False
+    try:
+        return marker != "pyvenv.cfg" or _IN_VENV.issuperset(os.listdir(folder))
+    except OSError:
+        return False

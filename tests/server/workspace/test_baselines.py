@@ -288,6 +288,13 @@ def test_dependencies_and_names_that_are_not_text_are_named_only_if_they_change(
     }
 
 
+def test_the_files_that_a_tool_removed_to_take_over_their_folder_are_changes(project):
+    project.write("env/prod.yml")
+    before = project.settled_snapshot()
+    project.sh("rm env/prod.yml; touch env/pyvenv.cfg")
+    assert project.changed(before) == ["env/prod.yml"]
+
+
 @on_linux
 def test_a_write_deep_in_a_dependency_folder_is_named(project):
     project.write("node_modules/a/lib/index.js")

@@ -44,6 +44,11 @@ def compare(trees: Trees, root: str, before: str, after: str) -> Differences:
         version = _identify(path, new) if new.problem else new.version
         if new.problem and not version:
             found.not_saved[clean(path)] = new.problem
+            if new.problem == dependencies.NOT_SAVED:
+                # A tool has taken over a folder of the user's, and may have emptied it first.
+                for key, was_inside, _ in trees.differences(old.tree, None):
+                    if was_inside and not os.path.lexists(inner := os.path.join(path, name_of(key))):
+                        pending.append((inner, was_inside, _ABSENT))
             continue
         if new.problem and old == _ABSENT:
             new_unsaved[path] = new.problem

@@ -246,7 +246,7 @@ async def test_dependencies_are_named_and_not_saved_unless_git_tracks_them(trace
     jail = traced.jail
     for name in ("node_modules/x/i.js", "kept/node_modules/i.js", "env/prod", "target/CACHEDIR.TAG", ".tox"):
         jail.put(name, "old")
-    jail.outside("git init -q; git add kept; ln -s ../dir node_modules/own")
+    jail.outside("git init -q; git add kept; touch env/pyvenv.cfg; ln -s ../dir node_modules/own")
     await jail.run(
         "echo new >node_modules/own/c; rm -r node_modules/x kept/node_modules/i.js env/prod target .tox;"
         "mkdir -p venv/bin; touch venv/pyvenv.cfg venv/bin/python"

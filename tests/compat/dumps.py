@@ -2,9 +2,11 @@
 
 import base64
 import sqlite3
+import zlib
 from contextlib import closing
 
 _PRAGMAS = ("auto_vacuum", "user_version")
+_MAX_PLAIN_BYTES = 100_000
 
 
 def dump_database(path):
@@ -47,6 +49,8 @@ def dump_entry(path):
     if path.is_dir():
         return entry
     data = path.read_bytes()
+    if len(data) > _MAX_PLAIN_BYTES:
+        return entry | {"zlib": base64.b64encode(zlib.compress(data)).decode()}
     text = _as_text(data)
     return entry | ({"base64": base64.b64encode(data).decode()} if text is None else {"text": text})
 
@@ -56,6 +60,8 @@ def load_entry(entry, path):
         path.write_bytes(entry["text"].encode())
     elif "base64" in entry:
         path.write_bytes(base64.b64decode(entry["base64"]))
+    elif "zlib" in entry:
+        path.write_bytes(zlib.decompress(base64.b64decode(entry["zlib"])))
     else:
         path.mkdir(exist_ok=True)
     path.chmod(int(entry["mode"], 8))

@@ -34,6 +34,8 @@ FILES = {
 # A session stores these, so they name nothing of the machine.
 ENV = {"LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
 CHILDS_COMMAND = "cp hours.txt sign.txt"
+# Large enough for its copy to be a file of its own.
+LEDGER = "soup 4\n" * 150_000
 
 
 async def allow(session, scope="once"):
@@ -119,6 +121,24 @@ async def changed(box):
     return session
 
 
+async def rewound(box):
+    """Makes a session with a traced turn that removes a large file, and an untraced turn that is rewound."""
+    box.write("ledger.txt", LEDGER)
+    session = await box.session(
+        call("shell", command="rm ledger.txt"),
+        "Removed.",
+        call("shell", command="echo tips > $(echo jar).txt", sandbox=False),
+        "Filled the jar.",
+        env=ENV,
+        mode="sandbox-edit",
+    )
+    assert (await session.turn("Drop the ledger."))["stop_reason"] == "done"
+    await session.turn("Count the tips.")
+    await allow(session)
+    assert (await session.call("rewind", turn=2, uncertain="restore"))["restored"]
+    return session
+
+
 async def worktree(box):
     """Makes a worktree session with two changes not yet accepted, and then changes the project too."""
     session = await box.session(
@@ -179,7 +199,7 @@ async def fill(box, side_model):
     token = (await (await box.socket()).call("device/claim", code=code))["token"]
 
     sessions, requests = {}, {}
-    for make in (recorded, finished, compacted, waiting, changed, worktree):
+    for make in (recorded, finished, compacted, waiting, changed, rewound, worktree):
         sessions[make.__name__] = await make(box)
         requests[make.__name__] = box.model.requests[-1].body
     sessions |= await parent(box)

@@ -24,6 +24,8 @@ def placeholders(box, side_model):
         HOME: str(box.home),
         "MODEL_URL": box.model.url,
         "SIDE_URL": side_model.url,
+        # A session pauses if its folder has been replaced.
+        '"inode":0,': f'"inode":{box.project.stat().st_ino},',
     }
 
 

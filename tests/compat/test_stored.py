@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 import harness
+from compat.fill_home import LEDGER
 from compat.homes import DATABASES, DEVICE_TOKEN, STORED, is_full, unpack
 from harness_protocol import VERSION
 from harness_protocol.events import EVENT_TYPES
@@ -19,6 +20,8 @@ from support.subagents import outputs
 
 HOMES = sorted(path.parent.name for path in STORED.glob("*/home.json"))
 full_homes = pytest.mark.parametrize("name", list(filter(is_full, HOMES)))
+# Version 0.1.0 had no rewind.
+LATER_HOMES = [name for name in HOMES if name not in ("0.1.0", "0.1.0-full")]
 
 
 def like(found, kept):
@@ -163,12 +166,29 @@ async def test_checkpoints_undo_and_redo_and_a_sessions_grant_holds(own_box, hom
     ):
         await session.call(method)
         assert files() == expected
+    await session.call("rewind", turn=1)
+    assert files() == {}
+    await session.call("redo")
 
     move = call("shell", command="mv stock.txt pantry.txt")
     assert (await (await box.session(move, mode="ask")).turn())["stop_reason"] == "awaiting_human"
     box.model.script(move, "Moved again.")
     assert (await session.turn())["stop_reason"] == "done"
     assert files() == {"pantry": "leeks\n"}
+
+
+@pytest.mark.parametrize("name", LATER_HOMES)
+async def test_a_rewind_is_taken_back_and_a_large_file_is_restored(own_box, home):
+    box = own_box
+    session = await attach(await box.rpc(), home["sessions"]["rewound"])
+    await session.call("redo")
+    assert (box.project / "jar.txt").read_text() == "tips\n"
+    box.model.script("Plenty.")
+    await session.turn("How much?")
+    assert b"Filled the jar." in box.model.requests[-1].raw
+    assert (await session.rpc.error("session/undo", session_id=session.id)).kind == "uncertain"
+    await session.call("rewind", turn=1, uncertain="restore")
+    assert (box.project / "ledger.txt").read_text() == LEDGER
 
 
 @full_homes

@@ -59,6 +59,18 @@ async def test_an_owner_rewinds_takes_it_back_and_undoes_a_file_while_a_viewer_w
     await expect(viewer.locator(".reply")).to_have_text(["Wrote a.", "Wrote b and c."])
     assert files() == "abc"
 
+    for scope, left, replies in ("Files only", "a", 2), ("Conversation only", "abc", 1):
+        await button(page, "Rewind…").last.click()
+        await page.get_by_label(scope).check()
+        await press(page, "Rewind")
+        if scope == "Files only":
+            await press(page, "Take these back too")
+        await expect(button(page, "Take back the rewind")).to_be_visible()
+        await expect(page.locator(".reply")).to_have_count(replies)
+        assert files() == left
+        await press(page, "Take back the rewind")
+        await expect(button(page, "Take back the rewind")).to_have_count(0)
+
     await page.get_by_role("link", name="Changes").click()
     await page.locator("summary", has_text="first").click()
     await press(page, "Undo a.txt")

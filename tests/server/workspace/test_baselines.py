@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -18,7 +19,7 @@ from harness_server.workspace import dependencies
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, Limits
 from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.scan import NOT_UTF8
-from harness_server.workspace.checkpoints.snapshots import OVER_BUDGET
+from harness_server.workspace.checkpoints.snapshots import DISK_FULL, OVER_BUDGET
 from harness_server.workspace.checkpoints.storage import Storage
 from harness_server.workspace.checkpoints.values import folder_version, make_version
 from harness_server.workspace.watcher.inotify import Inotify
@@ -238,6 +239,12 @@ def test_writes_through_an_open_file_or_a_mapping_are_seen(project, monkeypatch)
             time.sleep(0.06)
             before, memory[2] = project.snapshot(mapped=True), 51
     assert project.changed(before) == ["a"]
+
+
+def test_a_full_disk_is_not_blamed_on_the_budget(project, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2_000_000))
+    data = project.write("data", "x" * 1_100_000)
+    assert project.store.baselines.first_unsaved(project.root, project.snapshot(), [data])[1] == DISK_FULL
 
 
 def test_data_over_the_budget_crowds_out_no_ordinary_file_and_is_named_if_it_changes(new_project):

@@ -68,7 +68,7 @@ class WriteHandler:
         except OSError as error:
             with suppress(OSError):
                 self._recorder.segment.append(Refused(clean(paths[0]), error.strerror or str(error)))
-            return errno.ENOSPC if error.errno in (errno.ENOSPC, errno.EDQUOT) else errno.EACCES
+            return error.errno if error.errno in (errno.ENOSPC, errno.EDQUOT) else errno.EACCES
         return 0
 
     def _affected(self, call: Call, paths: list[str], flags: int) -> Iterator[_Affected]:

@@ -18,6 +18,7 @@ from harness_server.workspace.checkpoints.trees import Entry, Trees
 from harness_server.workspace.checkpoints.values import FileChange, make_version
 
 OVER_BUDGET = "there is no room for it in the budget for checkpoints"
+DISK_FULL = "the disk has no room for a copy of it"
 
 
 class SnapshotWriter:
@@ -57,7 +58,8 @@ class SnapshotWriter:
     def _save_files(self, files: list[File], used: int) -> None:
         if not files:
             return
-        data_limit = min(self._budget // 4, used + shutil.disk_usage(self._storage.path.parent).free // 2)
+        disk_limit = used + shutil.disk_usage(self._storage.path.parent).free // 2
+        data_limit = min(self._budget // 4, disk_limit)
         data = {file.path for file in files if file.size > LARGE_BYTES}
         if used + sum(file.size for file in files) > data_limit:
             ignored, git_folders = classify(
@@ -73,12 +75,13 @@ class SnapshotWriter:
             with _open_folder(path) as folder:
                 for file in group:
                     room = (data_limit if file.path in data else self._budget // 2) - used
-                    entry = self._save(file, folder, room)
+                    disk_is_limit = file.path in data and data_limit == disk_limit and file.size > room
+                    entry = self._save(file, folder, room, DISK_FULL if disk_is_limit else OVER_BUDGET)
                     file.folder.replace(os.path.basename(file.path), file.old, entry)
                     used += entry.size if entry else 0
                     pacer.step()
 
-    def _save(self, file: File, folder: int | OSError, room: int) -> Entry | None:
+    def _save(self, file: File, folder: int | OSError, room: int, no_room: str) -> Entry | None:
         name, large = os.path.basename(file.path), file.size > LARGE_BYTES
         try:
             if isinstance(folder, OSError):
@@ -86,7 +89,7 @@ class SnapshotWriter:
             if large and is_git_object(file.path) and (version := self._link(folder, name)):
                 return Entry(version, None, file.stamp)
             if file.size > (min(room, self.large_allowance) if large else room):
-                return Entry(None, OVER_BUDGET, file.stamp, unsaved=1)
+                return Entry(None, no_room, file.stamp, unsaved=1)
             version = self._copy(folder, name)
             self.large_allowance -= (
                 file.size if large and not (file.old and file.old.version == version) else 0

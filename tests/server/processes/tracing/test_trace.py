@@ -221,7 +221,7 @@ async def test_a_new_budget_reaches_a_running_tracer_and_a_damaged_copy_is_not_r
     (traced.checkpoints.objects / content_id(b"a\nmore\n")).write_text("damaged")
     await traced.assert_exact("rm a")
     traced.checkpoints._read_limits = lambda: Limits(max_bytes=50_000)
-    await traced.jail.failure("shell", command="rm big")
+    assert "quota" in await traced.jail.failure("shell", command="rm big")
 
 
 async def test_a_refs_move_is_recorded_by_its_value_whether_it_is_loose_or_packed(traced):

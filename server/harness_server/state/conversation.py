@@ -1,0 +1,168 @@
+"""The part of a session's state that makes up its conversation with the model."""
+
+import os
+from copy import deepcopy
+from itertools import islice
+
+import msgspec
+from msgspec import Struct, field
+
+from harness_protocol import events as ev
+from harness_server import plans
+from harness_server.mcp import proxy_tool
+from harness_server.providers.conversation import (
+    AssistantMessage,
+    Call,
+    CallResult,
+    NativeBlocks,
+    UserMessage,
+)
+from harness_server.state import notices
+from harness_server.state.history import Entry, History, Kind
+from harness_server.state.hooks import START_NOTICE, SessionStartState
+from harness_server.state.instructions import InstructionState
+from harness_server.state.plan import PlanState
+from harness_server.state.skills import SkillState
+from harness_server.state.turn import Turn
+from harness_server.store import metadata as md
+from harness_server.store.values import (
+    Conversation,
+    InstructionSources,
+    Saved,
+)
+
+_RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
+_MAX_WRITTEN_FOLDERS = 1000
+
+
+class ConversationState(Struct):
+    """What the model has been sent, has read and is still to be told. `SessionState.fold` updates it."""
+
+    turn: Turn | None = None
+    # The reason for the running compaction, if there is one.
+    compacting: str | None = None
+    # Messages not yet delivered to the model, by id, oldest first.
+    inbox: dict[str, ev.UserMessage] = field(default_factory=dict)
+    history: History = field(default_factory=History)
+    # The daemon's notices to the model, waiting for a point where they can join the history.
+    pending_notices: list[Entry] = field(default_factory=list)
+    instruction_state: InstructionState = field(default_factory=InstructionState)
+    plan_state: PlanState = field(default_factory=PlanState)
+    session_start: SessionStartState = field(default_factory=SessionStartState)
+    # The index of notes is sent once, before the first reply after the start or a compaction.
+    index_due: bool = True
+    skills: SkillState = field(default_factory=SkillState)
+    # Digests of files as the model last saw them, by path, and the files that it knows have changed since.
+    seen: dict[str, str] = field(default_factory=dict)
+    outdated: set[str] = field(default_factory=set)
+    # Those of them that the session itself has changed since the model's last reply.
+    rewritten: set[str] = field(default_factory=set)
+
+    def _note_writes(self, saved: Saved | None, written: list[str]) -> None:
+        """Notes what the next request may have to say about the files that the session has changed."""
+        if saved:
+            folders = dict.fromkeys(map(os.path.dirname, written))
+            self.instruction_state.written.update(islice(folders, _MAX_WRITTEN_FOLDERS))
+            changed = {path for path, _, _ in saved.changes}.difference(saved.uncertain)
+            self.rewritten |= changed & self.seen.keys()
+
+    def _compact(self, event: ev.Compacted, meta: md.Compacted) -> None:
+        overflows = self.history.overflows + (self.compacting == "overflow")
+        entries = msgspec.json.decode(meta.history, type=list[Entry])
+        self.history = self.history.compacted(self.instruction_state.opening, entries)
+        self.history.overflows, self.compacting, self.index_due = overflows, None, True
+        self.pending_notices = [entry for entry in self.pending_notices if entry.kind != "instructions"]
+        self.instruction_state.forget_nested()
+        # An open plan and the hooks' lasting context are sent again, since the summary may omit them.
+        resent = [(START_NOTICE, context) for context in self.session_start.lasting]
+        if self.plan_state.open:
+            resent.insert(0, ("Your plan stands as below.", plans.as_text(self.plan_state.plan, whole=True)))
+        for text, quoted in resent:
+            self._queue("instructions", event, notices.notice(text, quoted))
+            self._flush_notices_before_request()
+
+    def _replace_conversation(self, stored: Conversation) -> None:
+        """Replaces what the model has been sent and believes. `state/rewind.py` builds `stored`."""
+        new, known = deepcopy(stored), self.instruction_state
+        self.history = History(new.opening, measured=new.measured)
+        for entry in msgspec.json.decode(new.history, type=list[Entry]):
+            self.history.append(entry)
+        self.pending_notices = msgspec.json.decode(new.pending, type=list[Entry])
+        self.seen, self.outdated, self.index_due = new.seen, new.outdated, new.notes_due
+        self.plan_state = PlanState(new.plan, new.plan_open, unannounced=new.plan != self.plan_state.plan)
+        known.sent, known.files_by_directory = new.instructions_sent, new.instructions_by_directory
+        known.to_resend, known.touched, known.written = set(), new.instructions_due, set()
+        self.rewritten = set()
+        self.skills = SkillState(
+            True, new.skills_listed, new.skills_loaded, new.skill_folders, self.skills.warned
+        )
+        self.session_start = SessionStartState(new.start_source, new.start_hooks, new.start_context)
+
+    def _add_instructions(self, event: ev.Instructions, sources: InstructionSources) -> None:
+        if sources.directory:
+            self._queue("instructions", event, event.text)
+            self._flush_notices()
+        elif not self.history.entries:
+            self.history.opening = event.text
+        elif event.text != self.instruction_state.opening:
+            self._queue("instructions", event, f"{_RELOADED}\n\n{event.text or 'There are none now.'}")
+        self.instruction_state.apply(event.text, sources)
+
+    def _extend_history(self, turn: Turn, event: ev.Event, meta: md.Metadata) -> None:
+        match event, meta:
+            case ev.MessageDelivered(), _:
+                message = self.inbox.pop(event.message_id)
+                self._flush_notices()
+                turn.careful |= message.careful
+                turn.planning |= message.planning
+                text = message.prompt or message.text
+                text += "".join(map(notices.attachment, message.attachments))
+                if message.schema is not None:
+                    turn.schema, turn.schema_retries = message.schema, 0
+                    text += notices.output_schema(message.schema)
+                self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
+            case ev.AssistantMessage(), md.AssistantMessage():
+                if not event.usage.estimated:
+                    self.history.measured = event.usage.input_tokens, self.history.tokens
+                native = NativeBlocks(*meta.native) if meta.native else None
+                self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
+                self.instruction_state.touched.clear()
+                self.instruction_state.written.clear()
+                self.rewritten.clear()
+                self.index_due = False
+            case ev.ToolCall(by_daemon=False), md.ToolCall():
+                request = turn.calls[event.call_id].request
+                if meta.wrapper:
+                    request = Call(request.wire_id, proxy_tool.NAME, meta.wrapper)
+                self.history.add_call(request)
+            case ev.ToolResult(), md.ToolResult():
+                call = turn.calls.pop(event.call_id)
+                if call.checkout:
+                    self._queue("notice", event, notices.subagent_merge(event))
+                elif not call.unsandboxed:
+                    failed = event.status != "ok"
+                    result = CallResult(call.request.wire_id, event.output, failed, event.images)
+                    self.history.append(Entry("result", event.seq, result))
+                self.seen.update(meta.seen or {})
+                self.outdated.difference_update(meta.seen or {})
+                self.rewritten.difference_update(meta.seen or {})
+                self.outdated.update(meta.changed)
+                self._flush_notices_before_request()
+            case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated(), _:
+                self._flush_notices_before_request()
+            case ev.Warned(), md.Warned() if meta.location or meta.setup:
+                self._flush_notices_before_request()
+
+    def _queue(self, kind: Kind, event: ev.Event, text: str) -> None:
+        self.pending_notices.append(Entry(kind, event.seq, UserMessage(text)))
+
+    def _flush_notices_before_request(self) -> None:
+        """Adds the pending notices to the history, if the turn's next step is a model request."""
+        if self.turn and not self.turn.calls and not self.turn.answered:
+            self._flush_notices()
+
+    def _flush_notices(self) -> None:
+        # Only called where no request can be in flight, so that a reply follows exactly what it was sent.
+        for entry in self.pending_notices:
+            self.history.append(entry)
+        self.pending_notices.clear()

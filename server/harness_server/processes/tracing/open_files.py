@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import stat
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,6 +21,21 @@ def has_writer(descriptor: int) -> bool | None:
         return None
     fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     return False
+
+
+def written_outside() -> set[str]:
+    """Returns the paths that are open for writing outside the sandboxes, which have PID namespaces."""
+    ours, found = os.readlink("/proc/self/ns/pid"), set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            if os.readlink(f"/proc/{pid}/ns/pid") != ours:
+                continue
+            for name in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    # The link's permissions show how the file was opened.
+                    if os.lstat(link := f"/proc/{pid}/fd/{name}").st_mode & stat.S_IWUSR:
+                        found.add(os.readlink(link))
+    return found
 
 
 class CloseWatch:

@@ -6,13 +6,15 @@ not taken for the command's.
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 
 from msgspec import Struct, field
 
 from harness_server.processes.tracing import versions
 from harness_server.processes.tracing.listener import Call
-from harness_server.processes.tracing.open_files import CloseWatch, has_writer, is_same_file
+from harness_server.processes.tracing.open_files import CloseWatch, has_writer, is_same_file, written_outside
 from harness_server.processes.tracing.ref_moves import RefMoves
 from harness_server.processes.tracing.segments import Began, Ended, NotSaved, SegmentWriter
 from harness_server.processes.tracing.syscalls import Effect
@@ -112,11 +114,11 @@ class Recorder:
 
     def switch_to(self, segment: SegmentWriter, whole: bool) -> None:
         """Goes on in a new segment. With `whole`, the old one also gets the files still open, as they are."""
-        earlier = self.segment
+        earlier, outside = self.segment, cache(written_outside)
         for path, change in self._changes.items():
             if whole or path in self._finished:
                 with suppress(OSError):
-                    self._record_so_far(path, change)
+                    self._record_so_far(path, change, outside)
             # Without room to go on, the daemon finds a change that never ended, and takes it as uncertain.
             with suppress(OSError):
                 segment.carry_over(earlier, path, change.before)
@@ -200,7 +202,7 @@ class Recorder:
         next_copy = time.monotonic() + (time.process_time() - began) / _COPY_SHARE
         self._finished[path] = _Finished(after, stamp_of(info), kept, next_copy)
 
-    def _record_so_far(self, path: str, change: _Change) -> None:
+    def _record_so_far(self, path: str, change: _Change, outside: Callable[[], set[str]]) -> None:
         """Records a file that is still being written, and goes on from the version that it has now."""
         if change.linked is not None:
             return
@@ -210,6 +212,9 @@ class Recorder:
                 now = versions.read(path, info, descriptor, self.segment, link=False)[0]
             except OSError:
                 now = versions.read_result(path, info, descriptor, None)
+        # Someone else who has opened the file meanwhile is not counted until they close it.
+        change.uncertain |= now != change.before and path in outside()
+        self._count_closes()
         uncertain = change.uncertain or change.closes >= change.opens > 0
         self.segment.append(Ended(path, now, uncertain, tuple(change.commands)))
         change.before, change.kept = now, True

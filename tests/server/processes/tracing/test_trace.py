@@ -188,6 +188,14 @@ async def test_a_jobs_open_file_is_recorded_in_parts(traced):
     assert traced.trace.writers_of([str(traced.root / "a")]) == []
 
 
+async def test_a_jobs_open_file_is_uncertain_while_the_user_has_it_open_too(traced):
+    await traced.start_job("exec 3>>a 4>>b; echo 1 >&3; echo 1 >&4; step")
+    with open(traced.root / "a", "ab", buffering=0) as file, open(traced.root / "b"):
+        file.write(b"the user's")
+        assert traced.read(whole=True).uncertain == {str(traced.root / "a")}
+    await traced.go_on(last=True)
+
+
 async def test_large_files_are_saved_before_and_only_identified_after(traced):
     data = os.urandom(9_000_000)
     for name in ("removed", "cut"):

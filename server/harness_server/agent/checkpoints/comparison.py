@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
@@ -83,6 +83,8 @@ class Comparison:
         self._comparing = asyncio.Lock()
         # For each running job, the task that records its last changes if it ends between turns.
         self._waiting: dict[str, asyncio.Task[None]] = {}
+        # For each running job, the paths that have changed while no other call ran.
+        self._by_jobs: dict[str, set[str]] = {}
         comparisons.add(self)
 
     async def before_command(
@@ -142,6 +144,9 @@ class Comparison:
         except CheckpointError:
             return [str(self.root)]
 
+    def jobs_that_may_have_written(self, paths: Collection[str]) -> list[str]:
+        return [call_id for call_id, written in self._by_jobs.items() if not written.isdisjoint(paths)]
+
     def note_writes(self, journal: Journal, changes: Sequence[Change]) -> None:
         if journal is not self._journal and (self._starting or self._journal.state.baseline.span):
             self._by_others += changes
@@ -186,6 +191,7 @@ class Comparison:
         self._marks, mark = {}, len(self._by_others)
         snapshot = self._baselines.snapshot(self.root, mapped=self._outlives_call or bool(jobs))
         self._marks = {snapshot: mark}
+        self._by_jobs = {call_id: self._by_jobs.get(call_id, set()) for call_id in jobs}
         saved = Saved(str(self.root), snapshot, jobs=jobs)
         try:
             return self._with_changes(saved, span, snapshot) if span else saved
@@ -217,6 +223,9 @@ class Comparison:
         names, others = Names(named, git_folders, triples), self._known_writes()
         changes = tuple(attribute(triples, span.edited, others, names))
         paths = {path for path, _, _ in changes}
+        for call_id, written in self._by_jobs.items():
+            if not span.call or span.call.id == call_id:
+                self._by_jobs[call_id] = written | paths
         return replace(
             saved,
             changes=changes,

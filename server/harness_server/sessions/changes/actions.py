@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams
-from harness_protocol.params import Undo, VersionsOf
+from harness_protocol.params import Rewind, Undo, VersionsOf
 from harness_protocol.results import Diff, ProjectPage, Versions, WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
 from harness_server.agent.loop import Agent
@@ -92,9 +92,9 @@ class SessionChanges(Struct, frozen=True):
             turn = self.log.state.turn
             if turn and turn.paused == "repair_limit" and not wanted.path:
                 # Planned first, so that the question about uncertain changes leaves the turn paused.
-                await self.try_plan(lambda planner: planner.undo(wanted), wanted.version)
+                await self.try_plan(lambda planner: planner.undo(wanted), wanted)
                 await self.cancel(by)
-            found = await self.plan(lambda planner: planner.undo(wanted), wanted.version)
+            found = await self.plan(lambda planner: planner.undo(wanted), wanted)
             return await self.restore(found) if found else None
 
         return await self.exclusively(work)
@@ -136,25 +136,27 @@ class SessionChanges(Struct, frozen=True):
         # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
         return await asyncio.shield(run())
 
-    async def plan(self, plan: Plan, version: str | None = None) -> Restoration | None:
+    async def plan(self, plan: Plan, wanted: Undo | Rewind | None = None) -> Restoration | None:
         """Makes a plan. If running jobs wrote its files, stops them and makes it again."""
-        runner, found = self.agent.tool_runner, await self.try_plan(plan, version)
+        runner, found = self.agent.tool_runner, await self.try_plan(plan, wanted)
         calls = runner.checkpointer.jobs_that_wrote(found.paths) if found else []
+        if found and wanted and wanted.uncertain == "restore":
+            calls = [*calls, *runner.checkpointer.comparison.jobs_that_may_have_written(found.paths)]
         if not (jobs := [job for job in runner.shells.jobs.values() if job.call_id in calls and job.running]):
             return found
         await runner.shells.stop_jobs(
             calls, reason="because the user took back changes to files that it wrote"
         )
         await self._flush()
-        if not (found := await self.try_plan(plan, version)):
+        if not (found := await self.try_plan(plan, wanted)):
             return None
         event = replace(found.record.event, stopped_jobs=tuple(clip(job.command, 200) for job in jobs))
         return replace(found, record=replace(found.record, event=event))
 
-    async def try_plan(self, plan: Plan, version: str | None = None) -> Restoration | None:
+    async def try_plan(self, plan: Plan, wanted: Undo | Rewind | None = None) -> Restoration | None:
         """Makes a plan, and stops no job."""
         redactor = await self._redactor()
-        info = self.log.info
+        info, version = self.log.info, wanted and wanted.version
         inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root
         unseen = await question.unseen_since(version, info, self.services.store) if version else frozenset()
         try:

@@ -60,9 +60,9 @@ async def rewind(changes: SessionChanges, wanted: Rewind, by: Actor) -> ev.Files
 
         if state.turn:
             # Planned first, so that the question about uncertain changes leaves the turn paused.
-            await changes.try_plan(plan, wanted.version)
+            await changes.try_plan(plan, wanted)
             await changes.cancel(by)
-        found = await changes.plan(plan, wanted.version)
+        found = await changes.plan(plan, wanted)
         assert found
         log = await store.records(session_id, 0, changes.log.info.last_seq)
         held = _changed(state.file_changes, _from(state.file_changes, turn))

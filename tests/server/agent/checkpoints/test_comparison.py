@@ -168,6 +168,7 @@ async def test_a_yes_covers_only_what_the_question_showed(box):
     box.write("later", "mine")
     assert names(box, (await session.call("undo", **answer))["left"]) == ["edited-again", "later"]
     assert sorted(os.listdir(box.project)) == ["edited-again", "later"]
+    assert (await session.next("undone"))["stopped_jobs"] == ["sleep 300; touch end"]
     late = await session.rpc.error("session/rewind", session_id=session.id, turn=1, **answer)
     assert late.kind == "stale"
 

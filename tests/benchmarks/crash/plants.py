@@ -20,6 +20,8 @@ class Plant:
     kinds: tuple[str, ...] = ("user",) * 4
     # Seconds from the phase's start to the kill, if the usual ones are too few.
     wait: float = 0
+    # Seconds after which a process counts as left, if that is the fault. Without the fault they must suffice.
+    grace: float = 0
 
 
 # The log looks correct, so only the disk shows this fault.
@@ -131,7 +133,7 @@ PLANTS = {
     "torn-write": Plant("edit", "half written", TORN_WRITE, wait=0.15),
     "unasked": Plant("edit", "unapproved", UNASKED, "ask"),
     "early-connection": Plant("host approval", "unapproved", EARLY_CONNECTION, "sandbox-edit"),
-    "orphans": Plant("background command", "process left", ORPHANS, "full-access"),
+    "orphans": Plant("background command", "process left", ORPHANS, "full-access", grace=1.5),
     "no-recovery": Plant("stream", "stuck", NO_RECOVERY),
     "no-finish": Plant("accept", "half done", undo.NO_FINISH, kinds=_WORKTREE),
     "planned-outcome": Plant("undo", "wrong report", undo.PLANNED_OUTCOME, kinds=_UNDOER),
@@ -140,5 +142,5 @@ PLANTS = {
     "files-only": Plant("rewind", "wrong conversation", undo.FILES_ONLY, kinds=_UNDOER),
     "cancel-forgotten": Plant("cancel", "cancel ignored", undo.CANCEL_FORGOTTEN, kinds=_UNDOER),
     "trace-lost": Plant("cancel", "not undone", undo.TRACE_LOST, "sandbox-edit", _UNDOER),
-    "tracer-stays": Plant("cancel", "process left", undo.TRACER_STAYS, "sandbox-edit", _UNDOER),
+    "tracer-stays": Plant("cancel", "process left", undo.TRACER_STAYS, "sandbox-edit", _UNDOER, grace=0.5),
 }

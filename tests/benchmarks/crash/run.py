@@ -54,8 +54,8 @@ class Run:
         self._random = random.Random(seed)
         # Not from the seed, so that two runs at once can tell their processes apart.
         self._marker = marker = f"{secrets.randbelow(10**15):015}"
-        self._expects_orphans = expected == "process left"
-        self._leftovers = Leftovers(marker, 0.5 if self._expects_orphans else TIMEOUT_SECONDS)
+        self._grace = plant and plant.grace
+        self._leftovers = Leftovers(marker, self._grace or TIMEOUT_SECONDS)
         self._numbers, self._made = itertools.count(), Counter()
         # The kind of each user who is at work.
         self._users, self._retired = {}, []
@@ -141,7 +141,7 @@ class Run:
             user.check_disk()
         editors = [user for user in self._undoers if user.wants_to_edit()]
         # A person is slower than a dying command. And a planted orphan needs no next daemon to show.
-        if editors or self._expects_orphans:
+        if editors or self._grace:
             await self._leftovers.wait()
         for user in editors:
             user.edit_files()

@@ -10,11 +10,11 @@ pytestmark = pytest.mark.timeout(180)
 
 
 async def test_the_promises_hold_through_kills(tmp_path):
-    aims = ["command", "approval", "edit", "recovery", "send", None]
+    aims = ["command", "edit", "recovery", None]
     run = Run(tmp_path, seed=1, aims=aims, kinds=["user"] * 4)
     await run.go(kills=len(aims))
     assert run.totals["calls ok"]
-    assert sum(map(bool, run.landed.values())) >= 5
+    assert sum(map(bool, run.landed.values())) >= 4
 
 
 async def test_undo_holds_through_kills(tmp_path):

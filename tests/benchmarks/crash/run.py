@@ -157,7 +157,9 @@ class Run:
         if aim not in (None, "recovery"):
             self._aim = aim
             self._on_target.clear()
-            timer = asyncio.get_running_loop().call_later(AIM_SECONDS, self._on_target.set)
+            # An `Undoer` works towards the aim, and is sure to get there.
+            patience = TIMEOUT_SECONDS if aim in UNDOER_PHASES else AIM_SECONDS
+            timer = asyncio.get_running_loop().call_later(patience, self._on_target.set)
             await self._on_target.wait()
             timer.cancel()
         if wait := (self._plant and self._plant.wait) or PHASES.get(aim, 0) * share:

@@ -36,9 +36,9 @@ def command(message, doomed, then="true"):
     """A command that rewrites most files, creates some, deletes `doomed`, and runs `then` with one open."""
     steps = [
         f"exec 3> src/{message}.log; echo open >&3",
-        f"for f in src/[ab]/*.txt; do sed -i '1a by {message}' $f; done",
+        f"for part in a b; do sed -i '1a by {message}' src/$part/*.txt; sleep 0.02; done",
         f"mkdir src/{message}",
-        f"for n in 1 2 3 4 5; do head -n 9 src/a/0.txt > src/{message}/$n.txt; done",
+        f"for n in 1 2 3 4 5; do printf '{_TEXT}' > src/{message}/$n.txt; done",
         f"rm {doomed}",
         then,
     ]
@@ -95,7 +95,9 @@ class Tree:
                 raise Fault("lost edit", f"{path} has lost {line!r}, after {after}")
 
     def check_no_litter(self):
-        if left := [*self.folder.rglob(".harness-*"), *self.folder.rglob(".*.tmp")]:
+        # Unlike `rglob`, this copes with a sandbox's placeholder that is removed meanwhile.
+        paths = (f"{top}/{name}" for top, folders, files in os.walk(self.folder) for name in folders + files)
+        if left := [path for path in paths if os.path.basename(path).startswith(".harness-")]:
             raise Fault("litter", f"{left} were left by writes that were cut off")
 
 

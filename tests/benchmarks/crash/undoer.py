@@ -168,7 +168,7 @@ class Undoer(Client):
             self._cancel_at == float("inf")
             and (self._history.tree.folder / f"src/{self._message}.log").exists()
         ):
-            self._cancel_at = time.monotonic() + self._random.uniform(0, 0.2)
+            self._cancel_at = time.monotonic() + self._random.uniform(0, 0.1)
         if self._cancel_at and time.monotonic() > self._cancel_at:
             self._cancel_at = None
             await self._ask(rpc, "cancel", "session/cancel", {"session_id": self.session_id})

@@ -10,7 +10,7 @@ from harness_protocol import events as ev
 from harness_server.common.text import clip
 from harness_server.store import metadata as md
 from harness_server.store.values import Change, Restored, Saved, Step
-from harness_server.workspace.checkpoints.values import is_folder
+from harness_server.workspace.checkpoints.values import is_folder, is_git_object
 
 TITLE_LENGTH = 80
 KEPT = "it was moved here from where checkpoints do not reach, so it may be the only copy"
@@ -47,7 +47,10 @@ class TurnChanges(Struct):
         self.not_saved |= dict.fromkeys(saved.kept, KEPT) | saved.not_saved
         uncertain = set(saved.uncertain)
         for path, before, after in saved.changes:
-            if steps := joined([*self.files.get(path, ()), Step(before, after, path in uncertain)]):
+            steps = (*self.files.get(path, ()), Step(before, after, path in uncertain))
+            # The user's commit may rest on an object that the turn made and then deleted with the repository.
+            is_needed = not after and is_git_object(path) and enclosing(path, saved.git_folders)
+            if steps := steps if is_needed else joined(steps):
                 self.files[path] = steps
             else:
                 self.files.pop(path, None)

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import stat
 import time
 from collections.abc import Iterator, Mapping
@@ -15,7 +14,7 @@ from harness_server.common.text import clean
 from harness_server.workspace import dependencies
 from harness_server.workspace.checkpoints.changed_paths import ChangedPaths
 from harness_server.workspace.checkpoints.trees import Entry, Trees, key_of, name_of
-from harness_server.workspace.checkpoints.values import folder_version
+from harness_server.workspace.checkpoints.values import folder_version, is_git_object
 
 NOT_UTF8 = "its name is not UTF-8"
 _SECOND = 1_000_000_000
@@ -23,7 +22,6 @@ _FINE_TICK = _SECOND // 20
 _COARSE_TICK = 2 * _SECOND
 # A reported file up to this size is read even if its stamp is the same, as it can be after `mmap`.
 _REREAD_BYTES = 8_000_000
-_GIT_OBJECT = re.compile(r"\.git/(.*/)?objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-[0-9a-f]{40,}\.\w+)$")
 _SLICE_SECONDS = 0.003
 _PAUSE_SECONDS = 0.0002
 
@@ -199,10 +197,6 @@ class Scan:
                         with os.scandir(path) as entries:
                             pending += (each.path for each in entries if each.is_dir(follow_symlinks=False))
             self._pacer.step()
-
-
-def is_git_object(path: str) -> bool:
-    return "/objects/" in path and bool(_GIT_OBJECT.search(path))
 
 
 def stamp_of(path: str, status: os.stat_result) -> int:

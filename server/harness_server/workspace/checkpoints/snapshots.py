@@ -12,10 +12,10 @@ from pathlib import Path
 from harness_server.common.safe_files import real_folder
 from harness_server.workspace.checkpoints.classify import classify
 from harness_server.workspace.checkpoints.object_files import file_id
-from harness_server.workspace.checkpoints.scan import File, Pacer, Scan, is_git_object, unreadable
+from harness_server.workspace.checkpoints.scan import File, Pacer, Scan, unreadable
 from harness_server.workspace.checkpoints.storage import LARGE_BYTES, Batch, Storage
 from harness_server.workspace.checkpoints.trees import Entry, Trees
-from harness_server.workspace.checkpoints.values import FileChange, make_version
+from harness_server.workspace.checkpoints.values import FileChange, is_git_object, make_version
 
 OVER_BUDGET = "there is no room for it in the budget for checkpoints"
 DISK_FULL = "the disk has no room for a copy of it"

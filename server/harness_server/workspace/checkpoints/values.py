@@ -4,6 +4,7 @@ A version is a file's mode in octal and the id of its content, as in "100644 9f8
 A folder's has "-" for the id. A large file's content may not have been kept.
 """
 
+import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from harness_server.common.text import clean
 # Opens a content, which may be too large for memory.
 Open = Callable[[str], BinaryIO]
 RAISE_BUDGET = "To keep more, raise `checkpoints.max_mb` in config.toml"
+_GIT_OBJECT = re.compile(r"\.git/(.*/)?objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-[0-9a-f]{40,}\.\w+)$")
 
 
 class CheckpointError(Exception):
@@ -46,6 +48,10 @@ def folder_version(mode: int) -> str:
 
 def is_folder(version: str | None) -> bool:
     return version is not None and version.endswith("-")
+
+
+def is_git_object(path: str) -> bool:
+    return "/objects/" in path and bool(_GIT_OBJECT.search(path))
 
 
 def split_version(version: str) -> tuple[int, str]:

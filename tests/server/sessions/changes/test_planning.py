@@ -345,6 +345,15 @@ def test_git_is_undone_by_its_meaning_and_a_removed_repository_comes_back(projec
     project.sh('test "$(git log -1 --format=%s)$(git status -s)" = second')
 
 
+def test_the_users_commit_is_whole_after_the_turn_that_made_its_parent_removed_the_repository(project):
+    project.sh(f"git init -qb main --template=; git add a; {GIT} commit -qm first")
+    project.turn(f"echo more >> a; {GIT} commit -qam second")
+    project.sh(f"{GIT} commit -qm mine --allow-empty")
+    project.agent("rm -rf .git")
+    project.undo()
+    project.sh('git fsck && test "$(git log -1 --format=%s)" = mine')
+
+
 def test_a_nested_repository_comes_back_and_is_named(project):
     project.sh(f"git init -q --template= inner; cd inner; touch f; git add f; {GIT} commit -qm first")
     before = project.tree()

@@ -202,6 +202,18 @@ class History:
         for _ in range(len(self.session.all("undone")) + 1):
             await self.session.call("redo")
 
+    async def send(self):
+        await self.session.send()
+        if (await self.session.next("turn_paused", "tool_started"))["type"] == "turn_paused":
+            await self.session.call("resume")
+
+    async def finish(self):
+        # A turn pauses if a job or a killed command has switched the branch.
+        while (stop := await self.session.stopped())["type"] == "turn_paused":
+            assert "The git branch has changed" in stop["message"]
+            await self.session.call("resume")
+        assert stop["stop_reason"] == "done"
+
     async def edit(self):
         path, number = self.rng.choice(SHARED), len(self.steps)
         self.box.model.script(
@@ -210,13 +222,15 @@ class History:
             call("write_file", path=f"new{number}/deep/file", content="agent\n"),
             "Done.",
         )
-        assert (await self.session.turn())["stop_reason"] == "done"
+        await self.send()
+        await self.finish()
 
     async def named(self):
         """Runs a command that names its files, so that undo is sure of them. The user waits meanwhile."""
         script = self.choose([each for each in AGENT if "$T" not in each], 3)
         self.box.model.script(call("shell", command=AUTHOR + script), "Done.")
-        assert (await self.session.turn())["stop_reason"] == "done"
+        await self.send()
+        await self.finish()
 
     async def command(self, kind, parts, end="", user=None):
         """Runs a script, with the user at work after each of its parts."""
@@ -226,7 +240,9 @@ class History:
         (self.tmp / kind).write_text(f"{AUTHOR}T={self.seen_as}\n{script}{end}")
         command = f"bash {self.seen_as}/{kind} {'&' * (kind == 'job')}"
         self.box.model.script(call("shell", command=command), "Done.")
-        await (self.session.turn() if kind == "job" else self.session.send())
+        await self.send()
+        if kind == "job":
+            await self.finish()
         for n in range(len(parts)):
             await eventually((self.tmp / f"{kind}{n}").exists)
             self.user_works(user)
@@ -236,17 +252,14 @@ class History:
             (self.tmp / "go").touch()
         await eventually(lambda: not (self.tmp / "go").exists() and not (self.project / ".harness").exists())
         if kind != "job":
-            await self.session.stopped()
+            await self.finish()
 
     async def restart(self):
         self.box.kill()
         self.user_works()
         self.box.start(patch=self.plant)
         self.session = await (await self.box.rpc()).attach(self.session.id, self.session.events[-1]["seq"])
-        # The turn goes on by itself, unless the branch has changed.
-        if (await self.session.stopped())["type"] == "turn_paused":
-            await self.session.call("resume")
-            await self.session.stopped()
+        await self.finish()
         await eventually(lambda: not (self.project / ".harness").exists())
 
 

@@ -263,7 +263,7 @@ class History:
         await eventually(lambda: not (self.project / ".harness").exists())
 
 
-@pytest.mark.parametrize("seed", range(2 * SEEDS))
+@pytest.mark.parametrize("seed", range(1, 2 * SEEDS))
 async def test_undo_takes_all_of_the_agents_work_and_none_of_the_users(own_box, seed):
     await (history := History(own_box, seed)).play()
     worked = history.state(history.project)

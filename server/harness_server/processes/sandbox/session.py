@@ -76,6 +76,10 @@ class SessionSandbox:
         # The user may have installed something since the holder last worked.
         self._stale_overlays |= holder not in self._holders
         self._holders.add(holder)
+        if self._shared:
+            # A turn calls this between its steps, when the fork delays no command.
+            with suppress(OSError):
+                launcher.prefork()
 
     async def release(self, holder: Hashable) -> None:
         self._holders.discard(holder)
@@ -209,8 +213,6 @@ class SessionSandbox:
                 self._shared.close()
                 self._shared = None
                 launcher.drop_spare()
-            elif keep:
-                launcher.prefork()
 
 
 def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:

@@ -16,7 +16,7 @@ from harness_server.workspace.checkpoints import (
     ref_values,
 )
 from harness_server.workspace.checkpoints.classify import own_git_folder
-from harness_server.workspace.checkpoints.values import split_version
+from harness_server.workspace.checkpoints.values import is_git_object, split_version
 
 
 class TracedChanges(Struct):
@@ -41,7 +41,8 @@ class TracedChanges(Struct):
         if before == line.version:
             return
         changes = self.by_path.setdefault(path, [])
-        if changes and changes[-1].after == before:
+        # As in the fold, a git object that was made and then deleted stays in the list.
+        if changes and changes[-1].after == before and (line.version or not is_git_object(path)):
             before = changes.pop().before
         if before != line.version:
             changes.append(FileChange(path, before, line.version))

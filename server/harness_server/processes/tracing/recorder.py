@@ -19,6 +19,7 @@ from harness_server.processes.tracing.ref_moves import RefMoves
 from harness_server.processes.tracing.segments import Began, Ended, NotSaved, SegmentWriter
 from harness_server.processes.tracing.syscalls import Effect
 from harness_server.processes.tracing.versions import LARGE_BYTES, Stamp, stamp_of, status_of
+from harness_server.workspace.checkpoints.values import is_git_object
 
 _FIRST_CHECK_SECONDS, _LAST_CHECK_SECONDS = 0.002, 0.25
 # A file that is rewritten again and again is copied for at most this share of the time.
@@ -188,7 +189,7 @@ class Recorder:
         self.segment.append(Ended(path, after, change.uncertain, tuple(change.commands)))
         self._forget(path, change)
         last, kept = self._finished.get(path), change.kept
-        if last and last.after == change.before:
+        if last and last.after == change.before and (after or not is_git_object(path)):
             self.segment.release(last.after)
             self.segment.release(change.before)
             kept |= last.kept

@@ -207,6 +207,14 @@ async def test_large_files_are_saved_before_and_only_identified_after(traced):
     assert sorted(kept.values()) == [9, 9_000_003, 9_000_007]
 
 
+async def test_a_git_object_that_a_command_makes_and_deletes_is_kept_since_a_commit_may_rest_on_it(traced):
+    traced.jail.outside("git init -q")
+    await traced.jail.run("git hash-object -w a; rm -r .git/objects/??")
+    made, deleted = (change for change in traced.read().changes if len(os.path.basename(change.path)) == 38)
+    assert made.after == deleted.before
+    assert traced.checkpoints.has(deleted.before)
+
+
 async def test_what_cannot_be_saved_is_not_destroyed(jail):
     traced = Traced(jail, max_bytes=50_000)
     odd = traced.root / os.fsdecode(b"caf\xe9")

@@ -44,6 +44,12 @@ class PathResolver:
         value = call.arguments[syscall.flags]
         return self._memory.number(call.thread, value) if syscall.indirect else value
 
+    def names_existing(self, call: Call) -> bool:
+        """Whether a call gives the full path of something that exists in one of the areas."""
+        address = call.syscall.files[0][1]
+        path = "" if address is None else self._memory.text(call.thread, call.arguments[address])
+        return path.startswith(self._prefixes) and os.access(path, os.F_OK)
+
     def paths(self, call: Call, has_mounted: bool) -> list[str]:
         """Returns the real paths that a call names. Raises `OSError`."""
         follow = call.syscall.effect in _FOLLOWING

@@ -47,9 +47,16 @@ class WriteHandler:
         if earlier := self._last_calls.pop(call.thread, None):
             earlier.returned = True
         effect, paths = call.syscall.effect, ["a file"]
-        listener.has_mounted |= effect is Effect.MOUNT
         try:
             try:
+                # Most of an install's calls make a folder that exists.
+                if (
+                    effect is Effect.MKDIR
+                    and not listener.has_mounted
+                    and self._resolver.names_existing(call)
+                ):
+                    return 0
+                listener.has_mounted |= effect is Effect.MOUNT
                 flags = self._resolver.flags(call)
                 if effect is Effect.MOUNT or (effect is Effect.WRITE and not flags & WRITE_FLAGS):
                     return 0
@@ -59,9 +66,6 @@ class WriteHandler:
                     return 0
                 raise
             if not paths[0].startswith(self._prefixes) and not paths[-1].startswith(self._prefixes):
-                return 0
-            if effect is Effect.MKDIR and os.access(paths[0], os.F_OK):
-                # Most of an install's calls are such.
                 return 0
             for path, how, source in self._affected(call, paths, flags):
                 self._begin(path, how, source, call, listener.command)

@@ -16,10 +16,12 @@ _SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 _PROTECTED_FOLDERS = {".git", ".harness"}
 
 
-def is_secret(path: Path) -> bool:
-    name = path.name.lower()
-    if any(part.lower() in _SECRET_FOLDERS for part in path.parts):
+def is_secret(path: Path | str) -> bool:
+    # Text is enough, and a `Path` for each of a project's files would be most of the search for secrets.
+    parts = str(path).lower().split("/")
+    if not _SECRET_FOLDERS.isdisjoint(parts):
         return True
+    name = parts[-1]
     return not name.endswith(_SAMPLE_SUFFIXES) and bool(_SECRET_NAME.match(name))
 
 

@@ -121,6 +121,7 @@ class Capture:
     def __init__(self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK) -> None:
         self._redactor, self._scan = redactor, scan
         self._batch, self._batch_due = bytearray(), 0.0
+        self._scanned = False
         self._flushed = False
         self._redaction = redactor.stream()
         self._spill = SpillFile(spill)
@@ -134,11 +135,14 @@ class Capture:
     def feed(self, data: bytes) -> None:
         """Adds raw output. Call it periodically with no data too, so that buffered output is written."""
         self._batch += data
+        if data and not self._batch_due:
+            # A brief command then needs only the scan at its end.
+            self._batch_due = time.monotonic() + _BATCH_SECONDS
         self._flushed &= not data
         if not self._batch:
             self._spill.add(b"")
         elif len(self._batch) >= _BATCH_BYTES or time.monotonic() >= self._batch_due:
-            self._redactor.refresh(ScanDepth.QUICK if self._batch_due else self._scan)
+            self._redactor.refresh(ScanDepth.QUICK if self._scanned else self._scan)
             self._process_batch()
 
     def flush(self) -> None:
@@ -186,7 +190,7 @@ class Capture:
 
     def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
-        self._batch_due = time.monotonic() + _BATCH_SECONDS
+        self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS, True
         # Colour codes are stripped before redaction, since one can sit in the middle of a secret.
         data = self._redaction.feed(self._strip_controls(batch, final), final).encode()
         self._spill.add(data)

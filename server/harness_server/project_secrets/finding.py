@@ -56,7 +56,7 @@ def holds_secrets(path: str) -> bool:
     name = path.rpartition("/")[2].lower()
     if (name.endswith(_SOURCE) and not name.startswith(".")) or name.endswith(_PUBLIC):
         return False
-    return is_secret(Path(path)) or bool(_MORE_NAMES.fullmatch(name) and not _SAMPLE.search(name))
+    return is_secret(path) or bool(_MORE_NAMES.fullmatch(name) and not _SAMPLE.search(name))
 
 
 def read(path: str) -> str:

@@ -20,6 +20,7 @@ from harness_server.workspace.watcher.root import Limits, Root
 _SLICE_SECONDS = 0.001
 # The worker sleeps between slices, as a `stat` frees the GIL too briefly for the event loop to take it.
 _PAUSE_SECONDS = 0.0005
+_LONG_SCAN_SLICES, _LONG_PAUSE_SECONDS, _BUSY_SECONDS = 20, 0.02, 0.05
 _BATCH = 256
 
 
@@ -69,6 +70,8 @@ class Worker:
         self._root_checks = _Throttle(0.5, 0.002)
         self._sweeps = _Throttle(0, 0.05)
         self._registering = _Throttle(0.05, 0.5)
+        # The CPU time of the daemon's other threads, and when it was last seen to grow.
+        self._others_seconds = self._others_at = 0.0
         self.stopped = False
         self.thread = threading.Thread(target=self._run, name="watcher", daemon=True)
         self.thread.start()
@@ -102,12 +105,15 @@ class Worker:
 
     def _run(self) -> None:
         try:
+            slices = 0
             while not self.stopped:
                 self._wake.clear()
                 self._tick()
                 if (rest := self._idle_seconds()) < _PAUSE_SECONDS:
-                    time.sleep(_PAUSE_SECONDS)
+                    slices += 1
+                    self._pause(gives_way=slices > _LONG_SCAN_SLICES)
                 elif not self.stopped:
+                    slices = 0
                     self._wake.wait(rest)
         except Exception:
             structlog.get_logger().exception("watcher_failed")
@@ -118,6 +124,13 @@ class Worker:
             self._notifiers.close()
             # A stopped worker is kept until the next starts, so it drops its snapshots and sessions now.
             self._active, self._roots, self._subscribers = (), {}, {}
+
+    def _pause(self, gives_way: bool) -> None:
+        """Rests between slices. A long scan rests for longer while sessions work, unless one waits for it."""
+        if (others := time.process_time() - time.thread_time()) > self._others_seconds + _SLICE_SECONDS:
+            self._others_seconds, self._others_at = others, time.monotonic()
+        is_contended = time.monotonic() < self._others_at + _BUSY_SECONDS
+        time.sleep(_LONG_PAUSE_SECONDS if gives_way and is_contended and not self._syncs else _PAUSE_SECONDS)
 
     def _tick(self) -> None:
         self._sync_subscriptions()

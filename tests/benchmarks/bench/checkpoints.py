@@ -1,5 +1,6 @@
 """Trials of what undo costs: in large projects, and for a real install and compile."""
 
+import os
 import shutil
 import statistics
 from pathlib import Path
@@ -41,6 +42,8 @@ async def large_project(box):
     """Times projects that the daemon has never seen, and that its watcher is still scanning."""
     for size in SIZES:
         make_project(project := box.project / str(size), size)
+        # Otherwise the log's syncs would wait for all these files.
+        os.sync()
         for mode, kind in (("sandbox-edit", "sandboxed"), ("full-access", "untraced")):
             edit = call("edit_file", path="part0/1.txt", old_string="of", new_string="in", replace_all=True)
             calls = [
@@ -76,6 +79,7 @@ async def toolchain(box):
         for name, each in (("tracked", box), ("untracked", plain)):
             shutil.copytree(APP / ".npm", each.home.parent / ".npm")
             shutil.copytree(APP / "node_modules/rxjs/src", each.project / "src")
+            each.write(".gitignore", "node_modules\ndist\n")
             for file in APP.glob("package*.json"):
                 shutil.copy(file, each.project)
             sessions[name] = each, await each.session(mode="sandbox-edit")

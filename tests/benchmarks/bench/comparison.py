@@ -19,7 +19,8 @@ def make_project(path, files=STEPS):
     for command in (
         ["init"],
         ["add", "."],
-        ["-c", "user.name=x", "-c", "user.email=x@localhost", "commit", "-m."],
+        # A large commit is followed by a repack, which must be over before anything is timed.
+        ["-c", "user.name=x", "-c", "user.email=x@localhost", "-c", "gc.autoDetach=false", "commit", "-m."],
     ):
         subprocess.run(["git", *command], cwd=path, check=True, capture_output=True)
 

@@ -31,6 +31,8 @@ async def expire_and_unload(sessions: SessionManager, services: Services) -> Non
         except HarnessError as error:
             log.warning("cannot expire approvals", problem=error.message)
         await sessions.unload_idle()
+        if (baselines := services.checkpoints.baselines).watched_roots() - sessions.roots:
+            await asyncio.to_thread(baselines.release, sessions.roots)
         services.mcp.stop_idle()
         await asyncio.sleep(TICK_SECONDS)
 

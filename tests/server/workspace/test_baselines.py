@@ -88,7 +88,7 @@ def new_project(tmp_path):
 
     yield make
     for each in made:
-        each.store.baselines.release(0)
+        each.store.baselines.release()
 
 
 @pytest.fixture

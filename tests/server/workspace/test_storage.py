@@ -84,7 +84,7 @@ def test_garbage_and_idle_baselines_go_before_any_turns_copies(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "file").write_bytes(noise(1.5))
         snapshots[name] = roomy.baselines.snapshot(tmp_path / name)
-    roomy.baselines.release(0)
+    roomy.baselines.release()
     kept, _garbage = save(store, tmp_path, noise(1.5)), save(store, tmp_path, noise(0.9))
     in_use = InUse([snapshots["busy"]], [str(tmp_path / "busy")], time.time() + 1)
     assert store.shrink([SavedTurn("a", 0, [kept])], in_use) == set()

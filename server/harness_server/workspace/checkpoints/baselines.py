@@ -7,7 +7,7 @@ checks every file's `stat`. Later ones look only where the kernel has reported a
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -30,14 +30,10 @@ from harness_server.workspace.checkpoints.values import (
 )
 from harness_server.workspace.watcher.inotify import Inotify
 
-# A root with no snapshot for this long gives up its kernel watches.
-_IDLE_SECONDS = 3600
-
 
 class _Root(Struct):
     changed: ChangedPaths
     lock: threading.Lock = field(default_factory=threading.Lock)
-    used: float = field(default_factory=time.monotonic)
     snapshot: str | None = None
     # The bytes of large files copied since `period_began`.
     copied: int = 0
@@ -67,7 +63,6 @@ class Baselines:
                 raise CheckpointError("it is part of Harness's own state")
             with self._lock:
                 known = self._roots.setdefault(path, _Root(ChangedPaths(self._inotify)))
-                known.used = time.monotonic()
             with known.lock:
                 written = mapped_files(path) if mapped else set()
                 try:
@@ -120,12 +115,16 @@ class Baselines:
                     return clean(str(found)), entry.problem
             return None
 
-    def release(self, idle_seconds: float = _IDLE_SECONDS) -> None:
-        """Stops watching the roots that have had no snapshot lately, and frees memory."""
+    def watched_roots(self) -> set[Path]:
+        """Does no I/O."""
+        return set(map(Path, self._roots.copy()))
+
+    def release(self, keep: Collection[Path] = ()) -> None:
+        """Frees memory, and the kernel's watches on all roots but `keep`, which other programs need too."""
         self._trees = Trees(self._storage)
         with self._lock:
             for path, known in list(self._roots.items()):
-                if time.monotonic() - known.used >= idle_seconds and not known.lock.locked():
+                if Path(path) not in keep and not known.lock.locked():
                     self._roots.pop(path).changed.close()
 
     def _finder(self, root: Path, snapshot: str) -> Callable[[str], Entry | None]:

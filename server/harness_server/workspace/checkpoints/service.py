@@ -104,7 +104,7 @@ class Checkpoints:
 
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""
-        self.baselines.release()
+        self.baselines.release(keep=self.baselines.watched_roots())
         if self._folder.exists():
             with as_checkpoint_error("Cannot free old checkpoints"):
                 real = {str(_real(root)): keys for root, keys in live.items()}

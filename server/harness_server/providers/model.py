@@ -116,7 +116,7 @@ class Model:
                 raise
         if reader.stop is None:
             raise failures.broken("it ended early" if reader.size else "it held no events of this format")
-        if reader.stop == "aborted":
+        if reader.stop in ("aborted", "malformed"):
             raise failures.broken("the server gave up on it")
         return reader
 

@@ -12,10 +12,7 @@ from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, amount, count, json_text, mapping
 from harness_server.providers.model_info import ModelCapabilities
-
-# Why a reply ended. `length` is the output limit, `window` the context window, `more` a pause by the server,
-# and `aborted` a reply that the server gave up on.
-Stop = Literal["done", "length", "window", "refusal", "more", "aborted"]
+from harness_server.providers.stop_reasons import Stop
 
 
 class Target(Struct, frozen=True):

@@ -7,19 +7,13 @@ from msgspec import Raw, Struct, field
 from harness_protocol.values import Usage
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, dig, json_text, mapping, mappings, string
-from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, Stop, non_empty
+from harness_server.providers.stop_reasons import read_stop
+from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, non_empty
 
 # The format requires `max_tokens`. Every current Claude model can write this much.
 DEFAULT_MAX_TOKENS = 32_000
 MIN_THINKING_BUDGET = 1024
 
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "window",
-    "refusal": "refusal",
-    "pause_turn": "more",
-    "schema_enforcement_failed": "aborted",
-}
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_000, "xhigh": 24_000, "max": 64_000}
 _CACHE = {"type": "ephemeral"}
@@ -106,8 +100,8 @@ class AnthropicReader(Reader):
 
     def _read_stop_reason(self, fields: Json) -> None:
         if reason := string(fields.get("stop_reason")):
-            self.stop = _STOPS.get(reason, "done")
-            self.explanation = string(dig(fields, "stop_details", "explanation"))
+            self.stop = read_stop(reason)
+            self.explanation = string(dig(fields, "stop_details", "explanation")) or reason
 
     def _read_usage(self, usage: object) -> None:
         """Updates token usage from an event, whose counts are cumulative and may omit unchanged ones."""

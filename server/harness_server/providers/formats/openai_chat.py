@@ -8,16 +8,9 @@ from msgspec import Raw
 from harness_server.providers.arguments import read_arguments
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, json_text, mapping, mappings, string
-from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, Stop, non_empty
+from harness_server.providers.stop_reasons import read_stop
+from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, non_empty
 
-_STOPS: dict[str, Stop] = {
-    "length": "length",
-    "model_length": "window",
-    "content_filter": "refusal",
-    "error": "aborted",
-    "abort": "aborted",
-    "insufficient_system_resource": "aborted",
-}
 # The signature that Gemini accepts on a call that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -37,13 +30,16 @@ class ChatReader(Reader):
         for choice in mappings(event.get("choices"))[:1]:
             self._delta(mapping(choice.get("delta")) or mapping(choice.get("message")))
             if reason := string(choice.get("finish_reason")):
-                self.stop = "refusal" if self._refused else _STOPS.get(reason, "done")
+                # OpenRouter reports some of a provider's failures as an ordinary stop.
+                native = string(choice.get("native_finish_reason"))
+                self.explanation = reason if read_stop(native) == "done" else native
+                self.stop = "refusal" if self._refused else read_stop(self.explanation)
 
     def end(self) -> None:
         super().end()
         # Some servers give no finish_reason. A gateway ends a broken stream that way too, so check the calls.
         if self.stop is None and self.size and all(map(_is_complete, self.calls)):
-            self.stop = "done"
+            self.stop = "refusal" if self._refused else "done"
 
     def native(self) -> list[Json]:
         """Returns the reasoning fields to resend with this message, and under `calls` with each call."""

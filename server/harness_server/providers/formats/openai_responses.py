@@ -7,7 +7,8 @@ from msgspec import Raw, structs
 
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, dig, json_text, mapping, mappings, string
-from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, Stop, non_empty
+from harness_server.providers.stop_reasons import Stop, read_stop
+from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, non_empty
 
 
 class ResponsesReader(Reader):
@@ -88,11 +89,14 @@ class ResponsesReader(Reader):
             self._items = []
 
     def _stop(self, response: Json, status: str, refused: bool) -> Stop:
-        if refused or dig(response, "incomplete_details", "reason") == "content_filter":
+        self.explanation = string(dig(response, "incomplete_details", "reason"))
+        if refused:
             return "refusal"
+        if (stop := read_stop(self.explanation or status)) != "done":
+            return stop
         if "incomplete" in (status, response.get("status"), *(item.get("status") for item in self._items)):
             return "length"
-        return "aborted" if status == "failed" or self._open_calls > len(self.calls) else "done"
+        return "aborted" if self._open_calls > len(self.calls) else "done"
 
     def _items_of_type(self, kind: str) -> list[Json]:
         return [item for item in self._items if item.get("type") == kind]

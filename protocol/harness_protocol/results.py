@@ -76,12 +76,16 @@ class Explanation(Struct, frozen=True):
 
 
 class ContextUse(Struct, frozen=True):
-    """The tokens of a session's next request, by part. `window` is null if it is not known."""
+    """The tokens of a session's next request, by part. `window` is null if it is not known.
+
+    `window_note` says why `window` is less than the model's whole window, if it is.
+    """
 
     parts: dict[str, int]
     total: int
     window: int | None
     compacts_at: int | None
+    window_note: str | None = None
 
 
 class Restoration(Struct, frozen=True):
@@ -302,11 +306,14 @@ class SettingsView(Struct, frozen=True):
 
 
 class ProviderInfo(Struct, frozen=True):
+    """A model provider. `base_url` is empty until it has one. Its headers need `header_variables`."""
+
     name: str
     base_url: str
     api_key_env: str | None
     key_source: Annotated[str, one_of(Literal["client", "login", "daemon"])] | None
     default_model: str | None
+    header_variables: tuple[str, ...] = ()
 
 
 class ProviderList(Struct, frozen=True):

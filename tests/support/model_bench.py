@@ -31,6 +31,7 @@ class Bench:
         self.history: list[Message] = [UserMessage("Hello")]
         self.images: dict[str, bytes] = {}
         self.key: str | None = KEY
+        self.env: dict[str, str] = {}
         self.deltas: list[tuple[str, str]] = []
         self.retries: list[str] = []
         self.waits: list[float] = []
@@ -44,7 +45,7 @@ class Bench:
 
     async def open(self) -> Model:
         return await self.providers.open(
-            self.model, self.settings, self.key, effort=self.effort, cache_key="s1"
+            self.model, self.settings, self.key, self.env, effort=self.effort, cache_key="s1"
         )
 
     async def step(self, *script: Step) -> Reply:

@@ -14,10 +14,10 @@ import msgspec
 from harness_protocol.mcp import McpServer
 from harness_protocol.values import URL_PATTERN
 from harness_server.common.text import clip
+from harness_server.common.variables import REFERENCE
 from harness_server.processes.stdio import Unreachable
 from harness_server.store.records import digest
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _FLAG = re.compile(r"--?[\w-]+")
 # `--token=…`, `TOKEN=…` or `Authorization: Bearer …`.
 _NAMED_WORD = re.compile(r"([\w-]+)(?:=|: ?(?:\w+ )?)(\S+)")
@@ -100,7 +100,7 @@ def expand_variables(server: McpServer, env: Mapping[str, str], withheld: Collec
         return env[name]
 
     def expand(text: str) -> str:
-        return _VARIABLE.sub(value, text)
+        return REFERENCE.sub(value, text)
 
     return msgspec.structs.replace(
         server,

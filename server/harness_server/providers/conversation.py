@@ -88,7 +88,10 @@ class ModelClient(Protocol):
 
     name: str
     window: int | None
-    max_output_tokens: int | None
+    # Tells the user why `window` is less than the model's whole window.
+    window_note: str | None
+    # The part of `window` that the longest reply would take.
+    reply_room: int
 
     async def reply(
         self, prompt: Prompt, history: Sequence[Message], images: ImageData, listener: StreamListener

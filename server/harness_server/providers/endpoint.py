@@ -1,9 +1,10 @@
 """Makes authenticated HTTP requests to one model provider."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from harness_server.providers import headers
 from harness_server.providers.catalog import BUILT_IN, Provider
 from harness_server.providers.conversation import ProviderError
 from harness_server.providers.failures import ErrorFactory
@@ -13,7 +14,11 @@ ANTHROPIC_VERSION = "2026-10-21"
 
 
 class Endpoint:
-    def __init__(self, transport: Transport, provider: Provider, key: str | None) -> None:
+    """A provider's API, with its key and headers. `env` has the variables that the headers may name."""
+
+    def __init__(
+        self, transport: Transport, provider: Provider, key: str | None, env: Mapping[str, str]
+    ) -> None:
         key = (key or "").strip()
         if provider.api_key_env and not key:
             raise ProviderError(
@@ -27,19 +32,27 @@ class Endpoint:
                 kind="no_credentials",
             )
         self.provider = provider
-        self.failures = ErrorFactory(provider, key)
+        self.failures = ErrorFactory(
+            provider, [key, *headers.secrets(provider.headers, provider.base_url, env)]
+        )
         self._transport = transport
-        self._headers = {"authorization": f"Bearer {key}"} if key else {}
+        self._headers = {}
+        if key:
+            self._headers[provider.key_header or "authorization"] = (
+                key if provider.key_header else f"Bearer {key}"
+            )
         if provider.api == "anthropic":
             self._headers["anthropic-version"] = ANTHROPIC_VERSION
             if key and provider.base_url != BUILT_IN["anthropic"].base_url:
                 # Gateways often read only the older header.
                 self._headers["x-api-key"] = key
+        self._headers |= headers.expand(provider.headers, env, provider.section)
 
     async def get(self, path: str, *, from_root: bool = False) -> Any:
         """Fetches JSON from the provider. `from_root` is for paths outside /v1, such as `/props`."""
-        base = self.provider.base_url.removesuffix("/v1") if from_root else self.provider.base_url
-        return await self._transport.get(base + path, self._headers, self.failures)
+        return await self._transport.get(
+            self.provider.url(path, from_root=from_root), self._headers, self.failures
+        )
 
     def stream(self, path: str, body: bytes) -> AbstractAsyncContextManager[AsyncIterator[tuple[str, str]]]:
-        return self._transport.stream(self.provider.base_url + path, self._headers, body, self.failures)
+        return self._transport.stream(self.provider.url(path), self._headers, body, self.failures)

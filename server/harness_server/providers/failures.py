@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
 
 import msgspec
@@ -53,11 +53,12 @@ class StaleThinkingError(ProviderError):
 
 
 class ErrorFactory:
-    """Turns one provider's failed requests into errors with advice, removing the key from quoted text."""
+    """Turns one provider's failed requests into errors with advice, removing secrets from quoted text."""
 
-    def __init__(self, provider: Provider, key: str | None) -> None:
+    def __init__(self, provider: Provider, secrets: Iterable[str]) -> None:
         self._provider = provider
-        self._key = key
+        # Longest first, since one secret may contain another.
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
 
     def unreachable(self, detail: str) -> TransientError:
         provider = self._provider
@@ -149,8 +150,8 @@ class ErrorFactory:
         return ProviderError(f"{refused} {advice}", kind="rate_limited" if status == 429 else "bad_request")
 
     def _quote(self, text: str) -> str:
-        if self._key:
-            text = text.replace(self._key, "[key]")
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
         return clip(" ".join(text.split()), 400).rstrip(".")
 
 

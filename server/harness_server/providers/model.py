@@ -57,6 +57,8 @@ class Model:
         self.name = f"{target.provider.name}/{target.model_id}"
         self.window = target.window
         self.max_output_tokens = target.max_output_tokens
+        self.window_note = target.limits.window_note
+        self.reply_room = target.limits.reply_room
         self._wire = FORMATS[target.provider.api](target)
         self._pricing = pricing
         self._endpoint = endpoint

@@ -1,6 +1,7 @@
 """Asks a provider's API for its models' context windows, prices and capabilities."""
 
 import asyncio
+import re
 import time
 
 from msgspec import Struct, structs
@@ -12,7 +13,7 @@ from harness_server.providers.lenient_json import Json, amount, count, dig, mapp
 from harness_server.settings.schema import Prices
 
 FRESH_SECONDS = 300
-# Ollama reports a context window only once the model is loaded, so a lookup without one is soon retried.
+# Ollama and LM Studio report a window only once the model is loaded, so a lookup without one is soon retried.
 RETRY_SECONDS = 15
 
 
@@ -25,6 +26,8 @@ class ModelCapabilities(Struct, frozen=True):
     window: int | None = None
     max_output_tokens: int | None = None
     prices: Prices | None = None
+    # The size of request above which the price rises.
+    price_tier: int | None = None
     images: bool | None = None
     thinking: frozenset[str] | None = None
     efforts: frozenset[str] | None = None
@@ -89,16 +92,21 @@ async def listing(endpoint: Endpoint) -> dict[str, ModelCapabilities]:
 async def _look_up(endpoint: Endpoint, model_id: str) -> ModelCapabilities:
     if not endpoint.provider.self_hosted:
         return await _listed(endpoint, model_id)
-    info, props, running = await asyncio.gather(
-        _listed(endpoint, model_id), _get_from_root(endpoint, "/props"), _get_from_root(endpoint, "/api/ps")
+    info, props, running, downloaded = await asyncio.gather(
+        _listed(endpoint, model_id),
+        _get_from_root(endpoint, "/props"),
+        _get_from_root(endpoint, "/api/ps"),
+        _get_from_root(endpoint, "/api/v0/models"),
     )
-    # llama.cpp and Ollama report the window that they were started with, which overrides the listed one.
-    windows = [dig(props, "default_generation_settings", "n_ctx")] + [
+    studio = next((each for each in mappings(dig(downloaded, "data")) if each.get("id") == model_id), {})
+    # llama.cpp, LM Studio and Ollama report the window that a model was loaded with, which overrides the
+    # listed one.
+    windows = [dig(props, "default_generation_settings", "n_ctx"), studio.get("loaded_context_length")] + [
         model.get("context_length")
         for model in mappings(dig(running, "models"))
         if model.get("name") in (model_id, f"{model_id}:latest")
     ]
-    vision = dig(props, "modalities", "vision")
+    vision = {"vlm": True, "llm": False}.get(string(studio.get("type")), dig(props, "modalities", "vision"))
     return structs.replace(
         info,
         window=_first_count(*windows) or info.window,
@@ -111,9 +119,16 @@ async def _listed(endpoint: Endpoint, model_id: str) -> ModelCapabilities:
         models = await listing(endpoint)
     except ProviderError:
         return ModelCapabilities()
+    return find_listed(models, model_id) or ModelCapabilities()
+
+
+def find_listed(models: dict[str, ModelCapabilities], model_id: str) -> ModelCapabilities | None:
+    """Finds a model in a provider's list, which may have it under a longer or shorter name."""
     # An alias such as claude-haiku-4-5 is listed only with its date.
     dated = [name for name in models if name[:-8] == f"{model_id}-" and name[-8:].isdigit()]
-    return models.get(model_id) or models.get(max(dated, default=""), ModelCapabilities())
+    # Ollama adds a tag to a bare name, and OpenRouter leaves out variants that only choose a route.
+    others = (max(dated, default=""), f"{model_id}:latest", re.sub(r":(nitro|floor|online)$", "", model_id))
+    return next((models[name] for name in (model_id, *others) if name in models), None)
 
 
 async def _get_from_root(endpoint: Endpoint, path: str) -> object:
@@ -126,14 +141,17 @@ async def _get_from_root(endpoint: Endpoint, path: str) -> object:
 def _parse_entry(entry: Json) -> ModelCapabilities:
     capabilities = mapping(entry.get("capabilities"))
     modalities = dig(entry, "architecture", "input_modalities")
-    images = dig(capabilities, "image_input", "supported")
+    images = capabilities.get("vision", dig(capabilities, "image_input", "supported"))
     if isinstance(modalities, list):
         images = "image" in modalities
-    names = ("max_input_tokens", "max_model_len", "context_length", "context_window")
+    names = ("max_input_tokens", "max_model_len", "context_length", "context_window", "max_context_length")
+    input_cap = dig(capabilities, "limits", "max_prompt_tokens")
+    tiers = (count(each.get("min_prompt_tokens")) for each in mappings(dig(entry, "pricing", "overrides")))
     return ModelCapabilities(
-        window=_first_count(*map(entry.get, names), dig(entry, "meta", "n_ctx")),
+        window=_first_count(input_cap, *map(entry.get, names), dig(entry, "meta", "n_ctx")),
         max_output_tokens=_first_count(entry.get("max_tokens")),
         prices=_prices(mapping(entry.get("pricing"))),
+        price_tier=min(filter(None, tiers), default=None),
         images=images if isinstance(images, bool) else None,
         thinking=_supported(dig(capabilities, "thinking", "types")),
         efforts=_supported(capabilities.get("effort")),

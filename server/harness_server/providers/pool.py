@@ -1,12 +1,13 @@
 """The providers' entry point: opens a model client by its `provider/model` name."""
 
 import asyncio
+from collections.abc import Mapping
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ModelInfo
 from harness_server.providers.catalog import Provider, resolve
 from harness_server.providers.endpoint import Endpoint
-from harness_server.providers.formats.anthropic import DEFAULT_MAX_TOKENS
+from harness_server.providers.limits import choose_limits
 from harness_server.providers.model import Model, Sleep
 from harness_server.providers.model_info import CapabilityCache, ModelCapabilities, listing
 from harness_server.providers.pricing import ModelPricing, TableRow, load_row
@@ -30,9 +31,19 @@ class ProviderPool:
         self._transcripts = TranscriptCache()
 
     async def open(
-        self, model: str, settings: Settings, key: str | None, *, effort: str | None, cache_key: str
+        self,
+        model: str,
+        settings: Settings,
+        key: str | None,
+        env: Mapping[str, str],
+        *,
+        effort: str | None,
+        cache_key: str,
     ) -> Model:
-        """Returns the client for a model, cheaply enough for every step. `cache_key` is the session's."""
+        """Returns the client for a model, cheaply enough for every step.
+
+        `env` has the variables for the provider's headers. `cache_key` is the session's.
+        """
         name, _, model_id = model.partition("/")
         if not model_id:
             raise InvalidParams(
@@ -40,25 +51,19 @@ class ProviderPool:
                 kind="bad_setting",
             )
         provider = resolve(name, settings)
-        endpoint = Endpoint(self._transport, provider, key)
+        endpoint = Endpoint(self._transport, provider, key, env)
         shared = settings.providers.get(name) or ProviderSettings()
         own = _settings_of(model_id, shared)
         # The HTTP client is built first, or the lookup's short wait would be spent on imports.
         await self._transport.prepare(provider.base_url)
         info = await self._capabilities.get(endpoint, model_id)
 
-        window, row = own.context_window or info.window, TableRow()
-        if provider.price_table and not (window and (own.prices or info.prices or provider.reports_cost)):
-            if (entry := (provider.price_table, model_id)) not in self._table_rows:
-                self._table_rows[entry] = await asyncio.to_thread(load_row, *entry)
-            row = self._table_rows[entry]
-        window = window or row.window
+        row = await self._table_row(provider, model_id, own, info)
         target = Target(
             provider,
             model_id,
             info,
-            window,
-            max_output_tokens=own.max_output_tokens or _default_output_limit(provider, info, window),
+            choose_limits(provider, model_id, own, info, row, effort),
             images=info.images is not False if own.images is None else own.images,
             effort=effort,
             cache_key=cache_key,
@@ -66,10 +71,12 @@ class ProviderPool:
         pricing = ModelPricing(own.prices, info.prices, row)
         return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep)
 
-    async def list_models(self, provider: Provider, settings: Settings, key: str | None) -> list[ModelInfo]:
+    async def list_models(
+        self, provider: Provider, settings: Settings, key: str | None, env: Mapping[str, str]
+    ) -> list[ModelInfo]:
         """Lists a provider's models with no cache or retry, so it also tests the address and the key."""
         shared = settings.providers.get(provider.name) or ProviderSettings()
-        models = await listing(Endpoint(self._transport, provider, key))
+        models = await listing(Endpoint(self._transport, provider, key, env))
         return [
             ModelInfo(f"{provider.name}/{name}", _settings_of(name, shared).context_window or info.window)
             for name, info in models.items()
@@ -78,6 +85,17 @@ class ProviderPool:
     async def close(self) -> None:
         await self._capabilities.close()
         await self._transport.close()
+
+    async def _table_row(
+        self, provider: Provider, model_id: str, own: ModelSettings, info: ModelCapabilities
+    ) -> TableRow:
+        """Looks a model up in the price table, which is slow to load, unless it has nothing to add."""
+        priced = info.prices or provider.reports_cost
+        if not provider.price_table or (priced and info.window) or (own.prices and own.context_window):
+            return TableRow()
+        if (entry := (provider.price_table, model_id)) not in self._table_rows:
+            self._table_rows[entry] = await asyncio.to_thread(load_row, *entry)
+        return self._table_rows[entry]
 
 
 def _settings_of(model_id: str, shared: ProviderSettings) -> ModelSettings:
@@ -88,11 +106,3 @@ def _settings_of(model_id: str, shared: ProviderSettings) -> ModelSettings:
         own.prices or shared.prices,
         shared.images if own.images is None else own.images,
     )
-
-
-def _default_output_limit(provider: Provider, info: ModelCapabilities, window: int | None) -> int | None:
-    """Picks `max_tokens` for Anthropic's format, which requires it, leaving most of the window free."""
-    if provider.api != "anthropic":
-        return None
-    limits = (DEFAULT_MAX_TOKENS, info.max_output_tokens, window and window // 4)
-    return min(filter(None, limits))

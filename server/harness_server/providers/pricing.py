@@ -11,6 +11,8 @@ from harness_server.settings.schema import Prices
 class TableRow(Struct, frozen=True):
     window: int | None = None
     cost: Callable[[Usage], float] | None = None
+    # The size of request above which the price rises.
+    price_tier: int | None = None
 
 
 class ModelPricing(Struct, frozen=True):
@@ -59,4 +61,7 @@ def load_row(provider_id: str, model_id: str) -> TableRow:
     if not sample.total_price:
         # A row without token prices adds up to zero, which must not be reported as free.
         return TableRow(sample.model.context_window)
-    return TableRow(sample.model.context_window, lambda usage: float(calculate(usage).total_price))
+    price, tier = sample.model_price.input_mtok, None
+    if isinstance(price, genai_prices.types.TieredPrices):
+        tier = min((each.start for each in price.tiers if each.price > price.base), default=None)
+    return TableRow(sample.model.context_window, lambda usage: float(calculate(usage).total_price), tier)

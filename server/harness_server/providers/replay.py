@@ -20,7 +20,8 @@ class ReplayModel:
 
     name = "replay/recorded"
     window: int | None = None
-    max_output_tokens: int | None = None
+    window_note: str | None = None
+    reply_room: int = 0
 
     def __init__(self, replies: Sequence[RecordedReply]) -> None:
         self._replies = replies

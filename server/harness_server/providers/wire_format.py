@@ -3,14 +3,15 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 from msgspec import Raw, Struct, field
 
-from harness_protocol.values import Usage
+from harness_protocol.values import Effort, Usage
 from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, amount, count, json_text, mapping
+from harness_server.providers.limits import ModelLimits
 from harness_server.providers.model_info import ModelCapabilities
 from harness_server.providers.stop_reasons import Stop
 
@@ -21,8 +22,7 @@ class Target(Struct, frozen=True):
     provider: Provider
     model_id: str
     info: ModelCapabilities
-    window: int | None
-    max_output_tokens: int | None
+    limits: ModelLimits
     images: bool
     effort: str | None
     cache_key: str
@@ -32,8 +32,31 @@ class Target(Struct, frozen=True):
         return f"{self.provider.api}:{self.provider.name}/{self.model_id}"
 
     @property
+    def window(self) -> int | None:
+        return self.limits.window
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        return self.limits.max_output_tokens
+
+    @property
     def can_reason(self) -> bool:
         return not self.model_id.startswith(self.provider.non_reasoning_models)
+
+    @property
+    def accepted_effort(self) -> str | None:
+        """The effort for OpenAI's formats: the one requested, or else the next that the model accepts."""
+        levels = next(
+            (each for prefix, each in self.provider.efforts if self.model_id.startswith(prefix)), ()
+        )
+        if not self.effort or not levels:
+            return self.effort
+        rank = get_args(Effort).index
+        return next((level for level in levels if rank(level) >= rank(self.effort)), levels[-1])
+
+    @property
+    def needs_cache_control(self) -> bool:
+        return self.model_id.startswith(self.provider.cache_control_models)
 
 
 class Picture(Struct, frozen=True):
@@ -113,14 +136,19 @@ class Reader(ABC):
         """Reads token usage in either OpenAI format, given the names of its input and output fields."""
         details = mapping(usage.get(f"{sent}_details"))
         self.cost = amount(usage.get("cost"))
+        read = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+        stored = count(details.get("cache_write_tokens"))
+        if max(read, stored) <= count(usage.get(sent)) < read + stored:
+            # OpenRouter counts the tokens that Gemini has just stored as read too.
+            read = max(0, read - stored)
         self.usage = Usage(
             input_tokens=count(usage.get(sent)),
             # Gemini leaves thinking, which is billed as output, out of everything but the total.
             output_tokens=max(
                 count(usage.get(written)), count(usage.get("total_tokens")) - count(usage.get(sent))
             ),
-            cache_read_tokens=count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
-            cache_write_tokens=count(details.get("cache_write_tokens")),
+            cache_read_tokens=read,
+            cache_write_tokens=stored,
         )
 
 
@@ -129,10 +157,12 @@ class Format(ABC):
 
     path: ClassVar[str]
     reader: ClassVar[type[Reader]]
-    call_id: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        if target.provider.call_id:
+            self.call_id = re.compile(target.provider.call_id)
 
     @abstractmethod
     def request(self, prompt: Prompt, items: list[Raw]) -> Json: ...

@@ -1,6 +1,5 @@
 """The environment variables that a client supplies to its session. Only harmless values are stored."""
 
-import re
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,17 +7,11 @@ from msgspec import Struct, field
 
 from harness_protocol.errors import InvalidParams
 from harness_server.common.text import clean, clip
+from harness_server.common.variables import HARMLESS
 from harness_server.redaction import classify
 from harness_server.redaction.fingerprints import fingerprint, matches_fingerprint
 from harness_server.store.values import StoredEnv
 
-_HARMLESS = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_[A-Z]+|TZ|TMPDIR|XDG_[A-Z_]+|HOSTNAME|DISPLAY|HARNESS_HOME"
-    r"|VIRTUAL_ENV(_PROMPT)?|CONDA_(PREFIX|DEFAULT_ENV|EXE|SHLVL)|PYTHON(PATH|HOME)|PYENV_(ROOT|VERSION)"
-    r"|NVM_(DIR|BIN|INC)|NODE_(PATH|ENV)|GO(PATH|ROOT|BIN)|(CARGO|RUSTUP|JAVA|GEM|ANDROID|PNPM)_HOME"
-    r"|(LD_LIBRARY|DYLD_LIBRARY|PKG_CONFIG|LIBRARY|GEM)_PATH|(C|MAN|INFO)PATH|SSH_AUTH_SOCK"
-    r"|TERM(_PROGRAM(_VERSION)?)?|COLORTERM|LS_COLORS|SHLVL|(OLD)?PWD|_|TMUX(_PANE)?|EDITOR|VISUAL|PAGER"
-)
 _BASICS = ("PATH", "HOME", "USER", "LANG", "TMPDIR")
 
 
@@ -41,14 +34,14 @@ class Environment(Struct):
     salt: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def __post_init__(self) -> None:
-        self.remember({name: value for name, value in self.values.items() if not _HARMLESS.fullmatch(name)})
+        self.remember({name: value for name, value in self.values.items() if not HARMLESS.fullmatch(name)})
 
     @classmethod
     def restored(cls, stored: StoredEnv) -> "Environment":
         return cls(dict(stored.kept), frozenset(stored.withheld), fingerprints=stored.fingerprints)
 
     def stored(self) -> StoredEnv:
-        kept = {name: value for name, value in self.values.items() if _HARMLESS.fullmatch(name)}
+        kept = {name: value for name, value in self.values.items() if HARMLESS.fullmatch(name)}
         withheld = (self.values.keys() | self.missing) - kept.keys()
         return StoredEnv(kept, tuple(sorted(withheld)), self.fingerprints)
 

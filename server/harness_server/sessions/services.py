@@ -18,7 +18,7 @@ from harness_server.mcp.pool import ServerPool
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.sandbox import SessionSandbox
 from harness_server.project_secrets import ProjectSecretsCache
-from harness_server.providers import catalog
+from harness_server.providers import catalog, headers
 from harness_server.providers.catalog import Provider
 from harness_server.providers.pool import ProviderPool
 from harness_server.script_trust.trust import ScriptTrust
@@ -128,10 +128,16 @@ class Services:
     def key(self, provider: Provider, client_env: Mapping[str, str]) -> Key | None:
         return self.keys.find(provider.name, provider.base_url, provider.api_key_env, client_env)
 
+    def provider_env(self, client_env: Mapping[str, str]) -> Mapping[str, str]:
+        """Returns the variables that a provider's headers may name. The client's win, as with keys."""
+        return {**self.daemon_env, **client_env}
+
     def own_secrets(self, settings: Settings, client_env: Mapping[str, str]) -> list[str]:
         """Returns the daemon's token and the providers' keys, for redaction. Does blocking I/O."""
         names = sorted(catalog.key_variables(settings))
         keys = [env[name] for env in (client_env, self.daemon_env) for name in names if env.get(name)]
+        for own in settings.providers.values():
+            keys += headers.written_secrets(own.headers.items(), own.base_url or "")
         return [self.token, *keys, *self.keys.saved_values()]
 
     def default_model(self, settings: Settings, client_env: Mapping[str, str]) -> str | None:
@@ -139,7 +145,7 @@ class Services:
         if settings.model:
             return settings.model
         for name in catalog.BUILT_IN:
-            provider = catalog.resolve(name, settings)
+            provider = catalog.describe(name, settings)
             if provider.default_model and self.key(provider, client_env):
                 return f"{name}/{provider.default_model}"
         return None

@@ -52,7 +52,7 @@ class SessionViews(Struct, frozen=True):
         # Before the first message, the instruction block is in no history entry yet.
         total = usage.size if history.entries else usage.fixed
         parts = await asyncio.to_thread(window.parts, history, self.prompt, total)
-        return r.ContextUse(parts, total, usage.window, usage.limit)
+        return r.ContextUse(parts, total, usage.window, usage.limit, model.window_note if model else None)
 
     def plan(self) -> r.PlanView:
         plan = self.state.plan_state.plan

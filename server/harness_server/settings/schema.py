@@ -55,6 +55,7 @@ class ProviderSettings(ModelSettings, frozen=True):
     api: Api | None = None
     base_url: Url | None = None
     api_key_env: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
     idle_timeout: Annotated[float, Meta(gt=0)] = 300
     retries: Annotated[int, Meta(ge=0)] = 4
     models: dict[str, ModelSettings] = field(default_factory=dict)

@@ -122,8 +122,8 @@ async def test_models_are_listed_or_the_failure_is_reported(bench, server):
     provider = catalog.resolve("mine", bench.settings)
     server.models = [{"id": "a", "max_model_len": 5}, "b", "c"]
     expected = [ModelInfo("mine/a", 5), ModelInfo("mine/b", 7), ModelInfo("mine/c")]
-    assert await bench.providers.list_models(provider, bench.settings, KEY) == expected
+    assert await bench.providers.list_models(provider, bench.settings, KEY, {}) == expected
     server.pages["/v1/models"] = Fail(401)
     with pytest.raises(ProviderError) as caught:
-        await bench.providers.list_models(provider, bench.settings, KEY)
+        await bench.providers.list_models(provider, bench.settings, KEY, {})
     assert caught.value.kind == "unauthorized"

@@ -18,7 +18,12 @@ from harness_protocol.values import URL_PATTERN
 T = TypeVar("T")
 
 LLAMA_CPP = ProviderInfo("local", "http://127.0.0.1:8080/v1", None, None, None)
-_LABELS = {"ollama": "ollama (local)", "local": "llama.cpp, or any other compatible server"}
+_LABELS = {
+    "azure": "azure (Azure OpenAI)",
+    "ollama": "ollama (local)",
+    "lmstudio": "lmstudio (local)",
+    "local": "llama.cpp, or any other compatible server",
+}
 _MODELS_OFFERED = 20
 
 
@@ -50,24 +55,28 @@ async def set_up_provider(
     interactive = bool(keyboard.terminal()) and sys.stdin.isatty()
     listing = await client.call(methods.PROVIDER_LIST, WithEnvironment(client.env))
     known = {each.name: each for each in listing.providers}
-    choices = known | {"local": known.get("local", LLAMA_CPP)}
+    # The local servers are listed together.
+    order = [each for each in known if each != "local"]
+    order.insert(order.index("ollama") + 1, "local")
+    choices = {each: known.get(each, LLAMA_CPP) for each in order}
     if not name and url:
         name = "local"
     elif not name and interactive:
         labels = [_LABELS.get(each, each) for each in choices]
         name = list(choices)[_or_abort(await keyboard.choose("Which provider?", labels))]
-        if not choices[name].api_key_env:
+        if choices[name].base_url and not choices[name].api_key_env:
             url = _or_abort(await keyboard.ask(f"Its address? [{choices[name].base_url}]"))
     if not name or (name not in choices and not url):
         raise click.UsageError(f"Name a provider ({', '.join(choices)}), or give --base-url.")
     provider = choices.get(name) or ProviderInfo(name, url or "", None, None, None)
-    url = url or provider.base_url
+    url = url or provider.base_url or await _read_address(provider, interactive)
     if not url.startswith(("http://", "https://")):
-        url = f"http://{url}"
+        url = f"https://{url}" if name == "azure" else f"http://{url}"
     if not re.match(URL_PATTERN, url):
         raise InvalidParams(f"{url} is not an address. Write it like {LLAMA_CPP.base_url}.")
-    if url.rstrip("/").count("/") == 2 and url != provider.base_url:
-        url = url.rstrip("/") + "/v1"
+    address, mark, query = url.partition("?")
+    if address.rstrip("/").count("/") == 2 and url != provider.base_url:
+        url = address.rstrip("/") + ("/openai/v1" if name == "azure" else "/v1") + mark + query
 
     key = await _read_key(provider, interactive) if provider.api_key_env else None
     try:
@@ -80,6 +89,8 @@ async def set_up_provider(
 
     if model:
         model = model if model.startswith(f"{name}/") else f"{name}/{model}"
+    elif name == "azure":
+        model = f"{name}/{await _read_deployment(interactive)}"
     elif (
         listing.model
         and listing.model.startswith(f"{name}/")
@@ -99,6 +110,21 @@ async def set_up_provider(
         warn(f"{provider.api_key_env} is set here, and wins over the saved key.")
 
 
+async def _read_address(provider: ProviderInfo, interactive: bool) -> str:
+    example = "https://RESOURCE.openai.azure.com" if provider.name == "azure" else LLAMA_CPP.base_url
+    if not interactive:
+        raise click.UsageError(f"Give the address of {provider.name}, as in: --base-url {example}")
+    return _or_abort(await keyboard.ask(f"Its address, such as {example}?")).strip()
+
+
+async def _read_deployment(interactive: bool) -> str:
+    """Asks for an Azure deployment's name, since Azure lists only the models that could be deployed."""
+    name = _or_abort(await keyboard.ask("Your deployment's name?")).strip() if interactive else ""
+    if not name:
+        raise InvalidParams("Nothing was saved. Name your deployment, with --model.")
+    return name
+
+
 async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
     question = f"Key for {provider.name} (not shown):"
     key = _or_abort(await keyboard.ask(question, secret=True)) if interactive else sys.stdin.read(10_000)
@@ -110,7 +136,7 @@ async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
 async def _list_models(client: Client, name: str, url: str, key: str | None) -> list[str]:
     """Lists a provider's models, which also tests the address and key before either is saved."""
     try:
-        listed = await client.call(methods.MODEL_LIST, ListModels(None, name, url, key))
+        listed = await client.call(methods.MODEL_LIST, ListModels(client.env, name, url, key))
     except HarnessError as error:
         if error.kind != "bad_request":
             raise

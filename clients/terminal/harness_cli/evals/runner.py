@@ -158,4 +158,5 @@ def _error(stop: ev.TurnEnded | ev.TurnPaused) -> Failure | None:
 async def _api_keys(client: Client) -> dict[str, str]:
     """Collects the providers' API keys from the environment. The daemon hides them from commands."""
     providers, env = (await client.call(m.PROVIDER_LIST, WithEnvironment())).providers, client.env
-    return {name: env[name] for provider in providers if (name := provider.api_key_env) and name in env}
+    names = (name for provider in providers for name in (provider.api_key_env, *provider.header_variables))
+    return {name: env[name] for name in names if name and name in env}

@@ -53,6 +53,8 @@ def show_context(use: ContextUse) -> None:
     print_table(("PART", " TOKENS", "SHARE"), cells)
     if use.window:
         echo(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
+        if use.window_note:
+            echo(use.window_note)
     else:
         echo("The window's size is not known. Set `context_window` for the model.")
 

@@ -32,7 +32,7 @@ class ContextUsage(Struct, frozen=True):
         fixed = round((prompt_tokens + estimate_tokens(history.opening)) * scale)
         if model is None or (window := model.window) is None:
             return cls(None, None, size, fixed, scale)
-        reserve = max(min(window // 5, MAX_RESERVE), model.max_output_tokens or 0)
+        reserve = max(min(window // 5, MAX_RESERVE), model.reply_room)
         return cls(window, window - min(reserve, max(0, window - fixed) // 2), size, fixed, scale)
 
     @property

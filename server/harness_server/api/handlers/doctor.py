@@ -60,11 +60,13 @@ async def _model(services: Services, settings: Settings, env: Mapping[str, str])
             raise no_model()
         provider = provider_of(model, settings)
         key = services.key(provider, env)
-        offered = await services.providers.list_models(provider, settings, key.value if key else None)
+        offered = await services.providers.list_models(
+            provider, settings, key.value if key else None, services.provider_env(env)
+        )
     except HarnessError as error:
         # A server with no list of models can still be a working one.
         return Finding("model", "warning" if error.kind == "bad_request" else "error", error.message)
-    if offered and model not in [each.model for each in offered]:
+    if offered and not provider.deployments and model not in [each.model for each in offered]:
         return Finding("model", "warning", f"{provider.address} does not list {model}. See `harness models`.")
     return Finding("model", "ok", f"{model} at {provider.address}")
 

@@ -1,6 +1,7 @@
 """Handlers for settings, saved keys, providers and models."""
 
 import asyncio
+from copy import deepcopy
 
 import msgspec
 from msgspec.structs import replace
@@ -11,8 +12,7 @@ from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
 from harness_server.agent import budget
 from harness_server.api.caller import Caller, handles
-from harness_server.providers import catalog
-from harness_server.providers.catalog import Provider
+from harness_server.providers import catalog, headers
 from harness_server.sessions.services import no_model, provider_of
 from harness_server.settings.file import LoadedSettings
 from harness_server.settings.schema import Settings
@@ -30,7 +30,11 @@ async def change(caller: Caller, params: p.SetSettings) -> r.SettingsView:
 
 def _view(caller: Caller, loaded: LoadedSettings) -> r.SettingsView:
     defaults = msgspec.to_builtins(Settings(limits=budget.DEFAULTS))
-    return r.SettingsView(str(caller.services.settings.path), loaded.values, defaults, loaded.warnings)
+    values = deepcopy(loaded.values)
+    for name, own in loaded.settings.providers.items():
+        for header, text in own.headers.items():
+            values["providers"][name]["headers"][header] = headers.masked(text)
+    return r.SettingsView(str(caller.services.settings.path), values, defaults, loaded.warnings)
 
 
 @handles(m.CREDENTIAL_SET)
@@ -53,11 +57,14 @@ async def list_providers(caller: Caller, params: p.WithEnvironment) -> r.Provide
     settings = services.settings.load().settings
     providers = []
     for name in catalog.names(settings):
-        provider = catalog.resolve(name, settings)
+        provider = catalog.describe(name, settings)
         key = services.key(provider, env)
+        variables = tuple(sorted(headers.variables(provider.headers)))
         source = key.source if key else None
         providers.append(
-            r.ProviderInfo(name, provider.base_url, provider.api_key_env, source, provider.default_model)
+            r.ProviderInfo(
+                name, provider.base_url, provider.api_key_env, source, provider.default_model, variables
+            )
         )
     return r.ProviderList(providers, services.default_model(settings, env))
 
@@ -67,11 +74,11 @@ async def list_models(caller: Caller, params: p.ListModels) -> r.ModelList:
     services, env = caller.services, params.env or {}
     settings = services.settings.load().settings
     if params.base_url:
-        # A saved key goes only to the address that it was saved for.
-        name, base_url = params.provider or "local", params.base_url.rstrip("/")
-        known = name in catalog.names(settings)
-        provider = catalog.resolve(name, settings) if known else Provider(name, base_url)
-        provider, key = replace(provider, base_url=base_url, api_key_env=None, unsaved=True), None
+        # A saved key and headers go only to the address that they were saved for.
+        saved = catalog.describe(params.provider or "local", settings)
+        provider = saved.at(params.base_url)
+        kept = saved.headers if saved.base_url in ("", provider.base_url) else ()
+        provider, key = replace(provider, headers=kept, api_key_env=None, unsaved=True), None
     elif params.provider:
         key = services.key(provider := catalog.resolve(params.provider, settings), env)
     elif model := services.default_model(settings, env):
@@ -79,4 +86,6 @@ async def list_models(caller: Caller, params: p.ListModels) -> r.ModelList:
     else:
         raise no_model()
     secret = params.api_key or (key.value if key else None)
-    return r.ModelList(await services.providers.list_models(provider, settings, secret))
+    return r.ModelList(
+        await services.providers.list_models(provider, settings, secret, services.provider_env(env))
+    )

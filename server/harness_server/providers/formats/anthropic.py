@@ -7,11 +7,10 @@ from msgspec import Raw, Struct, field
 from harness_protocol.values import Usage
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, dig, json_text, mapping, mappings, string
+from harness_server.providers.limits import DEFAULT_MAX_TOKENS
 from harness_server.providers.stop_reasons import read_stop
 from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, non_empty
 
-# The format requires `max_tokens`. Every current Claude model can write this much.
-DEFAULT_MAX_TOKENS = 32_000
 MIN_THINKING_BUDGET = 1024
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")

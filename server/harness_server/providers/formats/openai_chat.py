@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec import Raw
 
@@ -14,6 +15,9 @@ from harness_server.providers.wire_format import Content, DraftCall, Format, Rea
 # The signature that Gemini accepts on a call that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
+# Stands between a tool's result and a user message, for servers that demand a reply there.
+_FILLER = {"role": "assistant", "content": "Noted."}
+
 
 class ChatReader(Reader):
     def __init__(self, listener: StreamListener) -> None:
@@ -22,6 +26,10 @@ class ChatReader(Reader):
         self._extras: dict[int, Json] = {}
         self._details: list[Json] = []
         self._reasoning_field = ""
+        # Gemini's signature on the message as a whole.
+        self._message_extra: Json = {}
+        # Mistral's thinking comes as parts of `content`, and the last may bring a signature.
+        self._thinking_part: Json = {}
         self._refused = False
 
     def feed(self, event: Json) -> None:
@@ -43,8 +51,11 @@ class ChatReader(Reader):
 
     def native(self) -> list[Json]:
         """Returns the reasoning fields to resend with this message, and under `calls` with each call."""
-        fields: Json = {}
-        if self._details:
+        fields = non_empty(extra_content=self._message_extra)
+        if self._thinking_part:
+            thought = [{"type": "text", "text": "".join(self.thinking)}]
+            fields["content"] = [self._thinking_part | {"thinking": thought}]
+        elif self._details:
             fields["reasoning_details"] = self._details
         elif self._reasoning_field:
             fields[self._reasoning_field] = "".join(self.thinking)
@@ -62,12 +73,22 @@ class ChatReader(Reader):
             self._detail(detail)
         self._add_delta("text", string(delta.get("content")))
         for part in mappings(delta.get("content")):
-            self._add_delta("text", string(part.get("text")))
+            self._part(part)
+        self._message_extra = mapping(delta.get("extra_content")) or self._message_extra
         if refusal := string(delta.get("refusal")):
             self._refused = True
             self._add_delta("text", refusal)
         for fragment in mappings(delta.get("tool_calls")):
             self._fragment(fragment)
+
+    def _part(self, part: Json) -> None:
+        if part.get("type") != "thinking":
+            self._add_delta("text", string(part.get("text")))
+            return
+        pieces = (string(each.get("text")) for each in mappings(part.get("thinking")))
+        self._add_delta("thinking", string(part.get("thinking")) or "".join(pieces))
+        if self.thinking:
+            self._thinking_part |= non_empty(type="thinking", signature=string(part.get("signature")))
 
     def _detail(self, detail: Json) -> None:
         """Joins the streamed pieces of an OpenRouter reasoning block, which must be resent whole."""
@@ -124,18 +145,21 @@ class Chat(Format):
     def request(self, prompt: Prompt, items: list[Raw]) -> Json:
         target, provider = self.target, self.target.provider
         system = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        body = {"model": target.model_id, "stream": True, "stream_options": {"include_usage": True}}
+        body: Json = {"model": target.model_id, "stream": True}
+        if provider.stream_options:
+            body["stream_options"] = {"include_usage": True}
         if target.max_output_tokens:
             body[provider.max_tokens_field] = target.max_output_tokens
-        if target.effort and target.can_reason:
+        if (effort := target.accepted_effort) and target.can_reason:
             nested = provider.effort_field == "reasoning"
-            body[provider.effort_field] = {"effort": target.effort} if nested else target.effort
+            body[provider.effort_field] = {"effort": effort} if nested else effort
         if provider.cache_key:
             body["prompt_cache_key"] = target.cache_key
-        if provider.cache_control_prefix and target.model_id.startswith(provider.cache_control_prefix):
+        if target.needs_cache_control:
             body["cache_control"] = {"type": "ephemeral"}
         tools = [{"type": "function", "function": tool} for tool in prompt.tools]
-        return body | non_empty(tools=tools) | {"messages": [*system, *items]}
+        messages = _with_replies_after_results(items) if provider.reply_after_results else items
+        return body | non_empty(tools=tools) | {"messages": [*system, *messages]}
 
     def user(self, content: Content) -> list[Json]:
         return [{"role": "user", "content": _parts(content) if content.pictures else content.text}]
@@ -145,6 +169,8 @@ class Chat(Format):
         fields = native[0] if native else {}
         unsigned = {"extra_content": _UNSIGNED} if provider.signed_calls else {}
         extras = fields.pop("calls", None) or [unsigned] * len(calls)
+        if text and "content" in fields:
+            fields["content"].append({"type": "text", "text": text})
         if provider.always_reasoning:
             fields.setdefault("reasoning_content", "")
         tool_calls = [
@@ -171,6 +197,21 @@ class Chat(Format):
             for part in _parts(Content(f"Tool output: the images of call {result.wire_id}.", pictures))
         ]
         return [*messages, {"role": "user", "content": parts}] if parts else messages
+
+
+def _with_replies_after_results(items: list[Raw]) -> list[Raw | Json]:
+    """Puts an assistant message between each tool result and a user message that follows it."""
+
+    def has_role(item: Raw, role: bytes) -> bool:
+        # `Chat` encodes the role first in every message.
+        return bytes(memoryview(item)[:14]) == b'{"role":"%s"' % role
+
+    messages: list[Raw | Json] = [*items[:1]]
+    for previous, item in pairwise(items):
+        if has_role(previous, b"tool") and has_role(item, b"user"):
+            messages.append(_FILLER)
+        messages.append(item)
+    return messages
 
 
 def _parts(content: Content) -> list[Json]:

@@ -111,9 +111,10 @@ class Responses(Format):
         body: Json = {"model": target.model_id, "stream": True, "store": False}
         if target.can_reason:
             body["include"] = ["reasoning.encrypted_content"]
-            if target.effort:
-                summary = None if target.effort == "none" else "auto"
-                body["reasoning"] = non_empty(effort=target.effort, summary=summary)
+            effort = target.accepted_effort
+            body["reasoning"] = non_empty(effort=effort, summary=None if effort == "none" else "auto")
+        if target.needs_cache_control:
+            body["cache_control"] = {"type": "ephemeral"}
         # Unless `strict` is off, the model fills in every optional argument.
         tools = [{"type": "function", **structs.asdict(tool), "strict": False} for tool in prompt.tools]
         body |= non_empty(

@@ -143,8 +143,9 @@ class SessionConfig:
             # The provider may have been added, and chosen, since this turn began.
             settings = self._turn_settings = self._services.settings.load().settings
         key = self._services.key(provider_of(state.model, settings), self.env.values)
+        env = self._services.provider_env(self.env.values)
         return await self._services.providers.open(
-            state.model, settings, key.value if key else None, effort=state.effort, cache_key=self._id
+            state.model, settings, key.value if key else None, env, effort=state.effort, cache_key=self._id
         )
 
     async def call_config(self) -> CallConfig:

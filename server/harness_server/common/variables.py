@@ -1,0 +1,13 @@
+"""Environment variables in settings: the `${VAR}` syntax, and the variables that never hold a secret."""
+
+import re
+
+# `${VAR}` or `${VAR:-default}`. The groups are the name and the default.
+REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+HARMLESS = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_[A-Z]+|TZ|TMPDIR|XDG_[A-Z_]+|HOSTNAME|DISPLAY|HARNESS_HOME"
+    r"|VIRTUAL_ENV(_PROMPT)?|CONDA_(PREFIX|DEFAULT_ENV|EXE|SHLVL)|PYTHON(PATH|HOME)|PYENV_(ROOT|VERSION)"
+    r"|NVM_(DIR|BIN|INC)|NODE_(PATH|ENV)|GO(PATH|ROOT|BIN)|(CARGO|RUSTUP|JAVA|GEM|ANDROID|PNPM)_HOME"
+    r"|(LD_LIBRARY|DYLD_LIBRARY|PKG_CONFIG|LIBRARY|GEM)_PATH|(C|MAN|INFO)PATH|SSH_AUTH_SOCK"
+    r"|TERM(_PROGRAM(_VERSION)?)?|COLORTERM|LS_COLORS|SHLVL|(OLD)?PWD|_|TMUX(_PANE)?|EDITOR|VISUAL|PAGER"
+)

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
+from harness_server.agent import aliases
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.common.text import clip
@@ -89,7 +90,7 @@ class ModelStep(Struct):
         except BaseException:
             stream.discard()
             raise
-        return _records(reply, stream.item_id, model.name, time.monotonic() - began)
+        return _records(reply, self._prompt, stream.item_id, model.name, time.monotonic() - began)
 
 
 class _Stream(Struct):
@@ -113,7 +114,7 @@ class _Stream(Struct):
             self.item_id, self._begun = new_id(), False
 
 
-def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Record]:
+def _records(reply: Reply, prompt: Prompt, item_id: str, model: str, seconds: float) -> list[Record]:
     message = reply.message
     event = ev.AssistantMessage(
         item_id, model, message.text, reply.cost, round(seconds * 1000), reply.usage, reply.thinking
@@ -121,14 +122,16 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
     native = (message.native.origin, message.native.blocks) if message.native else None
     return [
         Record(event, md.AssistantMessage(native=native, more=reply.more)),
-        *map(_call, message.calls),
+        *(_call(call, prompt) for call in message.calls),
         *(Record(ev.Warned(warning)) for warning in reply.warnings),
     ]
 
 
-def _call(made: Call) -> Record:
+def _call(made: Call, prompt: Prompt) -> Record:
     call = proxy_tool.unwrap_call(made)
     wrapper = None if call is made else made.arguments
-    meta = md.ToolCall(wire_id=call.wire_id, fault=call.fault, wrapper=wrapper)
+    call = aliases.normalize(call, [tool.name for tool in prompt.tools])
+    written = None if wrapper or call == made else (made.tool, made.arguments)
+    meta = md.ToolCall(wire_id=call.wire_id, fault=call.fault, wrapper=wrapper, written=written)
     display = TOOLS[call.tool].display(call.arguments) if call.tool in TOOLS else None
     return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments, display=display), meta)

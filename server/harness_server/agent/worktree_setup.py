@@ -18,6 +18,7 @@ from harness_server.state.turn import OpenCall
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id
 from harness_server.tools.builtin import shell
+from harness_server.tools.shell_aliases import MAX_SECONDS
 from harness_server.workspace.worktrees import Worktree, format_conflicts
 
 _MAX_SHOWN = 500
@@ -61,7 +62,7 @@ class WorktreeSetup(Struct, frozen=True):
     async def _authorize(self, command: str) -> Allowed | Refused:
         """Passes the command through the gate, where only deny rules apply if it can run in the sandbox."""
         runner, config, call_id = self.tool_runner, await self.tool_runner.call_config(), new_id()
-        arguments = {"command": command, "cwd": str(config.policy.root), "timeout": shell.MAX_SECONDS}
+        arguments = {"command": command, "cwd": str(config.policy.root), "timeout": MAX_SECONDS}
         call = OpenCall(call_id, Call(call_id, shell.TOOL.name, arguments))
         confined = self.journal.state.mode != "full-access"
         if confined and config.policy.no_sandbox:

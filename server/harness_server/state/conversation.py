@@ -134,6 +134,8 @@ class ConversationState(Struct):
                 request = turn.calls[event.call_id].request
                 if meta.wrapper:
                     request = Call(request.wire_id, proxy_tool.NAME, meta.wrapper)
+                elif meta.written:
+                    request = Call(request.wire_id, *meta.written)
                 self.history.add_call(request)
             case ev.ToolResult(), md.ToolResult():
                 call = turn.calls.pop(event.call_id)

@@ -106,6 +106,8 @@ class ToolCall(Metadata, frozen=True):
     fault: str | None = None
     # The arguments of the `mcp` call that the model wrapped this one in.
     wrapper: dict[str, Any] | None = None
+    # The tool's name and arguments as the model wrote them, if it used aliases.
+    written: tuple[str, dict[str, Any]] | None = None
     # For `accept_changes`: the subagent's worktree.
     checkout: Checkout | None = None
 

@@ -74,6 +74,10 @@ def _coerce(value: Any, field: dict[str, Any]) -> Any:
             return str(value)
         case "array", list():
             return [_coerce(item, field["items"]) for item in value]
+        case "array", int() if field["items"]["type"] == "integer":
+            return [value]
+        case "array", str() if field["items"]["type"] == "integer":
+            return [part.strip() for part in value.strip("[] ").split(",") if part.strip()]
         case "object", str() if len(field["required"]) == 1:
             return {field["required"][0]: value}
         case "object", dict():

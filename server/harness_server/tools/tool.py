@@ -1,6 +1,6 @@
 """The definition of a tool, with the context that a call gets and the output that it returns."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -124,6 +124,29 @@ class Proposal(Struct, frozen=True):
     title: str | None = None
 
 
+# A call's arguments as (name, value), among which a name may repeat.
+Pairs = Iterator[tuple[str, Any]]
+
+
+class Aliases(Struct, frozen=True):
+    """How models that know other agents call a tool. Names match in any case, with or without underscores."""
+
+    # Other names for the tool, besides its `hook_names`.
+    names: tuple[str, ...] = ()
+    # Our name for each of their arguments.
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    # Arguments that can be dropped without changing what the call means: always, or at these values.
+    ignored: tuple[str, ...] = ()
+    defaults: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    # Converts values of another shape or unit. It runs first, on the unvalidated arguments and the name
+    # that the model called, and must leave a call in our own form as it is.
+    convert: Callable[[dict[str, Any], str], Pairs] | None = None
+
+
+PATH_ALIASES = dict.fromkeys(("file_path", "file", "filename", "absolute_path", "notebook_path"), "path")
+FOLDER_ALIASES = dict.fromkeys(("dir_path", "directory", "dir", "folder"), "path")
+
+
 class Tool(Struct, Generic[A], frozen=True):
     """Everything that Harness knows about one tool: what it does, and how it is checked and shown."""
 
@@ -149,6 +172,8 @@ class Tool(Struct, Generic[A], frozen=True):
     # Claude Code's names for the tool, which hooks get and match on, and for its arguments, by our names.
     hook_names: tuple[str, ...] = ()
     hook_arguments: Mapping[str, str] = field(default_factory=dict)
+
+    aliases: Aliases = Aliases()
 
     # Which sessions are offered the tool.
     in_subagents: bool = True

@@ -12,7 +12,7 @@ from harness_server.common.text import clip
 from harness_server.instructions.roles import Role
 from harness_server.permissions.access import Access, Internal, Outside
 from harness_server.settings.schema import AgentSettings
-from harness_server.tools.tool import Context, Proposal, Tool, ToolError
+from harness_server.tools.tool import Aliases, Context, Pairs, Proposal, Tool, ToolError
 
 MAX_LISTED_BYTES = 4000
 
@@ -65,6 +65,21 @@ def _subject(given: Mapping[str, Any]) -> str:
     return f"to {who}: {task}" if who else str(task)
 
 
+def _convert(given: dict[str, Any], _: str) -> Pairs:
+    for name, value in given.items():
+        match name, value:
+            case "subagent_type" | "agent_type", "general-purpose" | "general" | "default":
+                pass
+            case "agent_type", "worker":
+                pass
+            case "subagent_type" | "agent_type", _:
+                yield "role", "explorer" if value in ("Explore", "explore", "Plan") else value
+            case "isolation", "worktree":
+                yield "worktree", True
+            case _:
+                yield name, value
+
+
 TOOL = Tool(
     "delegate",
     "Give a large, separate task to a subagent, and get its report. It knows only what `task` says. "
@@ -78,4 +93,11 @@ TOOL = Tool(
     hook_names=("Task", "Agent"),
     hook_arguments={"task": "prompt", "role": "subagent_type"},
     in_subagents=False,
+    aliases=Aliases(
+        ("spawn_agent",),
+        {"prompt": "task", "message": "task"},
+        ignored=("run_in_background", "model", "reasoning_effort", "task_name"),
+        defaults={"fork_context": (False,)},
+        convert=_convert,
+    ),
 )

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -11,7 +11,7 @@ from harness_server.redaction import Redactor, placeholders
 from harness_server.tools.files import content, legacy_text, nearest, paths
 from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.files.document import Document
-from harness_server.tools.tool import Tool, ToolError
+from harness_server.tools.tool import PATH_ALIASES, Aliases, Pairs, Tool, ToolError
 
 _MAX_LISTED = 20
 
@@ -76,6 +76,19 @@ def _suggestion(document: Document, old: str, new: str, redactor: Redactor) -> s
 
 _FILE_CHANGER = FileChanger[Arguments](lambda args: args.path, _plan, creates=False)
 
+
+def _convert(given: dict[str, Any], _: str) -> Pairs:
+    """Unpacks a list of one edit."""
+    for name, value in given.items():
+        match name, value:
+            case "edits", [dict() as edit]:
+                yield from edit.items()
+            case "edits", [_, _, *_]:
+                raise ToolError("edit_file makes one edit. Make a call for each, all in one reply.")
+            case _:
+                yield name, value
+
+
 TOOL = Tool(
     "edit_file",
     "Change a file that you have already read with read_file. Replaces old_string, which must occur exactly "
@@ -88,4 +101,15 @@ TOOL = Tool(
     kind="edit",
     verb="Edit",
     hook_names=("Edit",),
+    aliases=Aliases(
+        ("MultiEdit",),
+        PATH_ALIASES
+        | {
+            "old_text": "old_string",
+            "new_text": "new_string",
+            "old_str": "old_string",
+            "new_str": "new_string",
+        },
+        convert=_convert,
+    ),
 )

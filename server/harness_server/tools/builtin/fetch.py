@@ -10,7 +10,7 @@ from harness_server.common.text import clip
 from harness_server.permissions.access import Fetch
 from harness_server.permissions.decide import decide
 from harness_server.tools.threads import run_cancellable
-from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
+from harness_server.tools.tool import Aliases, Context, Denied, Output, Proposal, Tool, ToolError
 from harness_server.tools.web import reading, urls
 from harness_server.tools.web.download import Unreachable, download
 from harness_server.tools.web.urls import Url
@@ -86,4 +86,5 @@ TOOL = Tool(
     verb="Fetch",
     hook_names=("WebFetch",),
     explain=lambda call, *_: _access(Arguments(call.subject)),
+    aliases=Aliases(ignored=("prompt", "timeout"), defaults={"format": ("markdown", "text")}),
 )

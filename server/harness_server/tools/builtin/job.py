@@ -1,6 +1,6 @@
 """The `job` tool, which lists, reads, waits for and stops background commands."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -9,10 +9,12 @@ from harness_server.common.text import clip
 from harness_server.permissions.access import Internal
 from harness_server.processes.job_table import Job
 from harness_server.processes.jobs import stream_output
+from harness_server.tools import shell_aliases
 from harness_server.tools.builtin import shell
-from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.tools.tool import Aliases, Context, Output, Pairs, Proposal, Tool, ToolError
 
 _LISTED = 50
+_POLL_SECONDS = 5
 
 
 class Arguments(Struct, frozen=True):
@@ -60,7 +62,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         return Output(_listing(ctx), ended_jobs=tuple(job.call_id for job in listed if not job.running))
     job = _find(args.id, ctx)
     if args.action == "wait":
-        seconds = min(args.timeout or shell.DEFAULT_SECONDS, shell.MAX_SECONDS)
+        seconds = min(args.timeout or shell.DEFAULT_SECONDS, shell_aliases.MAX_SECONDS)
         await stream_output(job.process, job.process.all_exited, seconds, ctx.emit)
     elif args.action == "stop":
         await job.stop()
@@ -74,6 +76,24 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     )
 
 
+def _convert(given: dict[str, Any], called: str) -> Pairs:
+    """Takes the action from the name of another agent's tool, which has one tool for each."""
+    if called in ("KillShell", "KillBash", "TaskStop"):
+        yield "action", "stop"
+    elif called in ("BashOutput", "TaskOutput", "write_stdin"):
+        yield "action", "wait" if given.get("block", called != "BashOutput") else "output"
+    if called == "write_stdin" and "yield_time_ms" not in given:
+        yield "timeout", _POLL_SECONDS
+    for name, value in given.items():
+        if name in ("timeout", "timeout_ms", "yield_time_ms"):
+            yield (
+                "timeout",
+                shell_aliases.seconds(value, in_milliseconds=name != "timeout" or called == "TaskOutput"),
+            )
+        elif name != "block":
+            yield name, value
+
+
 TOOL = Tool(
     "job",
     "Manage the commands that shell started in the background: list them, get new output, wait or stop.",
@@ -84,4 +104,11 @@ TOOL = Tool(
     verb="Job:",
     output="tail",
     uses_folder=False,
+    aliases=Aliases(
+        ("BashOutput", "TaskOutput", "KillShell", "KillBash", "TaskStop", "write_stdin"),
+        dict.fromkeys(("job_id", "bash_id", "shell_id", "task_id", "session_id"), "id"),
+        ignored=("max_output_tokens",),
+        defaults={"chars": ("",)},
+        convert=_convert,
+    ),
 )

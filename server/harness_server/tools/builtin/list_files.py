@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from harness_server.common.text import lines_within
 from harness_server.permissions.access import Read
 from harness_server.tools.files import paths
-from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
+from harness_server.tools.tool import FOLDER_ALIASES, OUTPUT_BYTES, Aliases, Context, Output, Tool, ToolError
 from harness_server.workspace import tree
 
 MAX_LISTED = 500
@@ -103,4 +103,10 @@ TOOL = Tool(
     verb="List",
     hook_names=("Glob",),
     hook_arguments={"glob": "pattern"},
+    aliases=Aliases(
+        ("ls", "list", "list_dir", "list_directory", "find"),
+        FOLDER_ALIASES | {"pattern": "glob"},
+        ignored=("limit", "depth"),
+        defaults={"recursive": (True,), "ignore": ([],), "offset": (0, 1)},
+    ),
 )

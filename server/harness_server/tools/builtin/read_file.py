@@ -2,7 +2,8 @@
 
 import io
 import os
-from typing import Annotated, BinaryIO
+import re
+from typing import Annotated, Any, BinaryIO
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -16,7 +17,16 @@ from harness_server.tools.files import content, paths, pdf
 from harness_server.tools.files.content import DEFAULT_LINES, MAX_LINE
 from harness_server.tools.files.document import Document
 from harness_server.tools.threads import Deadline, run_cancellable
-from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
+from harness_server.tools.tool import (
+    OUTPUT_BYTES,
+    PATH_ALIASES,
+    Aliases,
+    Context,
+    Output,
+    Pairs,
+    Tool,
+    ToolError,
+)
 
 _SECONDS = 30
 _NOT_UTF8 = "[\ufffd stands for bytes that are not UTF-8. A shell command such as iconv shows their text.]"
@@ -96,6 +106,19 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
     return "\n".join(shown + notes) or "[The file is empty.]"
 
 
+def _convert(given: dict[str, Any], _: str) -> Pairs:
+    """Turns a range of pages or lines into `offset` and `limit`."""
+    first = given.get("start_line", given.get("offset")) or 1
+    for name, value in given.items():
+        if name == "pages" and (pages := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", str(value))):
+            count = int(pages[2] or pages[1]) - int(pages[1]) + 1
+            yield from (("offset", int(pages[1])), ("limit", count)) if count > 0 else ((name, value),)
+        elif name == "end_line" and isinstance(value, int) and isinstance(first, int) and value >= first:
+            yield "limit", value - first + 1
+        elif (name, value) != ("pages", ""):
+            yield name, value
+
+
 TOOL = Tool(
     "read_file",
     "Read a text file as numbered lines, an image, or the text of a PDF. Long files come in pages.",
@@ -106,4 +129,5 @@ TOOL = Tool(
     kind="read",
     verb="Read",
     hook_names=("Read",),
+    aliases=Aliases(("view_image",), PATH_ALIASES | {"start_line": "offset"}, ("detail",), convert=_convert),
 )

@@ -29,11 +29,10 @@ from harness_server.redaction import ScanDepth, placeholders
 from harness_server.store.values import StartedJob
 from harness_server.tools.files import paths
 from harness_server.tools.host_access import proxy_for
+from harness_server.tools.shell_aliases import ALIASES, MAX_SECONDS
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 
 DEFAULT_SECONDS = 120
-# A cap is needed because some models give milliseconds, and so ask for days.
-MAX_SECONDS = 3600
 TIMEOUT_ADVICE = "Raise timeout, or set background to true."
 # How long to watch a background command, so that the model sees an instant failure in the same step.
 _BACKGROUND_WAIT = 0.3
@@ -248,4 +247,5 @@ TOOL = Tool(
     hook_names=("Bash",),
     hook_arguments={"background": "run_in_background"},
     explain=lambda call, folder, root: Command(call.subject, folder, call.sandbox),
+    aliases=ALIASES,
 )

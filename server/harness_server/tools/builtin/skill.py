@@ -14,7 +14,7 @@ from harness_server.skills.skill import FILE_NAME, TOOL_NAME
 from harness_server.tools import skill_saving
 from harness_server.tools.skill_saving import Draft
 from harness_server.tools.threads import run_shielded
-from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
+from harness_server.tools.tool import OUTPUT_BYTES, Aliases, Context, Output, Proposal, Tool, ToolError
 
 
 def _is_save(args: Draft) -> bool:
@@ -83,4 +83,5 @@ TOOL = Tool(
     hook_arguments={"name": "skill"},
     in_bare_sessions=False,
     explain=_explain,
+    aliases=Aliases(arguments={"skill": "name", "command": "name"}, defaults={"args": ("",)}),
 )

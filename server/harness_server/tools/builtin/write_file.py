@@ -8,7 +8,7 @@ from harness_server.redaction import Redactor
 from harness_server.tools.files import legacy_text, paths
 from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.files.document import Document
-from harness_server.tools.tool import Context, Tool, ToolError
+from harness_server.tools.tool import PATH_ALIASES, Aliases, Context, Tool, ToolError
 
 
 class Arguments(Struct, frozen=True):
@@ -60,4 +60,5 @@ TOOL = Tool(
     kind="edit",
     verb="Write",
     hook_names=("Write",),
+    aliases=Aliases(arguments=PATH_ALIASES | dict.fromkeys(("contents", "file_text", "text"), "content")),
 )

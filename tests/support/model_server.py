@@ -77,7 +77,8 @@ class ModelServer:
     """Answers model requests from a script, and records them. Use it in a `with` block.
 
     `models` holds ids or whole entries for /v1/models; None makes that a 404. `pages` answers other GETs
-    by path, with JSON or a `Fail` or `Raw`, and `lookups` records the path of every GET.
+    by path, with JSON or a `Fail` or `Raw`, and `lookups` records the path of every GET. `heads` records
+    the query and the headers of every request.
     """
 
     def __init__(self) -> None:
@@ -86,6 +87,7 @@ class ModelServer:
         self.models: list[str | dict[str, Any]] | None = []
         self.pages: dict[str, Any] = {}
         self.lookups: list[str] = []
+        self.heads: list[tuple[str, Message]] = []
         self._steps: deque[Step] = deque()
         self._arrived = threading.Condition()
 
@@ -169,6 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         owner, path = self.server.owner, self.path.partition("?")[0]
         owner.lookups.append(path)
+        owner.heads.append((self.path.partition("?")[2], self.headers))
         page = owner.pages.get(path)
         if page is None and path == "/v1/models" and owner.models is not None:
             entries = [{"id": each} if isinstance(each, str) else each for each in owner.models]
@@ -184,6 +187,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._json(200, page, {})
 
     def do_POST(self) -> None:
+        self.server.owner.heads.append((self.path.partition("?")[2], self.headers))
         length = int(self.headers["content-length"])
         request = Request(self.path.partition("?")[0], self.headers, self.rfile.read(length))
         if len(request.raw) < length:

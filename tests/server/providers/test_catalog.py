@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness_protocol.errors import InvalidParams
-from harness_protocol.values import Image, ModelInfo
+from harness_protocol.values import Image, ModelInfo, Usage
 from harness_server.providers import catalog
 from harness_server.providers.conversation import ProviderError, UserMessage
 from harness_server.settings.schema import ModelSettings, Prices, ProviderSettings, Settings
@@ -52,6 +52,8 @@ def test_heavy_libraries_wait_for_their_first_use():
         ({"max_model_len": 4096}, {}),
         ({"context_length": 4096}, {}),
         ({"max_input_tokens": 4096}, {}),
+        ({"max_context_length": 4096}, {}),
+        ({}, {"/api/v0/models": {"data": [{"id": "m", "max_context_length": 9, "loaded_context_length": 4096}]}}),
         ({"context_length": 99_999}, {"/props": {"default_generation_settings": {"n_ctx": 4096}}}),
         ({}, {"/api/ps": {"models": [{"name": "n"}, {"name": "m:latest", "context_length": 4096}]}}),
     ],
@@ -97,6 +99,37 @@ async def test_the_price_table_is_the_last_resort(bench):
     model = await bench.open()
     assert (model.window, model.max_output_tokens) == (200_000, 32_000)
     assert (await bench.step(MILLION_EACH)).cost == 6
+
+
+async def test_every_default_model_has_a_price(bench):
+    for provider in catalog.BUILT_IN.values():
+        # A router's price depends on the model that it picks, and comes with each reply.
+        if provider.default_model and not provider.reports_cost:
+            bench.use(f"{provider.name}/{provider.default_model}")
+            assert (await bench.step(MILLION_EACH)).cost, provider.name
+
+
+async def test_tokens_that_are_both_read_and_written_count_once(bench):
+    bench.use(prices=Prices(input=1, output=0, cache_read=0.1, cache_write=2))
+    for read, written, expected in [(900, 900, (0, 900)), (600, 300, (600, 300))]:
+        details = {"cached_tokens": read, "cache_write_tokens": written}
+        usage = {"prompt_tokens": 1000, "completion_tokens": 1, "prompt_tokens_details": details}
+        reply = await bench.step(sse(chunk("stop", content="ok"), {"usage": usage}))
+        assert reply.usage == Usage(1000, 1, *expected)
+        assert reply.cost == pytest.approx((100 + expected[0] * 0.1 + expected[1] * 2) / 1e6)
+
+
+async def test_azure_needs_an_address_and_takes_its_key_in_a_header_of_its_own(bench, server):
+    with pytest.raises(InvalidParams, match=r"RESOURCE\.openai\.azure\.com"):
+        catalog.resolve("azure", Settings())
+    bare = Settings(providers={"azure": ProviderSettings(base_url="https://mine.example/?api-version=v1")})
+    url = catalog.resolve("azure", bare).url("/responses")
+    assert url == "https://mine.example/openai/v1/responses?api-version=v1"
+    bench.use("azure/deployed")
+    await bench.step("ok")
+    request = server.requests[0]
+    assert request.path == "/v1/responses"
+    assert (request.headers["api-key"], request.headers["authorization"]) == (KEY, None)
 
 
 @pytest.mark.parametrize("model", ["mine/claude-haiku-4-5", "anthropic/unheard-of", "mine/m"])

@@ -169,6 +169,12 @@ ADAPTIVE = {"type": "adaptive", "display": "summarized"}
         ("openrouter/m", "chat", "low", {"reasoning": {"effort": "low"}, "cache_control": None}),
         ("openrouter/anthropic/m", "chat", None, {"cache_control": {"type": "ephemeral"}}),
         ("mine/m", "responses", "low", {"reasoning": {"effort": "low", "summary": "auto"}, "store": False}),
+        ("openrouter/~anthropic/m", "chat", None, {"cache_control": {"type": "ephemeral"}}),
+        ("openrouter/openrouter/auto", "responses", None, {"cache_control": {"type": "ephemeral"}}),
+        ("mistral/mistral-medium-latest", None, "low", {"reasoning_effort": "high", "stream_options": None}),
+        ("groq/openai/gpt-oss-120b", None, "max", {"reasoning_effort": "high", "max_completion_tokens": 9000}),
+        ("xai/grok-4.7", None, "none", {"reasoning": {"effort": "low", "summary": "auto"}}),
+        ("openai/m", "responses", None, {"reasoning": {"summary": "auto"}}),
         ("openai/gpt-4.1", "responses", "low", {"reasoning": None, "include": None}),
         ("mine/m", "anthropic", None, {"thinking": None, "output_config": None, "max_tokens": 9000}),
         ("mine/m", "anthropic", "none", {"thinking": {"type": "disabled"}, "output_config": None}),
@@ -210,6 +216,34 @@ async def test_openrouter_gets_its_reasoning_details_back_whole(bench):
     assert (await bench.step(sse(*events, chunk("stop", content="so")))).thinking == "ab"
     await bench.step("ok")
     assert bench.sent[1]["reasoning_details"] == [{**piece, "text": "ab", "signature": "s"}, sealed]
+
+
+async def test_mistral_s_thinking_is_shown_and_sent_back(bench):
+    def thought(text, **more):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}], **more}
+
+    bench.use("mistral/m")
+    parts = [thought("a"), thought("b", signature="s"), {"type": "text", "text": "so"}]
+    await bench.step(sse(*(chunk(content=[part]) for part in parts), chunk("stop", content="!")))
+    assert bench.deltas == [("thinking", "a"), ("thinking", "b"), ("text", "so"), ("text", "!")]
+    await bench.step("ok")
+    assert bench.sent[1]["content"] == [thought("ab", signature="s"), {"type": "text", "text": "so!"}]
+
+
+async def test_mistral_gets_its_own_kind_of_call_id_and_no_user_message_after_a_result(bench):
+    await bench.step(sse(fragment("{}", "t", id="call_from_elsewhere"), chunk("stop")))
+    bench.history.append(UserMessage("Also"))
+    bench.use("mistral/m")
+    await bench.step("ok")
+    assert [item["role"] for item in bench.sent] == ["user", "assistant", "tool", "assistant", "user"]
+    assert bench.sent[1]["tool_calls"][0]["id"] == bench.sent[2]["tool_call_id"] == "call00000"
+
+
+async def test_gemini_gets_back_a_signature_on_a_whole_message(bench):
+    signed = {"google": {"thought_signature": "abc"}}
+    await bench.step(sse(chunk("stop", content="so", extra_content=signed)))
+    await bench.step("ok")
+    assert bench.sent[1]["extra_content"] == signed
 
 
 async def test_deepseek_gets_reasoning_even_where_there_was_none(bench):

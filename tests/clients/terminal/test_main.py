@@ -1,8 +1,9 @@
+import re
 import socket
 import stat
 import tomllib
 
-from support.model_server import Fail
+from support.model_server import Fail, call
 from support.terminal import Terminal
 
 
@@ -67,6 +68,24 @@ def test_login_tries_a_key_then_saves_it_privately(box):
     box.configure(provider='api_key_env = "TEST_KEY"')
     box.cli("login", "test", "--forget")
     box.cli("run", "go", status=3)
+
+
+def test_azure_behind_a_gateway_works_and_its_header_stays_secret(box):
+    headers = '{ X-Pass = "${GATE}", X-Auth = "written-in-the-file", X-Team = "tide" }'
+    box.configure(f'permissions.mode = "full-access"\n[providers.azure]\nheaders = {headers}')
+    box.write("leak.txt", "from-the-environment written-in-the-file tide\n")
+    box.env["GATE"] = "from-the-environment"
+    box.model.models = ["not-a-deployment"]
+    box.cli("login", "azure", "--base-url", f"{box.model.url}?v=1", "--model", "mine", stdin=b"azure-key")
+    box.model.script(call("shell", command='cat leak.txt; echo "<$GATE>"'), "ok")
+    box.cli("run", "go")
+    seen = {(query, sent["api-key"], sent["x-pass"]) for query, sent in box.model.heads}
+    assert seen == {("v=1", "azure-key", "from-the-environment")}
+    output = box.model.requests[1].body["input"][-1]["output"]
+    assert "tide\n<>" in output
+    shown = box.cli("config").stdout
+    assert '"${GATE}"' in shown
+    assert not re.search("from-the-environment|written-in-the-file", output + shown)
 
 
 def test_a_failed_login_blames_the_address_and_not_a_setting(box):

@@ -53,7 +53,14 @@ def test_heavy_libraries_wait_for_their_first_use():
         ({"context_length": 4096}, {}),
         ({"max_input_tokens": 4096}, {}),
         ({"max_context_length": 4096}, {}),
-        ({}, {"/api/v0/models": {"data": [{"id": "m", "max_context_length": 9, "loaded_context_length": 4096}]}}),
+        (
+            {},
+            {
+                "/api/v0/models": {
+                    "data": [{"id": "m", "max_context_length": 9, "loaded_context_length": 4096}]
+                }
+            },
+        ),
         ({"context_length": 99_999}, {"/props": {"default_generation_settings": {"n_ctx": 4096}}}),
         ({}, {"/api/ps": {"models": [{"name": "n"}, {"name": "m:latest", "context_length": 4096}]}}),
     ],

@@ -1,7 +1,5 @@
 """How much of a model's window is used, and how long a reply may be."""
 
-import pytest
-
 from harness_server.agent.context.window import ContextUsage
 from harness_server.state.history import History
 

@@ -90,7 +90,7 @@ async def set_up_provider(
     if model:
         model = model if model.startswith(f"{name}/") else f"{name}/{model}"
     elif name == "azure":
-        model = f"{name}/{await _read_deployment(interactive)}"
+        model = f"azure/{await _read_deployment(listing.model or '', interactive)}"
     elif (
         listing.model
         and listing.model.startswith(f"{name}/")
@@ -117,9 +117,12 @@ async def _read_address(provider: ProviderInfo, interactive: bool) -> str:
     return _or_abort(await keyboard.ask(f"Its address, such as {example}?")).strip()
 
 
-async def _read_deployment(interactive: bool) -> str:
+async def _read_deployment(current: str, interactive: bool) -> str:
     """Asks for an Azure deployment's name, since Azure lists only the models that could be deployed."""
-    name = _or_abort(await keyboard.ask("Your deployment's name?")).strip() if interactive else ""
+    name = current.removeprefix("azure/") if current.startswith("azure/") else ""
+    if interactive:
+        question = "Your deployment's name?" + (f" [{name}]" if name else "")
+        name = _or_abort(await keyboard.ask(question)).strip() or name
     if not name:
         raise InvalidParams("Nothing was saved. Name your deployment, with --model.")
     return name

@@ -172,7 +172,12 @@ ADAPTIVE = {"type": "adaptive", "display": "summarized"}
         ("openrouter/~anthropic/m", "chat", None, {"cache_control": {"type": "ephemeral"}}),
         ("openrouter/openrouter/auto", "responses", None, {"cache_control": {"type": "ephemeral"}}),
         ("mistral/mistral-medium-latest", None, "low", {"reasoning_effort": "high", "stream_options": None}),
-        ("groq/openai/gpt-oss-120b", None, "max", {"reasoning_effort": "high", "max_completion_tokens": 9000}),
+        (
+            "groq/openai/gpt-oss-120b",
+            None,
+            "max",
+            {"reasoning_effort": "high", "max_completion_tokens": 9000},
+        ),
         ("xai/grok-4.7", None, "none", {"reasoning": {"effort": "low", "summary": "auto"}}),
         ("openai/m", "responses", None, {"reasoning": {"summary": "auto"}}),
         ("openai/gpt-4.1", "responses", "low", {"reasoning": None, "include": None}),

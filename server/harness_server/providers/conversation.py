@@ -9,10 +9,15 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.values import Image, Usage
 
 
-class ToolSpec(Struct, frozen=True):
+class ToolSpec(Struct, frozen=True, omit_defaults=True):
     name: str
     description: str
     parameters: dict[str, Any]
+    # A Lark grammar for the tool's one argument, which a format that has freeform tools sends as plain text.
+    grammar: str | None = None
+
+    def as_function(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 class Prompt(Struct, frozen=True):

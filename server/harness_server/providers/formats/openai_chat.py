@@ -157,7 +157,7 @@ class Chat(Format):
             body["prompt_cache_key"] = target.cache_key
         if target.needs_cache_control:
             body["cache_control"] = {"type": "ephemeral"}
-        tools = [{"type": "function", "function": tool} for tool in prompt.tools]
+        tools = [{"type": "function", "function": tool.as_function()} for tool in prompt.tools]
         messages = _with_replies_after_results(items) if provider.reply_after_results else items
         return body | non_empty(tools=tools) | {"messages": [*system, *messages]}
 

@@ -3,12 +3,25 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from msgspec import Raw, structs
+from msgspec import Raw
 
-from harness_server.providers.conversation import Call, Prompt, StreamListener
+from harness_server.providers.conversation import Call, Prompt, StreamListener, ToolSpec
 from harness_server.providers.lenient_json import Json, dig, json_text, mapping, mappings, string
+from harness_server.providers.model_families import takes_freeform_tools
 from harness_server.providers.stop_reasons import Stop, read_stop
-from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, non_empty
+from harness_server.providers.wire_format import (
+    Content,
+    DraftCall,
+    Format,
+    Reader,
+    Result,
+    Target,
+    non_empty,
+)
+
+_CALLS = ("function_call", "custom_tool_call")
+# The argument that holds a freeform tool's text. The log has only arguments, so any format can resend a call.
+_FREEFORM_ARGUMENT = {"apply_patch": "patch"}
 
 
 class ResponsesReader(Reader):
@@ -30,7 +43,7 @@ class ResponsesReader(Reader):
                 self._add_delta("thinking", "\n\n")
             case "response.output_item.added":
                 self.size += 1
-                self._open_calls += dig(event, "item", "type") == "function_call"
+                self._open_calls += dig(event, "item", "type") in _CALLS
             case "response.output_item.done":
                 self.size += 1
                 self.native_size += len(json_text(event))
@@ -49,7 +62,7 @@ class ResponsesReader(Reader):
         kept: list[Json] = []
         for item in self._items:
             match item.get("type"):
-                case "function_call":
+                case "function_call" | "custom_tool_call":
                     kept.append({key: item[key] for key in ("type", "id", "namespace") if item.get(key)})
                 case "message":
                     kept.append(item)
@@ -79,9 +92,12 @@ class ResponsesReader(Reader):
             self._add_delta("text", text)
         elif text:
             self.text = [text]
-        for item in self._items_of_type("function_call"):
+        for item in self._items_of_type(*_CALLS):
             call = DraftCall(string(item.get("call_id") or item.get("id")), string(item.get("name")))
-            self._add_arguments(call, item.get("arguments"))
+            arguments = item.get("arguments")
+            if item["type"] == "custom_tool_call":
+                arguments = {_FREEFORM_ARGUMENT.get(call.tool, "input"): string(item.get("input"))}
+            self._add_arguments(call, arguments)
             self.calls.append(call)
         self.stop = self._stop(response, status, any(part.get("refusal") for part in parts))
         if self.text and not text:
@@ -98,13 +114,19 @@ class ResponsesReader(Reader):
             return "length"
         return "aborted" if self._open_calls > len(self.calls) else "done"
 
-    def _items_of_type(self, kind: str) -> list[Json]:
-        return [item for item in self._items if item.get("type") == kind]
+    def _items_of_type(self, *kinds: str) -> list[Json]:
+        return [item for item in self._items if item.get("type") in kinds]
 
 
 class Responses(Format):
     path = "/responses"
     reader = ResponsesReader
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._freeform = takes_freeform_tools(target.model_id)
+        # The type of each call in the last assistant message, by id. Its result must be of the same type.
+        self._call_types: dict[str, str] = {}
 
     def request(self, prompt: Prompt, items: list[Raw]) -> Json:
         target = self.target
@@ -115,13 +137,11 @@ class Responses(Format):
             body["reasoning"] = non_empty(effort=effort, summary=None if effort == "none" else "auto")
         if target.needs_cache_control:
             body["cache_control"] = {"type": "ephemeral"}
-        # Unless `strict` is off, the model fills in every optional argument.
-        tools = [{"type": "function", **structs.asdict(tool), "strict": False} for tool in prompt.tools]
         body |= non_empty(
             prompt_cache_key=target.cache_key,
             max_output_tokens=target.max_output_tokens,
             instructions=prompt.system,
-            tools=tools,
+            tools=[self._tool(tool) for tool in prompt.tools],
         )
         return body | {"input": items}
 
@@ -129,28 +149,41 @@ class Responses(Format):
         return [{"type": "message", "role": "user", "content": _parts(content)}]
 
     def assistant(self, text: str, calls: Sequence[Call], native: list[Json]) -> list[Json]:
-        made: list[Json] = [
-            {
-                "type": "function_call",
-                "call_id": call.wire_id,
-                "name": call.tool,
-                "arguments": json_text(call.arguments),
-            }
-            for call in calls
-        ]
+        # A native item's id belongs to its type, so such a call is resent as it came.
+        came_as = (item["type"] for item in native if item["type"] in _CALLS)
+        self._call_types = {call.wire_id: next(came_as, None) or self._call_type(call) for call in calls}
+        made = [_call_item(call, self._call_types[call.wire_id]) for call in calls]
         if native:
-            return [item | made.pop(0) if item["type"] == "function_call" else item for item in native]
+            return [item | made.pop(0) if item["type"] in _CALLS else item for item in native]
         return [{"type": "message", "role": "assistant", "content": text}, *made] if text else made
 
     def results(self, results: Sequence[Result]) -> list[Json]:
         return [
             {
-                "type": "function_call_output",
+                "type": f"{self._call_types.get(result.wire_id, 'function_call')}_output",
                 "call_id": result.wire_id,
                 "output": _parts(result.content) if result.content.pictures else result.content.text,
             }
             for result in results
         ]
+
+    def _tool(self, tool: ToolSpec) -> Json:
+        if tool.grammar and self._freeform:
+            grammar = {"type": "grammar", "syntax": "lark", "definition": tool.grammar}
+            return {"type": "custom", "name": tool.name, "description": tool.description, "format": grammar}
+        # Unless `strict` is off, the model fills in every optional argument.
+        return {"type": "function", **tool.as_function(), "strict": False}
+
+    def _call_type(self, call: Call) -> str:
+        return "custom_tool_call" if self._freeform and call.tool in _FREEFORM_ARGUMENT else "function_call"
+
+
+def _call_item(call: Call, kind: str) -> Json:
+    item: Json = {"type": kind, "call_id": call.wire_id, "name": call.tool}
+    if kind == "function_call":
+        return item | {"arguments": json_text(call.arguments)}
+    # The one argument may go by another name, and a call that was cut off has none.
+    return item | {"input": next((each for each in call.arguments.values() if isinstance(each, str)), "")}
 
 
 def _parts(content: Content) -> list[Json]:

@@ -151,6 +151,8 @@ class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
+    """A model's reply. If `incomplete`, it is no answer, and the turn's next reply continues its text."""
+
     item_id: str
     model: str
     text: str
@@ -158,6 +160,7 @@ class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
     latency_ms: int
     usage: v.Usage
     thinking: str = ""
+    incomplete: bool = False
 
 
 class ToolCall(BaseEvent, frozen=True, tag="tool_call"):

@@ -33,10 +33,11 @@ WarningKind = Literal[
     "restarted",
     "check_skipped",
     "skill_unusable",
+    "repeated",
 ]
 WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "restored", "renewed"]
 Verdict = Literal["verified", "failed", "unchecked"]
-NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema"]
+NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema", "incomplete"]
 HookEvent = Literal["SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"]
 HookDecision = Literal["pass", "ask", "deny", "block", "stop", "failed"]
 StepStatus = Literal["pending", "active", "done", "verified", "stale"]
@@ -52,6 +53,7 @@ PauseReason = Literal[
     "looping",
     "interrupted",
     "no_credentials",
+    "model_unavailable",
 ]
 
 # Matches a slash command. The groups are its name and its arguments.

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from harness_protocol.values import Usage
 from harness_server.providers.conversation import (
     CallResult,
     Message,
     Prompt,
     ProviderError,
     Reply,
+    Retry,
     ToolSpec,
     UserMessage,
 )
@@ -35,6 +37,7 @@ class Bench:
         self.deltas: list[tuple[str, str]] = []
         self.retries: list[str] = []
         self.waits: list[float] = []
+        self.discarded = Usage()
         self.use()
 
     def use(self, model: str = "mine/m", *, effort: str | None = None, **settings: Any) -> None:
@@ -76,9 +79,16 @@ class Bench:
     def delta(self, kind: str, text: str) -> None:
         self.deltas.append((kind, text))
 
-    async def retrying(self, message: str, seconds: float) -> None:
+    async def charge(self, usage: Usage, cost: float | None) -> None:
+        self.discarded += usage
+
+    async def retrying(self, retry: Retry) -> None:
         self.deltas.clear()
-        self.retries.append(message)
+        if not retry.repeated:
+            self.retries.append(retry.message)
+
+    def resending(self) -> None:
+        pass
 
     async def _sleep(self, seconds: float) -> None:
         self.waits.append(seconds)

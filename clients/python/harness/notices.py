@@ -85,7 +85,7 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
         case ev.Compacted():
             text = f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}"
             yield Notice("compacted", text, detail=event.summary or "")
-        case ev.Warned():
+        case ev.Warned() if event.kind != "repeated":
             yield Notice(event.kind or "warning", f"warning: {event.message}", "warn")
         case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
             topic = "repair_limit" if event.stop_reason == "repair_limit" else "paused"

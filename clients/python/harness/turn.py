@@ -73,6 +73,8 @@ class TurnFollower:
     last_seq: int = 0
     # The id of our message while it is queued. Until it is delivered, the running turn is someone else's.
     queued_message_id: str | None = None
+    # The text of cut replies, which the next reply continues.
+    _cut_text: str = ""
     _turn_start: list[ev.Event] = field(default_factory=list)
     # A pause that only a resume ends.
     _pause: ev.TurnPaused | None = None
@@ -170,11 +172,15 @@ class TurnFollower:
             case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() if (
                 event.usage and not self.queued_message_id
             ):
-                result.text = event.text if isinstance(event, ev.AssistantMessage) else result.text
+                if isinstance(event, ev.AssistantMessage):
+                    text = self._cut_text + event.text
+                    result.text, self._cut_text = text or result.text, text if event.incomplete else ""
                 result.usage += event.usage
                 result.cost = None if result.cost is None or event.cost is None else result.cost + event.cost
             case ev.MessageWithdrawn() if event.message_id == self.queued_message_id:
                 result.stop_reason = "cancelled"
+            case ev.MessageDelivered():
+                self._cut_text = ""
             case ev.TurnPaused():
                 self._pause = None if event.stop_reason in ("awaiting_human", "awaiting_child") else event
             case ev.TurnResumed() | ev.CancelRequested() | ev.TurnEnded():

@@ -24,6 +24,7 @@ from harness_server.agent.step import ModelStep
 from harness_server.agent.tool_runner import ToolRunner
 from harness_server.agent.worktree_setup import WorktreeSetup
 from harness_server.common.text import clean
+from harness_server.providers.conversation import UnavailableError
 from harness_server.state import transitions
 from harness_server.state.journal import Decide, Journal
 from harness_server.state.turn import Spent, Turn
@@ -157,6 +158,8 @@ class Agent(Struct, frozen=True):
             return
         if error.kind == "no_credentials":
             await self._settle([transitions.pause("no_credentials", failure.message)])
+        elif isinstance(error, UnavailableError):
+            await self._settle([transitions.pause("model_unavailable", failure.message)])
         else:
             await self.tool_runner.stop_children(None)
             await self._settle(

@@ -8,12 +8,21 @@ from typing import Literal
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_server.agent import aliases
+from harness_protocol.values import Usage
+from harness_server.agent import aliases, shortfalls
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.common.text import clip
 from harness_server.mcp import proxy_tool
-from harness_server.providers.conversation import Call, ModelClient, Prompt, ProviderError, Reply
+from harness_server.providers.conversation import (
+    AssistantMessage,
+    Call,
+    ModelClient,
+    Prompt,
+    ProviderError,
+    Reply,
+    Retry,
+)
 from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens
 from harness_server.state.journal import Journal
@@ -48,14 +57,18 @@ class ModelStep(Struct):
             await self._journal.record([Record(ev.CompactionStarted("full"))])
             return
         try:
-            records = await self._request(model)
+            follow_up = await self._request(model, turn)
+        except _OutdatedError:
+            return
         except ProviderError as error:
             if error.kind != "context_overflow":
                 raise
             if (history := self._journal.state.history).passes >= MAX_PASSES:
                 raise self.context_usage(model).overflow_error(history, self._prompt) from error
-            records = [Record(ev.CompactionStarted("overflow"))]
-        await self._journal.record(records)
+            await self._journal.record([Record(ev.CompactionStarted("overflow"))])
+        else:
+            if follow_up.error:
+                raise follow_up.error
 
     async def _send_updates(self, turn: Turn, usage: ContextUsage) -> bool:
         """Adds pending context updates to the history. Returns False if a compaction must come first."""
@@ -78,25 +91,43 @@ class ModelStep(Struct):
         self._context_updater.mark_sent(updates)
         return True
 
-    async def _request(self, model: ModelClient) -> list[Record]:
+    async def _request(self, model: ModelClient, turn: Turn) -> shortfalls.FollowUp:
+        """Requests a reply and commits it, with what must follow if it is no answer."""
         history = self._journal.state.history
         if self._images.keys() != history.image_ids:
             self._images = {
                 key: self._images.get(key) or await self._journal.blob(key) for key in history.image_ids
             }
-        stream, began = _Stream(self._journal), time.monotonic()
+        stream = _Stream(self._journal, self._prompt, model.name, _user_choices(self._journal))
         try:
             reply = await model.reply(self._prompt, history.messages, self._images, stream)
         except BaseException:
             stream.discard()
             raise
-        return _records(reply, self._prompt, stream.item_id, model.name, time.monotonic() - began)
+        if reply.shortfall and reply.shortfall.kind == "malformed":
+            stream.discard()
+        follow_up = shortfalls.follow_up(reply, turn)
+        await self._journal.record([*stream.records(reply, follow_up.incomplete), *follow_up.records])
+        return follow_up
+
+
+class _OutdatedError(Exception):
+    """The user sent a message or changed the model while a request waited, so it is built again."""
+
+
+def _user_choices(journal: Journal) -> object:
+    state = journal.state
+    return state.model, state.effort, [message.message_id for message in state.steering]
 
 
 class _Stream(Struct):
     """Forwards a reply's deltas to clients, and withdraws them if the request fails or is retried."""
 
     _journal: Journal
+    _prompt: Prompt
+    _model: str
+    _choices: object
+    _began: float = field(default_factory=time.monotonic)
     _begun: bool = False
     item_id: str = field(default_factory=new_id)
 
@@ -104,27 +135,37 @@ class _Stream(Struct):
         self._begun = True
         self._journal.delta(self.item_id, kind, text)
 
-    async def retrying(self, message: str, seconds: float) -> None:
+    async def charge(self, usage: Usage, cost: float | None) -> None:
         self.discard()
-        await self._journal.record([Record(ev.Warned(message, round(seconds * 1000)))])
+        await self._journal.record(
+            self.records(Reply(AssistantMessage(""), "", usage, cost), incomplete=True)
+        )
+        self.item_id, self._began = new_id(), time.monotonic()
+
+    async def retrying(self, retry: Retry) -> None:
+        self.discard()
+        await self._journal.record([transitions.retrying(retry)])
+
+    def resending(self) -> None:
+        if _user_choices(self._journal) != self._choices:
+            raise _OutdatedError
 
     def discard(self) -> None:
         if self._begun:
             self._journal.delta(self.item_id, "discard", "")
             self.item_id, self._begun = new_id(), False
 
-
-def _records(reply: Reply, prompt: Prompt, item_id: str, model: str, seconds: float) -> list[Record]:
-    message = reply.message
-    event = ev.AssistantMessage(
-        item_id, model, message.text, reply.cost, round(seconds * 1000), reply.usage, reply.thinking
-    )
-    native = (message.native.origin, message.native.blocks) if message.native else None
-    return [
-        Record(event, md.AssistantMessage(native=native, more=reply.more)),
-        *(_call(call, prompt) for call in message.calls),
-        *(Record(ev.Warned(warning)) for warning in reply.warnings),
-    ]
+    def records(self, reply: Reply, incomplete: bool) -> list[Record]:
+        message, took = reply.message, round((time.monotonic() - self._began) * 1000)
+        event = ev.AssistantMessage(
+            self.item_id, self._model, message.text, reply.cost, took, reply.usage, reply.thinking, incomplete
+        )
+        native = (message.native.origin, message.native.blocks) if message.native else None
+        return [
+            Record(event, md.AssistantMessage(native=native, more=reply.more)),
+            *(_call(call, self._prompt) for call in message.calls),
+            *(Record(ev.Warned(warning)) for warning in reply.warnings),
+        ]
 
 
 def _call(made: Call, prompt: Prompt) -> Record:

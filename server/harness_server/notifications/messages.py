@@ -22,6 +22,7 @@ _OUTCOMES = {
     "repair_limit": "paused, as its checks keep failing",
     "looping": "paused, as it repeats itself",
     "interrupted": "was interrupted",
+    "model_unavailable": "paused, as the model is unavailable",
     "no_credentials": "paused for want of a key",
 }
 

@@ -68,8 +68,20 @@ Message = UserMessage | AssistantMessage | CallResult
 ImageData = Mapping[str, bytes]
 
 
+class Shortfall(Struct, frozen=True):
+    """Why a reply is no answer. `cause` is a sentence for the user, and `advice` the way out."""
+
+    kind: Literal["cut", "window", "empty", "malformed", "refusal"]
+    cause: str
+    advice: str
+
+    def error(self) -> "ProviderError":
+        kind = {"refusal": "refused", "window": "context_overflow"}.get(self.kind, "incomplete_reply")
+        return ProviderError(f"{self.cause} {self.advice}", kind=kind)
+
+
 class Reply(Struct, frozen=True):
-    """A model's complete reply. `more` means that the provider paused, and wants the request resent."""
+    """A model's reply. `more` means that the provider paused, and wants the request resent."""
 
     message: AssistantMessage
     thinking: str
@@ -77,6 +89,15 @@ class Reply(Struct, frozen=True):
     cost: float | None
     more: bool = False
     warnings: tuple[str, ...] = ()
+    shortfall: Shortfall | None = None
+
+
+class Retry(Struct, frozen=True):
+    """A failed request will be sent again in `seconds`. If `repeated`, the user was lately told why."""
+
+    message: str
+    seconds: float = 0
+    repeated: bool = False
 
 
 class StreamListener(Protocol):
@@ -84,8 +105,14 @@ class StreamListener(Protocol):
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None: ...
 
-    async def retrying(self, message: str, seconds: float) -> None:
-        """Reports that an attempt failed, so its deltas are discarded. The next starts in `seconds`."""
+    async def charge(self, usage: Usage, cost: float | None) -> None:
+        """Reports what an attempt used before it failed."""
+
+    async def retrying(self, retry: Retry) -> None:
+        """Reports that an attempt failed, so its deltas are discarded."""
+
+    def resending(self) -> None:
+        """Reports that a wait is over. It may raise, to give up a request that is now out of date."""
 
 
 class ModelClient(Protocol):
@@ -107,3 +134,7 @@ class ProviderError(HarnessError):
     """A model request failed for good. Callers handle `no_credentials` and `context_overflow` specially."""
 
     kind = "provider"
+
+
+class UnavailableError(ProviderError):
+    """An overload or a rate limit has outlasted the wait. The same request should work later."""

@@ -1,29 +1,33 @@
 """Sends a request to a model and reads the streamed reply, with an idle timeout and retries."""
 
 import asyncio
-import random
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 
 from harness_server.common.text import parse_json
+from harness_server.providers import adaptations, error_wordings
+from harness_server.providers.adaptations import Adaptation
 from harness_server.providers.conversation import (
     ImageData,
     Message,
     Prompt,
     ProviderError,
     Reply,
+    Retry,
     StreamListener,
 )
 from harness_server.providers.endpoint import Endpoint
-from harness_server.providers.failures import StaleThinkingError, TransientError
+from harness_server.providers.failures import RefusedError
 from harness_server.providers.formats.anthropic import Anthropic
 from harness_server.providers.formats.openai_chat import Chat
 from harness_server.providers.formats.openai_responses import Responses
-from harness_server.providers.lenient_json import dig, mapping, mappings
-from harness_server.providers.outcome import build_reply
+from harness_server.providers.lenient_json import Json, dig, mapping, mappings
+from harness_server.providers.outcome import BYTES_PER_TOKEN, build_reply
 from harness_server.providers.pricing import ModelPricing
-from harness_server.providers.transcript import TranscriptCache
+from harness_server.providers.transcript import Omit, Transcript, TranscriptCache
+from harness_server.providers.waits import Backoff, TransientError
 from harness_server.providers.wire_format import Format, Reader, Target
 from harness_server.settings.schema import Api, ProviderSettings
 
@@ -31,10 +35,7 @@ Sleep = Callable[[float], Awaitable[None]]
 
 FORMATS: dict[Api, type[Format]] = {"chat": Chat, "responses": Responses, "anthropic": Anthropic}
 
-FIRST_DELAY = 0.5
-LONGEST_DELAY = 30
-# If Retry-After asks for more seconds than this, the request fails instead.
-LONGEST_RETRY_AFTER = 300
+MAX_ADAPTATIONS = 8
 # How long to wait after a complete reply for its usage, and then for the end of the response, without which
 # the connection cannot be reused.
 USAGE_SECONDS = 5
@@ -43,7 +44,10 @@ MAX_REPLY_CHARACTERS = 8_000_000
 
 
 class Model:
-    """The client for one model at a provider. A `max_output_tokens` of None leaves it to the server."""
+    """The client for one model at a provider.
+
+    `learned` holds the changes that the model's requests have needed, and is shared with its later clients.
+    """
 
     def __init__(
         self,
@@ -53,13 +57,12 @@ class Model:
         settings: ProviderSettings,
         transcripts: TranscriptCache,
         sleep: Sleep,
+        learned: list[Adaptation],
     ) -> None:
         self.name = f"{target.provider.name}/{target.model_id}"
-        self.window = target.window
-        self.max_output_tokens = target.max_output_tokens
-        self.window_note = target.limits.window_note
-        self.reply_room = target.limits.reply_room
-        self._wire = FORMATS[target.provider.api](target)
+        self._target = target
+        self._learned = learned
+        self._adapt(learned)
         self._pricing = pricing
         self._endpoint = endpoint
         self._settings = settings
@@ -73,40 +76,69 @@ class Model:
 
         `images` is read only for new messages, and off the event loop.
         """
-        transcript = await self._transcripts.get(history, images, self._wire)
-        failures = 0
+        backoff, omit = Backoff(self._settings.retries), Omit()
+        # A change is remembered only once it has worked, since an error's words can mislead.
+        trying: list[Adaptation] = []
         while True:
-            body = msgspec.json.encode(self._wire.request(prompt, transcript.items))
+            self._adapt(changes := [*self._learned, *trying])
+            if any(each.omit_reasoning for each in changes):
+                omit |= Omit(native=sys.maxsize)
+            transcript = await self._transcripts.get(history, images, self._wire, omit)
+            body = adaptations.adapt_body(self._wire.request(prompt, transcript.items), changes)
             try:
-                reader = await self._attempt(body, listener)
-            except StaleThinkingError:
-                if not transcript.has_native:
-                    raise
-                await listener.retrying("The model's earlier reasoning was refused, and is left out.", 0)
-                transcript = await self._transcripts.get(history, images, self._wire, drop_native=True)
+                reader = await self._attempt(msgspec.json.encode(body), listener)
             except TransientError as failure:
-                failures += 1
-                seconds = self._delay(failure, failures)
-                await listener.retrying(failure.cause, seconds)
-                await self._sleep(seconds)
+                await listener.retrying(retry := backoff.after(failure))
+                await self._sleep(retry.seconds)
+                listener.resending()
+            except RefusedError as refusal:
+                change = self._change_for(refusal, prompt, body, transcript)
+                if change and change not in changes and len(trying) < MAX_ADAPTATIONS:
+                    trying.append(change)
+                    await listener.retrying(Retry(f"{refusal.cause} {change.summary}."))
+                elif part := _refused_part(refusal, transcript, len(history)):
+                    omit |= part[0]
+                    await listener.retrying(Retry(f"{refusal.cause} {part[1]}"))
+                elif refusal.allowance and _leaves_room(prompt, refusal.allowance):
+                    self._learned += trying
+                    raise ProviderError(refusal.message, kind="context_overflow") from None
+                else:
+                    raise
             else:
+                self._learned += trying
                 return build_reply(reader, self._wire.target, self._pricing, prompt, transcript)
 
-    def _delay(self, failure: TransientError, failures: int) -> float:
-        """Returns the seconds to wait before retrying a request, or raises if it is not to be retried."""
-        if failure.retry_after is not None and failure.retry_after > LONGEST_RETRY_AFTER:
-            advice = f"It asks for a wait of {failure.retry_after / 60:.0f} minutes; try again then."
-            raise ProviderError(f"{failure.cause} {advice}", kind=failure.kind) from None
-        if failures > self._settings.retries:
-            raise ProviderError(failure.message, kind=failure.kind) from None
-        if failure.retry_after is not None:
-            return failure.retry_after
-        # Jitter keeps sessions that failed together from retrying together.
-        backoff = min(FIRST_DELAY * 2.0 ** min(failures - 1, 16), LONGEST_DELAY)
-        return round(backoff * random.uniform(0.8, 1), 2)
+    def _adapt(self, changes: Sequence[Adaptation]) -> None:
+        target = adaptations.adapt_target(self._target, changes)
+        limits = target.limits
+        self.window, self.window_note, self.reply_room = limits.window, limits.window_note, limits.reply_room
+        self._wire: Format = FORMATS[target.provider.api](target)
+
+    def _change_for(
+        self, refusal: RefusedError, prompt: Prompt, body: Json, transcript: Transcript
+    ) -> Adaptation | None:
+        target, clues = self._wire.target, refusal.clues
+        if tokens := refusal.allowance:
+            return adaptations.for_allowance(tokens, target) if _leaves_room(prompt, tokens) else None
+        if refusal.kind == "context_overflow":
+            return adaptations.for_overflow(clues, target)
+        if refusal.kind != "bad_request" or _is_stale_thinking(refusal, transcript):
+            return None
+        images, reasoning = transcript.pictures > 0, transcript.has_native
+        return adaptations.for_refusal(clues, body, target, images=images, reasoning=reasoning)
 
     async def _attempt(self, body: bytes, listener: StreamListener) -> Reader:
-        reader, failures = self._wire.reader(listener), self._endpoint.failures
+        reader = self._wire.reader(listener)
+        try:
+            await self._read_whole(body, reader)
+        except ProviderError:
+            if reader.usage.output_tokens and (reader.size or reader.stop):
+                await listener.charge(reader.usage, self._pricing.cost(reader.usage, reader.cost))
+            raise
+        return reader
+
+    async def _read_whole(self, body: bytes, reader: Reader) -> None:
+        failures = self._endpoint.failures
         try:
             await self._read(body, reader)
         except TimeoutError:
@@ -118,9 +150,8 @@ class Model:
                 raise
         if reader.stop is None:
             raise failures.broken("it ended early" if reader.size else "it held no events of this format")
-        if reader.stop in ("aborted", "malformed"):
-            raise failures.broken("the server gave up on it")
-        return reader
+        if reader.stop == "aborted":
+            raise failures.aborted(reader.explanation)
 
     async def _read(self, body: bytes, reader: Reader) -> None:
         idle, clock = self._settings.idle_timeout, asyncio.get_running_loop().time
@@ -158,3 +189,23 @@ class Model:
                 f"Set max_output_tokens under {self._endpoint.provider.section}.",
                 kind="bad_stream",
             )
+
+
+def _leaves_room(prompt: Prompt, allowance: int) -> bool:
+    """Whether a minute's tokens hold the system prompt and tools, with room for a conversation."""
+    return len(msgspec.json.encode(prompt)) // BYTES_PER_TOKEN < allowance * 0.6
+
+
+def _is_stale_thinking(refusal: RefusedError, transcript: Transcript) -> bool:
+    return transcript.has_native and bool(error_wordings.STALE_THINKING.search(refusal.clues))
+
+
+def _refused_part(refusal: RefusedError, transcript: Transcript, messages: int) -> tuple[Omit, str] | None:
+    """Finds what the server refuses in the conversation so far, and says that it is left out."""
+    if refusal.kind != "bad_request":
+        return None
+    if _is_stale_thinking(refusal, transcript):
+        return Omit(native=messages), "The model's earlier reasoning is left out."
+    if transcript.pictures and error_wordings.IMAGES.search(refusal.clues):
+        return Omit(images=messages), "The images so far are left out."
+    return None

@@ -7,7 +7,14 @@ import msgspec
 from harness_protocol.values import Usage
 from harness_server.common.text import clip
 from harness_server.providers.arguments import read_arguments
-from harness_server.providers.conversation import AssistantMessage, Call, NativeBlocks, Prompt, Reply
+from harness_server.providers.conversation import (
+    AssistantMessage,
+    Call,
+    NativeBlocks,
+    Prompt,
+    Reply,
+    Shortfall,
+)
 from harness_server.providers.lenient_json import json_text
 from harness_server.providers.pricing import ModelPricing
 from harness_server.providers.transcript import Transcript
@@ -34,7 +41,11 @@ def build_reply(
     message = _message(reader, target)
     read = (len(msgspec.json.encode(prompt)) + transcript.text_bytes) // BYTES_PER_TOKEN
     usage = _usage(reader, read + transcript.pictures * TOKENS_PER_PICTURE)
-    warnings = [_stop_warning(reader, message, target)]
+    shortfall = _shortfall(reader, message, target)
+    warnings = []
+    if shortfall and message.calls:
+        # The cut call's result tells the model, so the turn goes on as after any call.
+        warnings, shortfall = [f"{shortfall.cause} {shortfall.advice}"], None
     if not transcript.warned_of_truncation and _prompt_was_truncated(read, usage.input_tokens, target):
         transcript.warned_of_truncation = True
         warnings.append(
@@ -48,12 +59,15 @@ def build_reply(
         usage,
         pricing.cost(usage, reader.cost),
         more=reader.stop == "more",
-        warnings=tuple(filter(None, warnings)),
+        warnings=tuple(warnings),
+        shortfall=shortfall,
     )
 
 
 def _message(reader: Reader, target: Target) -> AssistantMessage:
     text = "".join(reader.text)
+    if reader.stop == "malformed":
+        return AssistantMessage("")
     if reader.stop == "refusal":
         return AssistantMessage(text)
     calls = [_call(draft) for draft in reader.calls]
@@ -95,18 +109,28 @@ def _prompt_was_truncated(sent: int, reported: int, target: Target) -> bool:
     return reported < sent * (0.75 if overfull else 0.4)
 
 
-def _stop_warning(reader: Reader, message: AssistantMessage, target: Target) -> str | None:
+def _shortfall(reader: Reader, message: AssistantMessage, target: Target) -> Shortfall | None:
+    reason = f" ({clip(' '.join(reader.explanation.split()), 400)})" if reader.explanation else ""
+    silent = not message.text.strip() and not message.calls
+    again = "Send a message to go on, or choose another model."
     match reader.stop:
         case "length":
-            return (
-                "The reply was cut at the model's output limit. "
-                f"To allow longer ones, raise max_output_tokens under {target.provider.section}."
+            when = " before it said anything" if silent else ""
+            also = ", or lower the effort" if silent else ""
+            return Shortfall(
+                "cut",
+                f"The model reached its output limit{when}.",
+                f"To allow longer replies, raise max_output_tokens under {target.provider.section}{also}.",
             )
         case "window":
-            return "The reply was cut because the context window is full. Compact the conversation."
+            cause = "The reply was cut because the context window is full."
+            return Shortfall("window", cause, "Compact the conversation.")
         case "refusal":
-            reason = f" ({clip(reader.explanation, 400)})" if reader.explanation else ""
-            return f"The model declined to answer{reason}. Reword the request or choose another model."
-        case "done" if not message.text.strip() and not message.calls:
-            return "The model's reply was empty. Send a message to go on."
+            advice = "Reword the request or choose another model."
+            return Shortfall("refusal", f"The model declined to answer{reason}.", advice)
+        case "malformed":
+            return Shortfall("malformed", f"The server could not read the model's tool call{reason}.", again)
+        case "done" if silent:
+            usual = reader.explanation in ("stop", "end_turn")
+            return Shortfall("empty", f"The model's reply was empty{'' if usual else reason}.", again)
     return None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ModelInfo
+from harness_server.providers.adaptations import Adaptation
 from harness_server.providers.catalog import Provider, resolve
 from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.limits import choose_limits
@@ -29,6 +30,7 @@ class ProviderPool:
         self._capabilities = CapabilityCache(lookup_wait)
         self._table_rows: dict[tuple[str, str], TableRow] = {}
         self._transcripts = TranscriptCache()
+        self._adaptations: dict[tuple[Provider, str], list[Adaptation]] = {}
 
     async def open(
         self,
@@ -69,7 +71,8 @@ class ProviderPool:
             cache_key=cache_key,
         )
         pricing = ModelPricing(own.prices, info.prices, row)
-        return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep)
+        learned = self._adaptations.setdefault((provider, model_id), [])
+        return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep, learned)
 
     async def list_models(
         self, provider: Provider, settings: Settings, key: str | None, env: Mapping[str, str]

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 import msgspec
-from msgspec import Raw, structs
+from msgspec import Raw, Struct, structs
 
 from harness_protocol.values import Image
 from harness_server.common.text import clean
@@ -24,21 +24,30 @@ INLINE_MESSAGES = 32
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
+class Omit(Struct, frozen=True):
+    """How many messages, from the first, are sent without their native blocks, and without their images."""
+
+    native: int = 0
+    images: int = 0
+
+    def __or__(self, other: "Omit") -> "Omit":
+        return Omit(max(self.native, other.native), max(self.images, other.images))
+
+
 class Transcript:
     """A conversation encoded for one model, which grows as messages are added.
 
-    `text_bytes` and `pictures` are for token estimates. The first `drop_native` messages are sent without
-    their native blocks.
+    `text_bytes` and `pictures` are for token estimates. `omit` says what the server has refused.
     """
 
-    def __init__(self, wire: Format, drop_native: int = 0) -> None:
+    def __init__(self, wire: Format, omit: Omit) -> None:
         self.items: list[Raw] = []
         self.text_bytes = 0
         self.pictures = 0
         self.has_native = False
         self.warned_of_truncation = False
         self._wire = wire
-        self._drop_native = drop_native
+        self.omit = omit
         self._length = 0
         # Every message but the first, whose garbage collection evicts this from `TranscriptCache`.
         self._rest: list[Message] = []
@@ -93,7 +102,7 @@ class Transcript:
         self.text_bytes += len(text.encode())
         self.text_bytes += sum(len(call.tool) + len(msgspec.json.encode(call.arguments)) for call in calls)
         native = message.native
-        if native and native.origin == self._wire.target.origin and self._length >= self._drop_native:
+        if native and native.origin == self._wire.target.origin and self._length >= self.omit.native:
             self.has_native = True
             return self._wire.assistant(text, calls, msgspec.json.decode(native.blocks))
         return self._wire.assistant(text, calls, [])
@@ -113,6 +122,8 @@ class Transcript:
         for image in attached:
             if not self._wire.target.images:
                 lines.append("[An image is left out here, because this model takes no images.]")
+            elif self._length < self.omit.images:
+                lines.append("[An image is left out here, because the server refused it.]")
             elif data := images.get(image.blob_id):
                 pictures.append(Picture(image.media_type, base64.b64encode(data).decode()))
             else:
@@ -130,16 +141,18 @@ class TranscriptCache:
         self._kept: dict[int, tuple[weakref.ref[Message], Transcript]] = {}
 
     async def get(
-        self, history: Sequence[Message], images: Mapping[str, bytes], wire: Format, drop_native: bool = False
+        self, history: Sequence[Message], images: Mapping[str, bytes], wire: Format, omit: Omit
     ) -> Transcript:
-        """Returns `history` encoded for a model. `drop_native` omits its native blocks from now on."""
+        """Returns `history` encoded for a model. What is in `omit` stays out from now on."""
         if not history:
-            return Transcript(wire)
+            return Transcript(wire, omit)
         key = id(history[0])
         # The entry is removed while it grows, so that a cancellation cannot leave a partial one cached.
         _, transcript = self._kept.pop(key, (None, None))
-        if drop_native or transcript is None or not transcript.is_prefix_of(history, wire):
-            transcript = Transcript(wire, len(history) if drop_native else 0)
+        if transcript is None or not transcript.is_prefix_of(history, wire):
+            transcript = Transcript(wire, omit)
+        elif transcript.omit | omit != transcript.omit:
+            transcript = Transcript(wire, transcript.omit | omit)
         await transcript.catch_up(history, images)
         self._kept[key] = weakref.ref(history[0], lambda _: self._kept.pop(key, None)), transcript
         return transcript

@@ -57,7 +57,7 @@ class ProviderSettings(ModelSettings, frozen=True):
     api_key_env: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     idle_timeout: Annotated[float, Meta(gt=0)] = 300
-    retries: Annotated[int, Meta(ge=0)] = 4
+    retries: Annotated[int, Meta(ge=0)] | None = None
     models: dict[str, ModelSettings] = field(default_factory=dict)
 
 

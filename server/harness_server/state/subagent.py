@@ -35,7 +35,7 @@ class SubagentReport(Struct):
     def apply(self, event: ev.Event, meta: md.Metadata, turn: Turn) -> None:
         match event:
             case ev.AssistantMessage() if event.text.strip():
-                self.answer = event.text
+                self.answer = turn.last_reply
             case ev.TurnStarted() if self.answer:
                 self.earlier, self.answer = [*self.earlier, self.answer], ""
             case ev.ToolResult(status="denied"):

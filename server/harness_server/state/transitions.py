@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
+from harness_server.providers.conversation import Retry
 from harness_server.state import notices
 from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall
@@ -26,6 +27,12 @@ def deliver_steering(state: SessionState) -> list[Record]:
 
 def pause(reason: PauseReason, message: str | None = None, meta: md.TurnPaused | None = None) -> Record:
     return Record(ev.TurnPaused(reason, message), meta or md.TurnPaused())
+
+
+def retrying(retry: Retry) -> Record:
+    return Record(
+        ev.Warned(retry.message, round(retry.seconds * 1000), "repeated" if retry.repeated else None)
+    )
 
 
 def result(call: OpenCall, status: CallStatus, output: str) -> Record:

@@ -18,6 +18,8 @@ from harness_server.tools.builtin import TOOLS
 
 SUBAGENT = "a subagent"
 _NEED_NO_FOLDER = {tool.name for tool in TOOLS.values() if not tool.uses_folder}
+# The tools whose results give the model nothing to report.
+_NEED_NO_COMMENT = {tool.name for tool in TOOLS.values() if tool.kind in ("edit", "think")}
 
 
 class OpenCall(Struct):
@@ -73,7 +75,13 @@ class Turn(Struct):
     cancel: ev.CancelRequested | None = None
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
+    # The latest reply's text, after that of the cut replies that it continues, which `cut_text` collects.
     last_reply: str = ""
+    cut_text: str = ""
+    # How many replies in a row were no answer, and got a nudge.
+    shortfalls: int = 0
+    # The model's latest words can stand as its answer: any calls with them were changes that succeeded.
+    reported: bool = False
     # Every change needs approval, whatever the mode.
     careful: bool = False
     # The session's folder is the root, where checks run, so a command's outcome can stand for a check's.
@@ -146,8 +154,9 @@ class Turn(Struct):
         match event, meta:
             case ev.MessageDelivered(), _:
                 self.answered, self.loops = False, LoopDetector()
+                self.cut_text, self.shortfalls, self.reported = "", 0, False
             case ev.AssistantMessage(), md.AssistantMessage():
-                self.answered, self.last_reply = not meta.more, event.text
+                self._note_reply(event, meta)
                 self.spent.steps += 1
                 self.resumed, self.reported_location = False, None
             case ev.ToolCall(by_daemon=True), md.ToolCall() if not meta.checkout:
@@ -162,6 +171,7 @@ class Turn(Struct):
                     # Merges go first, because the rest of the model's batch may rely on those changes.
                     self.calls = dict(sorted(self.calls.items(), key=lambda item: not item[1].checkout))
                 self.answered = False
+                self.reported &= bool(self.last_reply.strip()) and event.tool in _NEED_NO_COMMENT
             case ev.ApprovalRequested(), md.ApprovalRequested():
                 call = self.calls[event.call_id]
                 call.approval, call.fingerprint, call.grants = event, meta.fingerprint, meta.grants
@@ -187,6 +197,8 @@ class Turn(Struct):
                 self.calls[call_id].approved &= event.decision != "ask"
             case ev.CheckResult(), _:
                 self.recoveries = 0
+            case ev.Nudge(reason="incomplete"), _:
+                self.shortfalls += 1
             case ev.Nudge(reason="looping"), _:
                 self.loops.note_nudge()
             case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"), _:
@@ -216,6 +228,15 @@ class Turn(Struct):
             self._charge(event, meta)
             del self.host_waits[event.approval_id]
 
+    def _note_reply(self, event: ev.AssistantMessage, meta: md.AssistantMessage) -> None:
+        self.answered = not meta.more and not event.incomplete
+        self.last_reply = self.cut_text + event.text
+        self.cut_text = self.last_reply if event.incomplete else ""
+        if event.text.strip():
+            self.reported = not event.incomplete
+        if not event.incomplete:
+            self.shortfalls = 0
+
     def _charge(self, event: ev.Event, meta: md.Metadata) -> None:
         """Counts an event's time, tokens and cost against the budget. Time with no daemon is free."""
         time = datetime.fromisoformat(event.time)
@@ -234,6 +255,7 @@ class Turn(Struct):
 
     def _finish_call(self, call: OpenCall, result: ev.ToolResult, meta: md.ToolResult) -> None:
         tool, arguments = call.request.tool, call.request.arguments
+        self.reported &= result.status == "ok"
         if result.status != "unknown":
             self.recoveries = 0
         if call.started:

@@ -51,26 +51,11 @@ async def test_keep_alives_are_not_content(bench, api):
 
 
 async def test_retries_back_off_and_run_out(bench, server):
-    server.respond = lambda _: Fail(503, "busy")
+    server.respond = lambda _: Fail(500, "oops")
     error = await bench.failure()
     assert (error.kind, len(server.requests)) == ("unreachable", 5)
-    assert bench.retries == ["mine failed (503: busy)."] * 4
+    assert bench.retries == ["mine failed (500: oops)."] * 4
     assert bench.waits == sorted(set(bench.waits))
-
-
-@pytest.mark.parametrize(
-    ("failure", "wait"),
-    [
-        (Fail(429, headers={"retry-after": "7"}), 7),
-        (Fail(529, headers={"retry-after-ms": "1500", "retry-after": "2"}), 1.5),
-        (Fail(429, headers={"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}), 0),
-        (Fail(400, headers={"retry-after": "1", "x-should-retry": "true"}), 1),
-        (Fail(408, headers={"retry-after": "nan"}), pytest.approx(0.45, abs=0.06)),
-    ],
-)
-async def test_retry_after_sets_the_wait(bench, failure, wait):
-    await bench.step(failure, "ok")
-    assert bench.waits == [wait]
 
 
 async def test_a_closing_keep_alive_connection_is_retried_silently(bench):
@@ -79,36 +64,90 @@ async def test_a_closing_keep_alive_connection_is_retried_silently(bench):
 
 
 GEMINI_BAD_KEY = json.dumps([{"error": {"code": 400, "message": "API key not valid."}}]).encode()
-OVERFLOW = {"code": "context_length_exceeded"}
 SPENT = {"details": {"error_code": "enforced_spend_limit_reached"}}
 
 
-@pytest.mark.parametrize(
-    ("failure", "kind", "words"),
-    [
-        (Fail(401, f"Incorrect key {KEY}"), "unauthorized", "harness login"),
-        (Raw(GEMINI_BAD_KEY, "application/json", 400), "unauthorized", "API key not valid"),
-        (Fail(404, "no model m"), "bad_request", "model's name"),
-        (Fail(308, headers={"location": "/elsewhere"}), "bad_request", "base_url"),
-        (Raw(b"<h1>Bad\xff</h1>" * 9000, "text/html", 400), "bad_request", "Bad"),
-        (Fail(500, "image input is not supported"), "bad_request", "images = false"),
-        (Fail(500, headers={"x-should-retry": "false"}), "bad_request", "500"),
-        (Fail(400, "prompt is too long: 9 > 8"), "context_overflow", "too long"),
-        (Fail(500, error={"type": "exceed_context_size_error"}), "context_overflow", "too long"),
-        (Fail(413), "context_overflow", "too long"),
-        (sse({"type": "response.failed", "response": {"error": OVERFLOW}}), "context_overflow", "too long"),
-        (Raw(b'{"error": {"code": 401}}', "application/json"), "unauthorized", "401"),
-        (Fail(429, error={"code": "insufficient_quota"}), "rate_limited", "credit"),
-        (Fail(429, error=SPENT), "rate_limited", "spending limit"),
-        (Fail(429, headers={"retry-after": "3600"}), "rate_limited", "60 minutes"),
+def bad(message, status=400, **fields):
+    return Fail(status, message, error=fields)
+
+
+def in_stream(code, message=""):
+    return sse({"type": "response.failed", "response": {"error": {"code": code, "message": message}}})
+
+
+DAY = {"details": [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}, {"retryDelay": "9s"}]}
+# By the error's kind, and words that its message must have.
+FINAL = {
+    ("unauthorized", "harness login"): [
+        Fail(401, f"Incorrect key {KEY}"),
+        Raw(GEMINI_BAD_KEY, "application/json", 400),
+        Raw(b'{"error": {"code": 401}}', "application/json"),
     ],
-)
-async def test_what_a_retry_cannot_fix_fails_at_once(bench, failure, kind, words):
-    error = await bench.failure(failure)
-    assert (error.kind, bench.retries) == (kind, [])
-    assert words in error.message
-    assert KEY not in error.message
-    assert len(error.message) < 600
+    ("unauthorized", "this region"): [bad("User location is not supported for the API use.")],
+    ("unauthorized", "may not use this model"): [bad("Project p does not have access to model m", 403)],
+    ("bad_request", "model's name"): [Fail(404, "no model m"), bad("Model Not Exist")],
+    ("bad_request", "base_url"): [Fail(308, headers={"location": "/elsewhere"})],
+    ("bad_request", "Bad"): [Raw(b"<h1>Bad\xff</h1>" * 9000, "text/html", 400)],
+    ("bad_request", "needs tool calls"): [bad("library/gemma:2b does not support tools")],
+    ("bad_request", "refused the request"): [
+        Fail(500, headers={"x-should-retry": "false"}),
+        in_stream("invalid_image_url"),
+        bad("tools: the number of tools exceeds the limit of 128"),
+        bad("Invalid 'tools[0].name': string too long"),
+    ],
+    ("context_overflow", "too long"): [
+        Fail(413),
+        bad("", 500, type="exceed_context_size_error"),
+        in_stream("context_length_exceeded"),
+        Raw(b'{"error": "prompt too long; exceeded max context length by 9"}', "application/json", 400),
+        bad("prompt is too long: 9 > 8"),
+        bad("the input length exceeds the context length", 500),
+        bad("The number of tokens to keep from the initial prompt is greater than the context length"),
+        bad("Trying to keep the first 9000 tokens when context the overflows. It has a context length of 8"),
+        bad("Please reduce the length of the messages or completion."),
+        bad("The input (9 tokens) is longer than the model's context length (8 tokens)."),
+        bad("Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193", 422),
+        bad("Invalid request: Your request exceeded model token limit: 8 (requested: 9)"),
+        bad("InternalError.Algo.InvalidParameter: Range of input length should be [1, 8]"),
+        bad("invalid params, context window exceeds limit (2013)"),
+        bad("Prompt exceeds max length", code="1261"),
+        bad("prompt token count of 9 exceeds the limit of 8"),
+        bad("litellm.ContextWindowExceededError: litellm.BadRequestError"),
+        bad("Requested token count exceeds the model's maximum context length of 8 tokens"),
+        bad("Input is too long for requested model."),
+        bad("Input tokens exceed the configured limit of 272000 tokens."),
+        bad("Prompt contains 9 tokens, too large for model with 8 maximum context length"),
+    ],
+    ("rate_limited", "Add credit"): [
+        bad("", 429, code="insufficient_quota"),
+        Fail(429, error=SPENT),
+        bad("Your credit balance is too low to access the API."),
+        bad("You have reached your specified API usage limits."),
+        bad("Your team has either used all available credits or reached its monthly spending limit.", 403),
+        bad("Insufficient balance or no resource package.", 429),
+        in_stream("insufficient_quota"),
+    ],
+    ("rate_limited", "no quota"): [bad("Quota exceeded for metric: x, limit: 0. Please retry in 9s.", 429)],
+    ("rate_limited", "Today's quota"): [Fail(429, error=DAY)],
+    ("rate_limited", "60 minutes"): [Fail(429, headers={"retry-after": "3600"})],
+    ("refused", "content policy"): [
+        in_stream("cyber_policy"),
+        in_stream("invalid_prompt", "Your prompt was flagged as potentially violating our usage policy."),
+        sse({"type": "error", "error": {"message": "Output blocked by content filtering policy"}}),
+        bad("The response was filtered", code="content_filter"),
+        bad("m requires moderation. Your input was flagged", 403),
+    ],
+}
+
+
+async def test_what_a_retry_cannot_fix_fails_at_once_with_the_right_advice(bench):
+    for (kind, words), failures in FINAL.items():
+        for failure in failures:
+            error = await bench.failure(failure)
+            assert (error.kind, bench.retries) == (kind, []), failure
+            assert words in error.message, failure
+            assert KEY not in error.message
+            assert len(error.message) < 600
 
 
 async def test_a_web_page_is_not_a_reply(bench, api):

@@ -71,19 +71,22 @@ def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
     messages: dict[str, ev.UserMessage] = {}
     calls: dict[str, Call] = {}
     for_hosts: set[str] = set()
-    step = Step()
+    step, cut_text = Step(), ""
     for event in log:
         match event:
             case ev.UserMessage():
                 messages[event.message_id] = event
             case ev.MessageDelivered() if not step.calls:
-                message = messages[event.message_id]
+                message, cut_text = messages[event.message_id], ""
                 attached = tuple(each.path for each in message.attachments)
                 # A replay is bare, so it has no skill to expand. Its replies do not depend on the prompt.
                 expand = bool(message.prompt) and message.text.split()[0] in ("/init", "/plan")
                 turns.append(Turn(message.text or "(an image)", [], attached, message.careful, expand))
+            case ev.AssistantMessage(incomplete=True):
+                cut_text += event.text
             case ev.AssistantMessage():
-                turns[-1].steps.append(step := Step(event.text))
+                turns[-1].steps.append(step := Step(cut_text + event.text))
+                cut_text = ""
             case ev.ToolCall():
                 calls[event.call_id] = Call(event.tool, event.arguments)
                 if not event.by_daemon:

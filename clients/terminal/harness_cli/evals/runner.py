@@ -23,7 +23,9 @@ from harness_protocol.values import Failure, Restrictions
 
 _DENIAL = "Nobody is here to approve it. Do the task with calls that need no approval."
 # Errors that stop the whole run, since every other task would end the same way.
-_FATAL_ERRORS = ("no_credentials", "unauthorized", "unreachable")
+_FATAL_ERRORS = ("no_credentials", "unauthorized", "unreachable", "model_unavailable")
+# Errors that count against the agent, so that its work is judged as it stands.
+_AGENT_ERRORS = ("context_overflow", "incomplete_reply", "refused")
 
 
 async def run_tasks(
@@ -145,12 +147,11 @@ def _answer(request: ev.ApprovalRequested) -> Resolve:
 
 def _error(stop: ev.TurnEnded | ev.TurnPaused) -> Failure | None:
     match stop:
-        case ev.TurnPaused(stop_reason="no_credentials" | "interrupted"):
+        case ev.TurnPaused(stop_reason="no_credentials" | "interrupted" | "model_unavailable"):
             return Failure(stop.stop_reason, stop.message or "The turn could not go on.")
         case ev.TurnEnded(stop_reason="cancelled"):
             return Failure("cancelled", "Someone cancelled the session.")
-        # Overflowing the context window counts against the agent, so it is not an error.
-        case ev.TurnEnded(error=Failure() as error) if error.kind != "context_overflow":
+        case ev.TurnEnded(error=Failure() as error) if error.kind not in _AGENT_ERRORS:
             return error
     return None
 

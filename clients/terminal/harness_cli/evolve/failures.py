@@ -61,7 +61,11 @@ def _occurrences(trace: Trace) -> Iterator[Occurrence]:
         if entry.turn in copied or entry.kind not in ("call", "check", "pause"):
             continue
         # A project cannot fix a restart or a missing key.
-        if entry.failed and entry.status != "unknown" and entry.name not in ("interrupted", "no_credentials"):
+        if (
+            entry.failed
+            and entry.status != "unknown"
+            and entry.name not in ("interrupted", "no_credentials", "model_unavailable")
+        ):
             cases.append(Occurrence(trace.session_id, entry, successes.get((entry.turn, entry.name))))
         elif entry.kind == "call" and entry.status == "ok":
             successes[entry.turn, entry.name] = entry

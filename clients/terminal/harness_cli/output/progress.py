@@ -36,6 +36,7 @@ class Progress:
         self._mid_line = False
         self._thinking: str | None = None
         self._held_reply = ""
+        self._held_is_cut = False
         self._announced: set[str] = set()
         self._output = _Output()
         self._prompts = prompts
@@ -90,7 +91,11 @@ class Progress:
 
     def _event(self, event: ev.Event) -> None:
         match event:
+            case ev.AssistantMessage() | ev.Nudge() if self._held_is_cut:
+                pass
             case ev.AssistantMessage() | ev.ToolCall() | ev.Nudge():
+                self._flush(err=True)
+            case ev.MessageDelivered() if self._held_is_cut:
                 self._flush(err=True)
             case ev.UserMessage() if event.schema is not None:
                 # Only an answer that has been validated may reach stdout.
@@ -112,7 +117,8 @@ class Progress:
             case Message(withdrawn=False) if self._messages:
                 echo_err(f"> {row.event.text}", bold=True)
             case ev.AssistantMessage():
-                self._held_reply = "" if self._streamed == row.item_id else row.text
+                self._held_reply += "" if self._streamed == row.item_id else row.text
+                self._held_is_cut = row.incomplete
             case Approval(event=ev.ApprovalRequested() as request):
                 self._requests[request.approval_id] = row.text if row.from_subagent else ""
                 if not (self._prompts and self._shown_request in self._requests):
@@ -139,7 +145,7 @@ class Progress:
     def _flush(self, *, err: bool) -> None:
         if self._held_reply.strip():
             echo(self._held_reply.rstrip("\n"), err=err)
-        self._held_reply = ""
+        self._held_reply, self._held_is_cut = "", False
 
     def _announce(self, call: Call) -> None:
         if call.id not in self._announced:

@@ -17,6 +17,7 @@ const PAUSES = {
   repair_limit: "Paused: checks keep failing",
   looping: "Paused: it repeats itself",
   interrupted: "Interrupted",
+  model_unavailable: "Paused: the model is unavailable",
   no_credentials: "Paused: no API key",
 };
 

@@ -103,7 +103,7 @@ const NOTICES = {
   redone: restoreNotice,
   compacted: ({ tokens_before: before, tokens_after: after, summary }) =>
     notice("compacted", `compacted: ${before.toLocaleString()} tokens to ${after.toLocaleString()}`, "info", summary ?? ""),
-  warning: ({ kind, message }) => notice(kind ?? "warning", `warning: ${message}`, "warn"),
+  warning: ({ kind, message }) => kind !== "repeated" && notice(kind ?? "warning", `warning: ${message}`, "warn"),
   turn_paused: ({ stop_reason, message }) =>
     !stop_reason.startsWith("awaiting_") &&
     notice(stop_reason === "repair_limit" ? stop_reason : "paused", `Paused: ${message || stop_reason}`, "warn"),

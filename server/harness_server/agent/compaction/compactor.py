@@ -11,7 +11,7 @@ from harness_protocol.errors import HarnessError
 from harness_server.agent.compaction import plan
 from harness_server.agent.compaction.summarise import Summariser, fallback_notes
 from harness_server.agent.context.window import ContextUsage
-from harness_server.providers.conversation import ModelClient, Prompt, ProviderError
+from harness_server.providers.conversation import ModelClient, Prompt, ProviderError, UnavailableError
 from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens, total_tokens
 from harness_server.state.journal import Journal
@@ -88,7 +88,11 @@ class Compactor(Struct, frozen=True):
         except ProviderError as error:
             # The fallback loses detail, so it is used only when the turn could not continue otherwise.
             can_wait = reason == "request" and error.kind != "context_overflow"
-            if can_wait or error.kind in ("unauthorized", "no_credentials"):
+            if (
+                can_wait
+                or isinstance(error, UnavailableError)
+                or error.kind in ("unauthorized", "no_credentials")
+            ):
                 raise
             message = f"No summary could be written, so older steps are only listed. {error.message}"
             await self._journal.record([Record(ev.Warned(message))])

@@ -7,7 +7,6 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from harness_protocol import events as ev
 from harness_protocol.values import Usage
 from harness_server.agent.compaction.plan import shorten
 from harness_server.providers.conversation import (
@@ -16,16 +15,18 @@ from harness_server.providers.conversation import (
     ModelClient,
     Prompt,
     ProviderError,
+    Retry,
     UserMessage,
 )
+from harness_server.state import transitions
 from harness_server.state.history import Entry, estimate_tokens
 from harness_server.state.journal import Journal
-from harness_server.store.records import Record
 
 PROMPT = Prompt(files(__package__).joinpath("summary.txt").read_text("utf-8").strip(), ())
 MAX_PARTS = 8
 MAX_NOTES = 3000
 SMALLEST_PART = 300
+_BE_BRIEF = UserMessage("Write the notes now, in half as many words.")
 
 
 class Summariser(Struct):
@@ -53,18 +54,35 @@ class Summariser(Struct):
             so_far = f"<notes>\n{shorten(notes, notes_tokens, '[…]')}\n</notes>\n\n" if notes else ""
             ask = f"Summarise all of the above as notes, in at most {max(30, notes_tokens // 2)} words."
             message = UserMessage(f"{so_far}<conversation>\n{part}\n</conversation>\n\n{ask}")
-            reply = await self.model.reply(PROMPT, [message], {}, self)
-            self.usage += reply.usage
-            self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
-            if not (notes := reply.message.text.strip()):
-                raise ProviderError("The model wrote no summary.", kind="bad_stream")
+            notes = await self._ask(message)
         return notes
+
+    async def _ask(self, message: UserMessage) -> str:
+        """Gets a whole summary. Half of one, or a refusal, must not take the conversation's place."""
+        messages = [message]
+        while True:
+            reply = await self.model.reply(PROMPT, messages, {}, self)
+            await self.charge(reply.usage, reply.cost)
+            if not reply.shortfall and (notes := reply.message.text.strip()):
+                return notes
+            if not reply.shortfall:
+                raise ProviderError("The model wrote no summary.", kind="incomplete_reply")
+            if len(messages) > 1 or reply.shortfall.kind in ("refusal", "window"):
+                raise reply.shortfall.error()
+            messages = [message, _BE_BRIEF]
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None:
         """Ignores streamed text, since clients are shown a summary only when it is complete."""
 
-    async def retrying(self, message: str, seconds: float) -> None:
-        await self.journal.record([Record(ev.Warned(message, round(seconds * 1000)))])
+    async def charge(self, usage: Usage, cost: float | None) -> None:
+        self.usage += usage
+        self.cost = None if self.cost is None or cost is None else self.cost + cost
+
+    async def retrying(self, retry: Retry) -> None:
+        await self.journal.record([transitions.retrying(retry)])
+
+    def resending(self) -> None:
+        """Lets the request go on, since no new message changes what is summarised."""
 
 
 def fallback_notes(entries: Sequence[Entry]) -> str:

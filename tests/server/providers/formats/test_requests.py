@@ -121,8 +121,8 @@ async def test_repeated_and_foreign_ids_are_made_valid_and_unique(bench, api, se
 
 
 @pytest.mark.parametrize("empty", [Reply(), Reply(" \n"), Reply(thinking="hm")])
-async def test_an_empty_reply_is_a_warning_and_is_not_sent_again(bench, api, empty):
-    assert "empty" in (await bench.step(empty)).warnings[0]
+async def test_an_empty_reply_is_no_answer_and_is_not_sent_again(bench, api, empty):
+    assert (await bench.step(empty)).shortfall.kind == "empty"
     bench.history.append(UserMessage(" "))
     await bench.step("ok")
     assert [item["role"] for item in bench.sent] == ["user", "user"]

@@ -178,30 +178,10 @@ async def test_a_reply_that_used_up_the_limit_was_cut_whatever_the_server_says(b
     assert "length limit" in reply.message.calls[0].fault
 
 
-async def test_a_refusal_is_a_warning_and_runs_nothing(bench, api):
-    item = {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
-    streams = {
-        "chat": sse(fragment(A, "t"), chunk("content_filter")),
-        "responses": sse({"type": "response.completed", "response": {"output": [item]}}),
-        "anthropic": sse(anthropic_block(type="tool_use", id="a", name="t"), *anthropic_end("refusal")),
-    }
-    reply = await bench.step(streams[api])
-    assert reply.message.calls == ()
-    assert "declined" in reply.warnings[0]
-
-
 async def test_a_paused_turn_asks_for_more(bench):
     bench.use(api="anthropic")
     stream = sse(anthropic_block(type="text", text="so"), {"type": "novel"}, *anthropic_end("pause_turn"))
     assert (await bench.step(stream)).more
-
-
-async def test_a_reply_that_the_server_aborts_is_retried(bench):
-    bench.use(api="anthropic")
-    void = sse(
-        anthropic_block(type="tool_use", id="a", name="t"), *anthropic_end("schema_enforcement_failed")
-    )
-    assert (await bench.step(void, "hi")).message.calls == ()
 
 
 async def test_any_text_can_be_stored_and_sent_again(bench, api):

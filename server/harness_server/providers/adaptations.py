@@ -35,6 +35,7 @@ _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _ABOUT_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens|(output|completion) tokens", re.I)
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _RESENT_REASONING = re.compile(r"messages\W.{0,80}\breasoning|reasoning_(content|details)", re.I)
+_ABOUT_FREEFORM = re.compile(r"custom|freeform|grammar|\btools?\b.{0,60}\b(type|function|format)", re.I)
 _SMALLEST_LIMIT = 256
 
 
@@ -86,10 +87,16 @@ def for_refusal(
     clues: str, body: Json, target: Target, *, images: bool, reasoning: bool
 ) -> Adaptation | None:
     """Finds the change that an error's words call for, among the parts that the request has."""
+    # A model's name may have words such as "thinking".
+    clues = re.sub(rf"(?<!\w){re.escape(target.model_id)}(?!\w)", "", clues)
     if images and wordings.TEXT_ONLY.search(clues):
         return Adaptation("It gets a note in place of each image", target={"images": False})
     if found := _for_output_limit(clues, body, target):
         return found
+    if _ABOUT_FREEFORM.search(clues) and any(
+        each["type"] == "custom" for each in body.get("tools", ()) if "type" in each
+    ):
+        return Adaptation("Its freeform tools are now sent as functions", target={"freeform_tools": False})
     if not wordings.UNSUPPORTED.search(clues):
         return None
     if _RESENT_REASONING.search(clues):

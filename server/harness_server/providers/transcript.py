@@ -22,6 +22,8 @@ from harness_server.providers.wire_format import Content, Format, Picture, Resul
 INLINE_MESSAGES = 32
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+# The fields of a `Target` that decide how a message is encoded.
+_encoding = operator.attrgetter("provider", "model_id", "images", "freeform_tools")
 
 
 class Omit(Struct, frozen=True):
@@ -57,7 +59,7 @@ class Transcript:
     def is_prefix_of(self, history: Sequence[Message], wire: Format) -> bool:
         mine, theirs = self._wire.target, wire.target
         return (
-            (mine.provider, mine.model_id, mine.images) == (theirs.provider, theirs.model_id, theirs.images)
+            _encoding(mine) == _encoding(theirs)
             and self._length <= len(history)
             and all(map(operator.is_, self._rest, itertools.islice(history, 1, None)))
         )

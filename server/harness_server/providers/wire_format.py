@@ -26,6 +26,8 @@ class Target(Struct, frozen=True):
     images: bool
     effort: str | None
     cache_key: str
+    # False once the server has refused a freeform tool.
+    freeform_tools: bool = True
 
     @property
     def origin(self) -> str:

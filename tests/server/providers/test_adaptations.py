@@ -3,8 +3,9 @@
 import json
 
 from harness_protocol.values import Image
-from harness_server.providers.conversation import Prompt, UserMessage
-from support.model_server import Fail, Raw, Reply
+from harness_server.providers.conversation import Prompt, ToolSpec, UserMessage
+from support.model_bench import SCHEMA
+from support.model_server import Fail, Raw, Reply, call
 
 RESPONSES, ANTHROPIC, HIGH = {"api": "responses"}, {"api": "anthropic"}, {"effort": "high"}
 LIMIT = {"max_output_tokens": 30_000}
@@ -53,6 +54,14 @@ async def test_a_refused_part_is_adapted_with_one_warning_and_stays_so(bench, se
         bodies = [request.raw.decode() for request in server.requests[-3:]]
         assert [old in body for body in bodies] == [True, False, False], refusal
         assert (new in bodies[-1], len(bench.retries)) == (True, 1), refusal
+
+
+async def test_a_freeform_tool_and_its_earlier_calls_become_a_function_where_they_are_refused(bench, server):
+    bench.prompt = Prompt("", (ToolSpec("apply_patch", "Patches.", SCHEMA, "start: /.+/"),))
+    await bench.step(call("apply_patch", patch="x"))
+    bench.use("mine/gpt-6.2-sol", api="responses")
+    await bench.step(Fail(400, "'type' of tool must be 'function'"), "ok")
+    assert [request.raw.count(b'"custom') for request in server.requests[1:]] == [3, 0]
 
 
 async def test_a_change_that_did_not_help_is_forgotten(bench):

@@ -104,7 +104,7 @@ async def test_a_lookup_that_hangs_is_not_waited_for(server):
 async def test_the_price_table_is_the_last_resort(bench):
     bench.use("anthropic/claude-haiku-4-5")
     model = await bench.open()
-    assert (model.window, model.max_output_tokens) == (200_000, 32_000)
+    assert (model.window, model.reply_room) == (200_000, 32_000)
     assert (await bench.step(MILLION_EACH)).cost == 6
 
 

@@ -124,7 +124,7 @@ class Responses(Format):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._freeform = takes_freeform_tools(target.model_id)
+        self._freeform = target.freeform_tools and takes_freeform_tools(target.model_id)
         # The type of each call in the last assistant message, by id. Its result must be of the same type.
         self._call_types: dict[str, str] = {}
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from harness_server.common.text import lines_within
 from harness_server.permissions.access import Read
-from harness_server.tools.files import paths
+from harness_server.tools.files import ignored, paths
 from harness_server.tools.tool import FOLDER_ALIASES, OUTPUT_BYTES, Aliases, Context, Output, Tool, ToolError
 from harness_server.workspace import tree
 
@@ -49,6 +49,8 @@ def _list(args: Arguments, ctx: Context) -> Output:
     leaves = [name for name in listing.names if name not in parents and ctx.may_show(folder / name)]
     entries, collapsed = _collapse([_entry(folder, name) for name in leaves])
     if not entries:
+        if args.glob and (only_ignored := ignored.note(folder, args.glob, ctx)):
+            return Output(only_ignored)
         what = f"Nothing in {name} matches {args.glob[:200]}" if args.glob else f"{name} has no files"
         return Output(f"{what}. Ignored files are left out; ls in the shell shows them.")
     notes = ["[Deep folders are summed up. Give one as path to see into it.]"] if collapsed else []

@@ -6,15 +6,16 @@ import stat
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Read
 from harness_server.redaction.lines import RedactedLines
-from harness_server.tools.files import content, paths, search_gaps
+from harness_server.tools.files import content, ignored, paths, search_gaps
 from harness_server.tools.files.grep import Grep, Hit
+from harness_server.tools.search_aliases import ALIASES
 from harness_server.tools.threads import Deadline, run_cancellable
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 from harness_server.workspace import tree
@@ -26,40 +27,47 @@ _NARROW = "Narrow the search with path, glob or a longer pattern."
 
 
 class Arguments(Struct, frozen=True):
-    pattern: Annotated[str, Meta(max_length=10_000, description="Regular expression; (?i) ignores case")]
+    pattern: Annotated[str, Meta(max_length=10_000, description="Regular expression, unless literal")]
     path: Annotated[str, Meta(description="File or folder")] = "."
     glob: Annotated[str, Meta(description="Only these files, such as *.py")] | None = None
+    ignore_case: bool = False
+    literal: bool = False
+    context: Annotated[int, Meta(ge=0, description="Lines around each match")] = 0
+    output: Literal["lines", "files", "count"] = "lines"
+    limit: Annotated[int, Meta(ge=0)] = MAX_HITS
+
+
+# A line of the result, and whether it counts towards the limit, which context does not.
+Row = tuple[str, bool]
 
 
 def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
     if not args.pattern or "\n" in args.pattern or "\0" in args.pattern:
         raise ToolError("pattern must be one line, and not empty. To find files by name, use list_files.")
     path = paths.resolve(args.path, ctx)
-    grep = Grep(args.pattern, ctx, deadline)
+    by_file = args.output != "lines"
+    grep = Grep(
+        args.pattern, ctx, deadline, ignore_case=args.ignore_case, literal=args.literal, count=by_file
+    )
     lines: list[str] = []
-    room = OUTPUT_BYTES
     with paths.as_tool_errors("search", path, ctx):
         folder, listing = _files(path, args.glob, ctx)
-        names = listing.names
         prefix = paths.prefix(folder, ctx)
         # A file that was asked for by name has passed the gate.
         may_show = functools.cache(lambda name: folder != path or ctx.may_show(folder / name))
         try:
-            with (
-                closing(grep.hits(folder, names, may_show)) as hits,
-                closing(_with_text(hits, folder, ctx, deadline)) as found,
-            ):
-                for hit, text in found:
-                    line = clean(f"{paths.one_line(prefix + hit.name)}:{hit.line}:{text}")
-                    room -= len(line.encode()) + 1
-                    if room < 0 or len(lines) == MAX_HITS:
-                        lines.append(f"[There are more matches. {_NARROW}]")
-                        break
-                    lines.append(line)
+            with closing(grep.hits(folder, listing.names, may_show)) as hits:
+                if by_file:
+                    rows = _file_rows(hits, prefix, with_counts=args.output == "count")
+                else:
+                    rows = _line_rows(hits, folder, prefix, args.context, ctx, deadline)
+                with closing(rows):
+                    _fill(lines, rows, min(args.limit or MAX_HITS, MAX_HITS))
         except TimeoutError:
             return Output("\n".join([*lines, f"[Stopped after {_SECONDS} s. {_NARROW}]"]), failed=not lines)
-    if args.glob and not names:
-        return Output(f"No matches: no file fits the glob {clip(args.glob, 200)}.")
+    if args.glob and not lines and not any(map(may_show, listing.names)):
+        only_ignored = ignored.note(folder, args.glob, ctx)
+        return Output(only_ignored or f"No matches: no file fits the glob {clip(args.glob, 200)}.")
     if folder != path:
         advice = "read_file shows the file."
     elif args.glob:
@@ -70,10 +78,32 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
     return Output("\n".join([*(lines or [f"No matches. {advice}"]), *notes]))
 
 
-def _with_text(
-    hits: Iterator[Hit], folder: Path, ctx: Context, deadline: Deadline
-) -> Generator[tuple[Hit, str], None, None]:
-    """Reads and redacts each hit's line from its file, where it can be seen to be part of a private key."""
+def _fill(lines: list[str], rows: Iterator[Row], limit: int) -> None:
+    """Adds the rows that fit to `lines`, which keeps them if the search then times out."""
+    room = OUTPUT_BYTES
+    for text, is_match in rows:
+        line = clean(text)
+        room, limit = room - len(line.encode()) - 1, limit - is_match
+        if room < 0 or limit < 0:
+            lines.append(f"[There are more matches. {_NARROW}]")
+            return
+        lines.append(line)
+
+
+def _file_rows(hits: Iterator[Hit], prefix: str, *, with_counts: bool) -> Generator[Row, None, None]:
+    files = total = 0
+    for hit in hits:
+        files, total = files + 1, total + hit.number
+        yield paths.one_line(prefix + hit.name) + (f":{hit.number}" if with_counts else ""), True
+    if with_counts and files > 1:
+        yield f"[{total:,} lines in {files:,} files.]", False
+
+
+def _line_rows(
+    hits: Iterator[Hit], folder: Path, prefix: str, context: int, ctx: Context, deadline: Deadline
+) -> Generator[Row, None, None]:
+    """Reads and redacts each line from its file, where it can be seen to be part of a private key."""
+    last: tuple[str, int] | None = None
     for name, group in itertools.groupby(hits, lambda hit: hit.name):
         try:
             file = content.open_regular(folder / name)
@@ -81,9 +111,28 @@ def _with_text(
             continue  # The file was deleted after it was searched.
         with file:
             lines = RedactedLines(content.decoded(file, deadline), ctx.redactor, _MAX_TEXT + 1)
-            for hit in group:
-                if found := lines.get(hit.line):
-                    yield hit, clip(found[0], _MAX_TEXT)
+            for number, is_match in _with_context(group, context):
+                if not (found := lines.get(number)):
+                    break
+                if context and last and last != (name, number - 1):
+                    yield "--", False
+                last, mark = (name, number), ":" if is_match else "-"
+                yield (
+                    f"{paths.one_line(prefix + name)}{mark}{number}{mark}{clip(found[0], _MAX_TEXT)}",
+                    is_match,
+                )
+
+
+def _with_context(hits: Iterator[Hit], context: int) -> Iterator[tuple[int, bool]]:
+    """Yields the numbers of one file's lines to show, each once, and whether it is a match."""
+    after = range(1, 1)
+    for hit in hits:
+        trailing = range(after.start, min(after.stop, hit.number))
+        leading = range(max(trailing.stop, hit.number - context), hit.number)
+        yield from ((number, False) for number in itertools.chain(trailing, leading))
+        yield hit.number, True
+        after = range(hit.number + 1, hit.number + 1 + context)
+    yield from ((number, False) for number in after)
 
 
 def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, tree.Listing]:
@@ -106,4 +155,6 @@ TOOL = Tool(
     kind="search",
     verb="Search for",
     hook_names=("Grep",),
+    hook_arguments={"ignore_case": "-i", "context": "-C", "limit": "head_limit"},
+    aliases=ALIASES,
 )

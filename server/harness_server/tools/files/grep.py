@@ -30,7 +30,7 @@ _RIPGREP = ("--no-config", "--text", "--crlf", "--engine=auto", "-j1", "--no-mes
 _GIT_GREP = ("--literal-pathspecs", "grep", "--no-index", "--text", "--threads=1", "--null", "-Hn")
 # Makes PCRE treat CRLF and non-ASCII letters as ripgrep does.
 _PCRE_OPTIONS = "(*ANYCRLF)(*UCP)"
-_HIT = re.compile(rb"([^\0]*)\0(\d+)[\0:]")
+_HIT = re.compile(rb"([^\0]*)\0(\d+)")
 # With no repository, git reads none of the project's config, where core.fsmonitor and others name programs.
 _ENV = {
     "GIT_DIR": os.devnull,
@@ -45,23 +45,35 @@ Gap = Literal["binary", "link", "unreadable", "not UTF-8"]
 
 class Hit(Struct, frozen=True):
     name: str
-    line: int
+    # The matching line's number, or how many lines match if the search counts.
+    number: int
 
 
 class Grep:
-    def __init__(self, pattern: str, ctx: Context, deadline: Deadline) -> None:
+    def __init__(
+        self,
+        pattern: str,
+        ctx: Context,
+        deadline: Deadline,
+        *,
+        ignore_case: bool = False,
+        literal: bool = False,
+        count: bool = False,
+    ) -> None:
         self._deadline = deadline
         # The files that `hits` could not fully search, with the reason for each.
         self.gaps: dict[str, Gap] = {}
         # Both programs run under a UTF-8 locale, whatever the daemon's is.
         pattern = os.fsdecode(pattern.encode())
+        flags = [flag for flag, wanted in (("-i", ignore_case), ("-F", literal), ("-c", count)) if wanted]
         # The commands to try, in order. File names are appended to each.
         if ripgrep := _find_program("rg", ctx):
-            self._commands = [[ripgrep, *_RIPGREP, "-e", pattern, "--"]]
+            self._commands = [[ripgrep, *_RIPGREP, *flags, "-e", pattern, "--"]]
         elif git := _find_program("git", ctx):
+            regex = (["-P", "-e", _PCRE_OPTIONS + pattern], ["-E", "-e", pattern])
             self._commands = [
-                [git, *_GIT_GREP, "-P", "-e", _PCRE_OPTIONS + pattern, "--"],
-                [git, *_GIT_GREP, "-E", "-e", pattern, "--"],
+                [git, *_GIT_GREP, *flags, *syntax, "--"]
+                for syntax in ([["-e", pattern]] if literal else regex)
             ]
         else:
             raise ToolError("search needs ripgrep or git, and neither is on PATH. Use grep in the shell.")
@@ -108,7 +120,7 @@ class Grep:
                 with content.open_regular(folder / name) as file, open(f"{scratch}/{number}", "wb") as copy:
                     copy.writelines(piece.encode() for piece in content.decoded(file, self._deadline))
             with closing(self._match(Path(scratch), list(originals))) as hits:
-                yield from (Hit(originals[hit.name], hit.line) for hit in hits)
+                yield from (Hit(originals[hit.name], hit.number) for hit in hits)
 
     def _match(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
@@ -127,7 +139,8 @@ class Grep:
             return
         raise ToolError(
             "The pattern is not a valid regular expression. To match ( ) [ ] { } . * + ? | or \\ as text, "
-            f"put a backslash before it.\n{clip(errors.replace(_PCRE_OPTIONS, ''), 500)}"
+            f"put a backslash before it, or set literal to true.\n"
+            f"{clip(errors.replace(_PCRE_OPTIONS, ''), 500)}"
         )
 
 

@@ -118,15 +118,18 @@ def propose_read(verb: str, path: str, ctx: Context) -> Proposal:
     return Proposal(Preview("text", f"{verb} {shown}", path=name), fingerprint=name)
 
 
+def relative_glob(folder: Path, glob: str, ctx: Context) -> str:
+    """Makes a glob start at `folder`. Models often write it from the session's, whatever `path` is."""
+    for start in (f"{folder}/", f"{show(folder, ctx)}/", "./"):
+        if glob.startswith(start):
+            return glob[len(start) - 1 :]
+    return glob
+
+
 def scan(folder: Path, glob: str | None, ctx: Context) -> tree.Listing:
     """Lists the files below `folder` that match `glob`. Raises `tree.TooLarge`."""
-    # Models often write a glob from the session's folder, even when `path` names another.
-    for start in (f"{folder}/", f"{show(folder, ctx)}/", "./"):
-        if glob and glob.startswith(start):
-            glob = glob[len(start) - 1 :]
-            break
     try:
-        return tree.scan(folder, glob)
+        return tree.scan(folder, glob and relative_glob(folder, glob, ctx))
     except tree.UnsafeIgnoreFile as error:
         raise ToolError(str(error)) from error
 

@@ -159,3 +159,41 @@ print(len(list(Grep("\\u706f.", ctx, deadline).hits(pathlib.Path.cwd(), ["a"], b
     env = {"PATH": caller.env["PATH"], "LC_ALL": "C", "PYTHONUTF8": "0"}
     done = subprocess.run([sys.executable, "-c", code], cwd=caller.folder, env=env, capture_output=True)
     assert (done.stdout, done.stderr) == (b"1\n", b"")
+
+
+async def test_options(caller):
+    caller.put("a", "one\nf(É)\nthree\nf(é)\nfive\nsix\nseven\nf(é)\n")
+    caller.put("b", "f(é)\nend\n".encode("utf-16"))
+    caller.put("private", "f(é)\n")
+    caller.may_show = lambda path: path.name != "private"
+
+    async def found(**given):
+        return (await caller.text("search", pattern="f(é)", literal=True, **given)).split("\n")
+
+    assert await found(ignore_case=True, context=1) == [
+        *("a-1-one", "a:2:f(É)", "a-3-three", "a:4:f(é)", "a-5-five", "--", "a-7-seven", "a:8:f(é)"),
+        *("--", "b:1:f(é)", "b-2-end"),
+    ]
+    assert await found(output="count") == ["a:2", "b:1", "[3 lines in 2 files.]"]
+    assert await found(output="files") == ["a", "b"]
+    first, note = await found(limit=1)
+    assert (first, "more matches" in note) == ("a:4:f(é)", True)
+
+
+async def test_context_lines_are_redacted(caller):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+    caller.put("a", f"-----BEGIN PRIVATE KEY-----\n{body}\n{body}\n-----END PRIVATE KEY-----\nMARK\n")
+    found = await caller.text("search", pattern="MARK", context=2)
+    assert (body in found, found.count("\n")) == (False, 2)
+
+
+async def test_a_glob_that_fits_only_ignored_files_says_so(caller):
+    caller.put(".gitignore", "build/\n*.log\n")
+    for name in ("build/deep/a.js", "b.log", "private.log", "private.txt"):
+        caller.put(name, "MARK\n")
+    caller.may_show = lambda path: path.stem != "private"
+    for glob, name in (("*.js", "build/deep/a.js"), ("build", "build/deep/a.js"), ("./*.log", "b.log")):
+        note = f"fits only ignored files, such as {name}. "
+        assert note in await caller.text("search", pattern="MARK", glob=glob)
+        assert note in await caller.text("list_files", glob=glob)
+    assert "no file fits" in await caller.text("search", pattern="MARK", glob="private.*")

@@ -128,6 +128,7 @@ class ToolRunner(Struct, frozen=True):
         if isinstance(allowed, Refused):
             refusal = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
             return execution.CallResult(refusal, md.ToolResult())
+        allowed = replace(allowed, context=replace(allowed.context, status_is_verdict=False))
         # Undoing a turn must not revert what the user's own command changed.
         result = await execution.execute(replace(allowed, may_write=False), self.checkpointer)
         return result._replace(meta=replace(result.meta, touched=execution.touched_paths(allowed)))
@@ -146,7 +147,9 @@ class ToolRunner(Struct, frozen=True):
         assert not isinstance(decision, HookPending)
         if isinstance(decision, NeedsApproval):
             return Refused("denied", f"Denied: {decision.verdict.reason}.")
-        return decision
+        if isinstance(decision, Refused):
+            return decision
+        return replace(decision, context=replace(decision.context, status_is_verdict=True))
 
     async def _evaluate_without_hooks(self, call: OpenCall, config: CallConfig) -> GateDecision:
         tools = Toolbox((call.request.tool,))

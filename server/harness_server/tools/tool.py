@@ -91,6 +91,8 @@ class Context(Struct, frozen=True):
     resource_limits: ResourceLimits | None = None
     # Traces a sandboxed command's writes, for undo.
     trace: Trace | None = None
+    # Whether any status but 0 is a failure, as for a check. Otherwise `grep` may find nothing.
+    status_is_verdict: bool = False
 
 
 class Output(Struct, frozen=True):

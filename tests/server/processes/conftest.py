@@ -29,7 +29,8 @@ class Jail(ToolCaller):
         self.put(user / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
 
     def context(self):
-        return replace(super().context(), sandbox_config=self.sandbox_config)
+        # Tests assert with `test` and `grep`.
+        return replace(super().context(), sandbox_config=self.sandbox_config, status_is_verdict=True)
 
     async def run(self, command):
         return await self.text("shell", command=command)

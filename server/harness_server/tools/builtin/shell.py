@@ -27,6 +27,7 @@ from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Process
 from harness_server.redaction import ScanDepth, placeholders
 from harness_server.store.values import StartedJob
+from harness_server.tools import exit_status
 from harness_server.tools.files import paths
 from harness_server.tools.host_access import proxy_for
 from harness_server.tools.shell_aliases import ALIASES, MAX_SECONDS
@@ -219,7 +220,13 @@ async def run(args: Arguments, ctx: Context) -> Output:
         return Output(await with_hint(with_note(process.output.take(), note), spec, process), failed=True)
     leftover = None if process.all_exited.is_set() else await _add_job(spec, process, ctx, background=False)
     text, started = process.output.take(), _started(leftover) if leftover else None
-    if failed := process.status != 0 or bool(process.exceeded):
+    failed = process.status != 0 or bool(process.exceeded)
+    may_be_answer = failed and not (ctx.status_is_verdict or process.exceeded or process.start_error)
+    if may_be_answer and (
+        meaning := await asyncio.to_thread(exit_status.answer, args.command, process.status, text)
+    ):
+        failed, text = False, with_note(text, f"Exit code {process.status}: {meaning}.")
+    if failed:
         text = with_note(text, f"Failed: {describe_exit(process)}.")
         if not spec.sandbox_config and ctx.policy and (tmp := ctx.policy.tmp):
             hint = await asyncio.to_thread(sandbox.outside_hint, tmp.folder, f"{args.command}\n{text}")

@@ -104,7 +104,7 @@ async def test_the_sessions_own_proxy_is_the_next_hop(session, site):
         session.env |= {"HTTP_PROXY": url, "HTTPS_PROXY": url, "npm_config_proxy": url, "ALL_PROXY": url}
         session.env["NO_PROXY"] = "x, .inside.test"
         assert await session.run("curl -sS a.test; curl -sSp a.test; env | grep -c p%40ss") == (
-            "plain\nhello\n0\n[Failed: exit code 1.]"
+            "plain\nhello\n0\n[Exit code 1: no match.]"
         )
         assert "could not reach a.inside.test:80: the name was not found" in await session.run(
             "curl -sf a.inside.test"

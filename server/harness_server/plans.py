@@ -63,6 +63,18 @@ def as_text(plan: Plan, *, whole: bool) -> str:
     return "\n".join(lines)
 
 
+def progress(plan: Plan) -> str:
+    """Says how far a plan has come and what is next, which is all that the model needs after an update."""
+    finished = sum(step.status in FINISHED for step in plan.steps)
+    sentences = [f"{finished} of {len(plan.steps)} done."]
+    if stale := [str(number) for number, step in enumerate(plan.steps, 1) if step.status == "stale"]:
+        sentences.append(f"Stale, to finish again: {', '.join(stale)}.")
+    sentences += (
+        f"Now step {n}: {step.text}" for n, step in enumerate(plan.steps, 1) if step.status == "active"
+    )
+    return " ".join(sentences)
+
+
 def as_markdown(plan: Plan) -> str:
     lines = ["# Plan", ""] if plan.steps else []
     for number, step in enumerate(plan.steps, 1):

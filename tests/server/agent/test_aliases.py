@@ -45,6 +45,16 @@ UNDERSTOOD = [
      "question", {"text": "Which?\n- Red: warm\n- Blue", "choices": ["Red", "Blue"]}),
     ("question", {"questions": [{"question": "A?", "options": ["x"]}, {"question": "B?"}]},
      "question", {"text": "1. A?\n- x\n2. B?"}),
+    ("Grep", {"pattern": "p", "-i": True, "-n": True, "-A": 3, "-B": 1, "type": "rust", "head_limit": 5},
+     "search", {"pattern": "p", "ignore_case": True, "context": 3, "glob": "*.{rs}", "limit": 5}),
+    ("grep", {"pattern": "p", "include": "*.c", "output_mode": "files_with_matches"},
+     "search", {"pattern": "p", "glob": "*.c", "output": "files"}),
+    ("TodoWrite", {"todos": [{"content": "a", "status": "completed", "activeForm": "x"},
+                             {"content": "b", "status": "cancelled"},
+                             {"content": "c", "status": "in_progress"}]},
+     "plan", {"steps": [{"text": "a"}, {"text": "c"}], "done": [1], "start": 2}),
+    ("update_plan", {"explanation": "e", "plan": [{"step": "a", "status": "pending"}]},
+     "plan", {"steps": [{"text": "a"}]}),
     ("Skill", {"skill": "s"}, "skill", {"name": "s"}),
 ]
 REFUSED = [
@@ -56,6 +66,8 @@ REFUSED = [
     ("exec_command", {"cmd": "x", "tty": True}, "Unknown argument: tty"),
     ("write_stdin", {"session_id": 1, "chars": "y\n"}, "Unknown argument: chars"),
     ("MultiEdit", {"file_path": "a", "edits": [EDIT, EDIT]}, "one edit"),
+    ("Grep", {"pattern": "p", "multiline": True}, "Unknown argument: multiline"),
+    ("Grep", {"pattern": "p", "type": "py", "glob": "a/**"}, "no type"),
     ("Task", {"prompt": "p", "resume": "id"}, "Unknown argument: resume"),
 ]
 # fmt: on

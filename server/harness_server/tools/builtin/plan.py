@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shlex
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -12,9 +13,11 @@ from harness_server import plans as planning
 from harness_server.common.strict_bash import make_strict
 from harness_server.common.text import clean
 from harness_server.permissions.access import Access, Command, Consent, Internal
+from harness_server.permissions.shell.analysis import analyse
 from harness_server.store.records import digest
 from harness_server.store.values import Plan
 from harness_server.tools.builtin import shell
+from harness_server.tools.plan_aliases import ALIASES
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 
 CHECK_SECONDS = 600
@@ -32,13 +35,18 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
 class Arguments(Struct, frozen=True):
     steps: Annotated[tuple[Step, ...], Meta(max_length=30)] | None = None
     start: int | None = None
-    done: int | None = None
+    done: Annotated[tuple[int, ...], Meta(max_length=30)] = ()
+
+    @property
+    def finished(self) -> list[int]:
+        """The steps to finish, each after those that it can need."""
+        return sorted(set(self.done) - {0})
 
 
 def _with_steps(args: Arguments, ctx: Context) -> Plan:
     """Returns the plan with the call's new steps, before its `start` and `done` are applied."""
     # Some models fill in every argument, with an empty list or a zero for those they do not want.
-    if args.steps is None or (not args.steps and (args.start or args.done)):
+    if args.steps is None or (not args.steps and (args.start or args.finished)):
         return ctx.plan
     for number, step in enumerate(args.steps, 1):
         if any(not 1 <= needed < number for needed in step.needs):
@@ -72,16 +80,45 @@ def _require_ready(plan: Plan, number: int) -> PlanStep:
 
 
 def _with_progress(plan: Plan, args: Arguments) -> Plan:
-    for number, update in ((args.done, planning.finish_step), (args.start, planning.start_step)):
-        if number:
-            _require_ready(plan, number)
-            plan = update(plan, number)
+    for number in args.finished:
+        _require_ready(plan, number)
+        plan = planning.finish_step(plan, number)
+    if args.start:
+        _require_ready(plan, args.start)
+        plan = planning.start_step(plan, args.start)
     return plan
 
 
-def _step_check(args: Arguments, ctx: Context) -> shell.Arguments | None:
-    command = _require_ready(_with_steps(args, ctx), args.done).check if args.done else None
-    return shell.Arguments(command, timeout=CHECK_SECONDS) if command else None
+def _checks(plan: Plan, args: Arguments) -> dict[int, str]:
+    """Returns the checks that finishing the call's steps runs, by step."""
+    return {number: check for number in args.finished if (check := plan.steps[number - 1].check)}
+
+
+def _as_one_command(checks: dict[int, str], ctx: Context) -> shell.Arguments:
+    """Joins checks into the one command that the gate decides on. Does blocking I/O."""
+    if len(checks) == 1:
+        return shell.Arguments(next(iter(checks.values())))
+    joined = "\n".join(f"(\n{check}\n)" for check in checks.values())
+    *each, whole = (analyse(text, ctx.folder, ctx.folder) for text in (*checks.values(), joined))
+    # An open quote or here-document in one check could hide the next from the gate.
+    same_parts = [part.text for script in each for part in script.parts] == [
+        part.text for part in whole.parts
+    ]
+    if not same_parts or (any(script.uncertainty for script in each) and not whole.uncertainty):
+        raise ToolError("These steps' checks cannot be run together. Give done one step at a time.")
+    return shell.Arguments(joined)
+
+
+def _script(checks: dict[int, str]) -> str:
+    """Builds the script that runs each check in a subshell of its own, and stops at the first to fail."""
+    if len(checks) == 1:
+        return make_strict(*checks.values())
+    # `||` would turn off `set -e` inside the subshell.
+    return "\n".join(
+        f"(eval {shlex.quote(make_strict(check))}); status=$?\n"
+        f"if [ $status != 0 ]; then echo; echo 'The check of step {number} failed.'; exit $status; fi"
+        for number, check in checks.items()
+    )
 
 
 def _without_status(plan: Plan) -> list[PlanStep]:
@@ -91,42 +128,50 @@ def _without_status(plan: Plan) -> list[PlanStep]:
 def _access(args: Arguments, ctx: Context) -> Access:
     plan = _with_steps(args, ctx)
     if ctx.planning or (ctx.plan.accepted and _without_status(plan) != _without_status(ctx.plan)):
-        if args.done or (ctx.planning and not args.steps):
+        if args.finished or (ctx.planning and not args.steps):
             raise ToolError("The user has to accept the plan first. Call plan with steps alone.")
         _with_progress(plan, args)
         return Consent(
             "the plan waits for you to accept it" if ctx.planning else "it changes the plan that you accepted"
         )
     _with_progress(plan, args)
-    check = _step_check(args, ctx)
-    return shell.TOOL.access(check, ctx) if check else Internal()
+    checks = _checks(plan, args)
+    return shell.TOOL.access(_as_one_command(checks, ctx), ctx) if checks else Internal()
 
 
 def _propose(args: Arguments, ctx: Context) -> Proposal:
-    if isinstance(ctx.access, Command) and (check := _step_check(args, ctx)):
-        return shell.TOOL.propose(check, ctx)
+    if isinstance(ctx.access, Command) and (checks := _checks(_with_steps(args, ctx), args)):
+        return shell.TOOL.propose(_as_one_command(checks, ctx), ctx)
     text = planning.as_text(_with_progress(_with_steps(args, ctx), args), whole=True) or "Drop the plan."
     return Proposal(Preview("text", clean(text)), digest(repr(args).encode()), title="Accept a plan")
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:
     plan = _with_steps(args, ctx)
-    if (check := _step_check(args, ctx)) and args.done:
-        command = await asyncio.to_thread(make_strict, check.command)
-        result = await shell.run(replace(check, command=command), ctx)
+    if checks := _checks(plan, args):
+        command = shell.Arguments(
+            await asyncio.to_thread(_script, checks), timeout=CHECK_SECONDS * len(checks)
+        )
+        result = await shell.run(command, replace(ctx, status_is_verdict=True))
         if result.failed:
-            note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
-            plan = planning.start_step(plan, args.done)
-            return replace(result, text=shell.with_note(result.text, note), plan=plan)
+            first, *others = args.finished
+            what = "None of these steps is done, as a" if others else f"Step {first} is not done, as its"
+            note = f"{what} check failed. Fix the cause, then give done again."
+            return replace(
+                result, text=shell.with_note(result.text, note), plan=planning.start_step(plan, first)
+            )
     plan = _with_progress(plan, args)
-    was_accepted = isinstance(ctx.access, Consent) and plan.steps
-    accepted = "The user accepted it. Carry it out now.\n" if was_accepted else ""
-    return Output(accepted + (planning.as_text(plan, whole=False) or "There is no plan."), plan=plan)
+    if not plan.steps:
+        return Output("There is no plan.", plan=plan)
+    if not (args.steps or args.start or args.finished):
+        return Output(planning.as_text(plan, whole=False), plan=plan)
+    accepted = "The user accepted it. Carry it out now.\n" if isinstance(ctx.access, Consent) else ""
+    return Output(accepted + planning.progress(plan), plan=plan)
 
 
 TOOL = Tool(
     "plan",
-    "A to-do list, only for long tasks. steps replaces it; start and done take a step's number, from 1. "
+    "A to-do list, only for long tasks. steps replaces it; start and done take step numbers, from 1. "
     "A step may list globs that it reads and writes, steps it needs, and a check command that done runs.",
     Arguments,
     _access,
@@ -136,4 +181,5 @@ TOOL = Tool(
     verb="Plan",
     output="hidden",
     in_subagents=False,
+    aliases=ALIASES,
 )

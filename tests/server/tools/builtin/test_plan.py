@@ -202,3 +202,25 @@ async def test_a_name_with_brackets_is_in_the_set_and_an_undo_outdates_the_step_
     assert (await session.turn())["stop_reason"] == "done"
     await session.call("undo")
     await session.rpc.until(lambda: statuses(session) == ["stale"])
+
+
+async def test_several_steps_finish_at_once_if_each_check_passes(box):
+    steps = [
+        {"text": "a", "check": "cd /"},
+        {"text": "b", "check": "test -f made\ntrue", "needs": [1]},
+        "c",
+        "d",
+    ]
+    # Joined as they are, these would hide `touch` from the gate.
+    hiding = [{"text": "a", "check": "cat <<E"}, {"text": "b", "check": "touch hidden\nE"}]
+    session = await box.session(
+        *(plan(steps=hiding, done=[1, 2]), plan(steps=steps), plan(done=[3, 2, 1])),
+        *(write("x", "made"), plan(done=[3, 2, 1]), "ok"),
+        mode="full-access",
+    )
+    await session.turn()
+    refused, _, failed, _, passed = outputs(session)
+    assert "one step at a time" in refused
+    assert "The check of step 2 failed" in failed
+    assert passed == "3 of 4 done. Now step 4: d"
+    assert statuses(session) == ["verified", "verified", "done", "active"]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
+from harness_server.state.denials import Denials
 from harness_server.state.turn import Spent, Turn
 from harness_server.store import metadata as md
 from harness_server.store.values import Saved
@@ -20,7 +21,7 @@ class SubagentReport(Struct):
     # The budget used by the turns that have ended.
     spent: Spent = field(default_factory=Spent)
     unsaved: bool = False
-    denials: int = 0
+    denials: Denials = field(default_factory=Denials)
     # Each record of file changes with its time, since subagents can change one file in turn.
     changes: list[tuple[str, Saved]] = field(default_factory=list)
 
@@ -33,13 +34,12 @@ class SubagentReport(Struct):
             self.changes.append((event.time, Saved(meta.restored.root, changes=meta.restored.changes)))
 
     def apply(self, event: ev.Event, meta: md.Metadata, turn: Turn) -> None:
+        self.denials.apply(event)
         match event:
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = turn.last_reply
             case ev.TurnStarted() if self.answer:
                 self.earlier, self.answer = [*self.earlier, self.answer], ""
-            case ev.ToolResult(status="denied"):
-                self.denials += 1
             case ev.TurnPaused():
                 self.stop = event
             case ev.TurnEnded():

@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Actor, CallStatus, SessionInfo
-from harness_server.agent.gate import Allowed
+from harness_server.agent.gate import DENIAL_ADVICE, Allowed
 from harness_server.agent.subagents import accept_changes
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
@@ -189,8 +189,9 @@ class Delegations(Struct, frozen=True):
         text = _truncate("\n".join(filter(None, parts))) or "The subagent finished without an answer."
         if not worktree_note and (changed := [path for path, _, _ in child.state.file_changes.net(None)]):
             text += f"\n\n[It changed: {file_list(changed, self.root)}]"
-        if report.denials:
-            text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
+        if denied := report.denials.count:
+            listed = "".join(f"\n- {line.removesuffix(DENIAL_ADVICE)}" for line in report.denials.lines)
+            text += f"\n\n[Denied: {denied} of its calls. Do not get their effect another way.{listed}]"
         if worktree_note:
             text += f"\n\n[{worktree_note}]"
         took = round(report.spent.seconds * 1000)

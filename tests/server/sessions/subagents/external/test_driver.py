@@ -50,6 +50,7 @@ async def test_a_denial_reaches_the_agent(box):
     await parent.next("turn_ended")
 
     assert outputs(parent)[0][1].startswith("reject_once\n\n[Denied: 1 of its calls.")
+    assert outputs(parent)[0][1].endswith("denied by the user (owner)]")
 
 
 @pytest.mark.parametrize("agents", ['[agents.other]\ncommand = "true"', ""])

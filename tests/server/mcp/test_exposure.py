@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from harness_server.mcp import exposure
 from harness_server.mcp.listing import RemoteTool, build_listing
 from harness_server.mcp.schemas import portable
+from harness_server.mcp.tool_filter import ToolFilter
 from harness_server.permissions.rules import Rule
 from support import tiny_mcp
 from support.mcp_calls import listed, results, tiny
@@ -167,3 +169,14 @@ def test_a_schema_is_repaired_where_its_meaning_stays():
         "properties": {"title": {"type": "array", "items": {}}, "b": {"$ref": "#/$defs/B"}},
         "$defs": {"B": {"type": "string"}},
     }
+
+
+def test_a_listed_servers_instructions_are_sent_once_as_its_words_and_bounded():
+    tools = [RemoteTool(name, "Does it.", {"type": "object", "properties": {}}) for name in "ab"]
+    listings = {f"s{n}": build_listing(f"s{n}", tools, "Call a first.\n" + "x" * 9000) for n in range(8)}
+    known = {name: listing.tools for name, listing in listings.items()}
+    instructions = {name: listing.instructions for name, listing in listings.items()}
+    _, first, second, *_ = specs = exposure.specs(known, ToolFilter.of(None, None), instructions)
+    assert "not the user's:\n> Call a first.\n> xxx" in first.description
+    assert second.description == "Does it."
+    assert sum(spec.description.count("x") for spec in specs) <= exposure.MAX_INSTRUCTIONS

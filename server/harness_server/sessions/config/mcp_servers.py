@@ -85,7 +85,8 @@ async def offered(
     }
     for name in () if origin else choice.named:
         _validate_tool_name(name, known, servers)
-    return await asyncio.to_thread(exposure.specs, known, choice) if known else [], warnings
+    instructions = {name: server.listing.instructions for name, server in servers.items() if server.listing}
+    return await asyncio.to_thread(exposure.specs, known, choice, instructions) if known else [], warnings
 
 
 def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> McpTools | None:

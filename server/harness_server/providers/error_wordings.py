@@ -57,11 +57,15 @@ UNKNOWN_MODEL = _any_of(
 )
 STALE_THINKING = _any_of(r"signature|encrypted.content|thinking.{0,40}block")
 IMAGES = _any_of(r"image|\bvision|multi-?modal")
+# How servers that know no images refuse a message that has one.
+ODD_CONTENT = _any_of(r"content.{0,30}\b(type|part)|item type|message format")
+# Groq and others check a model's call themselves, and answer a bad one with a 400.
+BAD_GENERATION = _any_of(r"tool_use_failed|output_parse_failed|failed_generation")
 # Of the errors about images, those that blame the model and not one picture.
 TEXT_ONLY = _any_of(
     r"(not|n't) (support|accept|allow)s? (image|vision|multi)",
     r"(images?|image[ _](input|url|content)s?|vision)\W{0,2} (is |are )?(not|only) (support|enabled|allow)",
-    r"support image input|not an? (multi-?modal|vision|vlm)|text.only|unknown variant .image",
+    r"support image input|not an? (multi-?modal|vision|vlm)|text.only|unknown variant .?image",
     r"content.{0,3} must be a string|at most 0 image|missing data required for image",
 )
 # The server does not take a field of the request, or the value that it has.

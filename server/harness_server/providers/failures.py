@@ -124,6 +124,7 @@ class ErrorFactory:
             return refusal
         # llama.cpp answers an image that the model cannot take with a 500.
         failed = status in (408, 409) or status > 500 or (status == 500 and not wordings.IMAGES.search(clues))
+        failed |= bool(wordings.BAD_GENERATION.search(clues))
         if headers.get("x-should-retry", "true" if limited or failed else "false") == "true":
             overloaded = status in (503, 529) or bool(wordings.OVERLOADED.search(clues))
             # At a hosted provider a gateway's error is an outage. Elsewhere the server behind it may be off.

@@ -206,6 +206,9 @@ def _refused_part(refusal: RefusedError, transcript: Transcript, messages: int) 
         return None
     if _is_stale_thinking(refusal, transcript):
         return Omit(native=messages), "The model's earlier reasoning is left out."
-    if transcript.pictures and error_wordings.IMAGES.search(refusal.clues):
+    about_images = error_wordings.IMAGES.search(refusal.clues) or error_wordings.ODD_CONTENT.search(
+        refusal.clues
+    )
+    if transcript.pictures and about_images:
         return Omit(images=messages), "The images so far are left out."
     return None

@@ -110,7 +110,8 @@ def _prompt_was_truncated(sent: int, reported: int, target: Target) -> bool:
 
 
 def _shortfall(reader: Reader, message: AssistantMessage, target: Target) -> Shortfall | None:
-    reason = f" ({clip(' '.join(reader.explanation.split()), 400)})" if reader.explanation else ""
+    telling = reader.explanation not in ("", "stop", "end_turn", "refusal")
+    reason = f" ({clip(' '.join(reader.explanation.split()), 400)})" if telling else ""
     silent = not message.text.strip() and not message.calls
     again = "Send a message to go on, or choose another model."
     match reader.stop:
@@ -131,6 +132,5 @@ def _shortfall(reader: Reader, message: AssistantMessage, target: Target) -> Sho
         case "malformed":
             return Shortfall("malformed", f"The server could not read the model's tool call{reason}.", again)
         case "done" if silent:
-            usual = reader.explanation in ("stop", "end_turn")
-            return Shortfall("empty", f"The model's reply was empty{'' if usual else reason}.", again)
+            return Shortfall("empty", f"The model's reply was empty{reason}.", again)
     return None

@@ -1,6 +1,8 @@
 """What a turn does about a reply that is no answer, and about a model that stays busy."""
 
+import asyncio
 import json
+import threading
 from itertools import pairwise
 
 from support.model_bench import chunk
@@ -33,10 +35,12 @@ async def test_a_reply_that_is_no_answer_is_asked_for_again_and_then_fails_the_t
     assert [each["usage"]["input_tokens"] for each in session.all("assistant_message")[:3]] == [100] * 3
 
 
-async def test_a_cut_answer_reaches_a_parent_and_a_script_whole(box):
+async def test_a_cut_answer_reaches_a_parent_and_a_script_whole_and_each_wait_is_shown_once(box):
     halves = [Reply("one, t", cut=True), "wo"]
-    box.model.script(call("delegate", task="count"), *halves, *halves)
-    assert box.cli("run", "go").stdout == "one, two\n"
+    busy = [Fail(529, "Overloaded", {"retry-after": "0"})] * 3
+    box.model.script(call("delegate", task="count"), *busy, *halves, *busy, *halves)
+    done = box.cli("run", "go")
+    assert (done.stdout, done.stderr.count("Overloaded")) == ("one, two\n", 2)
     assert "one, two" in json.dumps(box.messages(-2))
 
 
@@ -49,6 +53,20 @@ async def test_a_long_wait_pauses_a_subagent_and_its_parent_until_they_are_resum
     await session.call("resume")
     assert (await session.next("turn_ended"))["stop_reason"] == "done"
     assert outputs(session) == [("ok", "three")]
+
+
+async def test_a_message_sent_during_a_wait_goes_with_the_next_attempt(box):
+    hold = threading.Event()
+    session = await box.session("ok")
+    box.model.respond = lambda _: hold.wait(20) and Fail(429, headers={"retry-after": "0"})
+    await session.turn()
+    await session.send()
+    await asyncio.to_thread(box.model.wait_for_requests, 2)
+    await session.send("and this", delivery="steer")
+    box.model.script("Done.")
+    hold.set()
+    assert (await session.stopped())["stop_reason"] == "done"
+    assert (len(box.model.requests), "and this" in json.dumps(box.messages())) == (3, True)
 
 
 async def test_a_summary_is_neither_cut_short_nor_given_up_for_a_busy_model(box):

@@ -79,6 +79,7 @@ async def test_a_text_only_model_gets_no_more_images_but_one_bad_image_does_not_
             (Fail(404, "No endpoints found that support image input"), 0),
             (Fail(400, "Invalid content type. image_url is only supported by certain models."), 0),
             (Fail(400, "messages[1]: unknown variant `image_url`, expected `text`"), 0),
+            (Fail(400, "Unexpected item type in content."), 1),
             (Fail(400, "Could not process image"), 1),
         ]
     ):

@@ -35,6 +35,7 @@ async def test_a_wait_is_read_wherever_the_server_names_it(bench):
         (Fail(429, "Please retry after 2 minutes."), 120),
         (Fail(429, "Too many tokens, please wait 20 seconds"), 20),
         (Fail(413, PER_MINUTE, error={"code": "rate_limit_exceeded"}), 4.77),
+        (Fail(400, error={"code": "tool_use_failed"}), pytest.approx(0.45, abs=0.06)),
         (Fail(429, headers=RESETS), 62.5),
         (Fail(429, headers=PAST), 0),
         (Fail(429, error=soon), pytest.approx(150, abs=51)),

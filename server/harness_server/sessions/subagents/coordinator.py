@@ -304,6 +304,8 @@ def _progress_line(event: ev.Event) -> str:
             return clip(" ".join(f"{event.tool} {subject[:400]}".split()), 160) + "\n"
         case ev.HookResult() if event.decision != "pass":
             return clip(" ".join(f"hook: {event.decision} {event.reason[:400]}".split()), 160) + "\n"
+        case ev.Warned(retry_ms=int()) if event.kind != "repeated":
+            return " ".join(event.message.split()) + "\n"
         case ev.TurnEnded():
             return f"({event.stop_reason})\n"
     return ""

@@ -25,6 +25,7 @@ from harness_server.agent.tool_runner import ToolRunner
 from harness_server.agent.worktree_setup import WorktreeSetup
 from harness_server.common.text import clean
 from harness_server.providers.conversation import UnavailableError
+from harness_server.providers.unknown_model import UnknownModelError
 from harness_server.state import transitions
 from harness_server.state.journal import Decide, Journal
 from harness_server.state.turn import Spent, Turn
@@ -149,6 +150,9 @@ class Agent(Struct, frozen=True):
         await self.journal.record(records)
 
     async def _fail(self, error: HarnessError, compacting: str | None) -> None:
+        if isinstance(error, UnknownModelError) and self.journal.state.parent_id:
+            # A subagent fails rather than pauses, so that its parent can go on another way.
+            error = HarnessError(error.cause, kind=error.kind)
         failure = Failure(error.kind, clean(error.message))
         if compacting:
             # If the turn needed this compaction, it ends with the reason. If not, the warning gives it.

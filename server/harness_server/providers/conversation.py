@@ -137,4 +137,4 @@ class ProviderError(HarnessError):
 
 
 class UnavailableError(ProviderError):
-    """An overload or a rate limit has outlasted the wait. The same request should work later."""
+    """The model cannot be used now, as in a long overload. The request may work later, or with another."""

@@ -54,6 +54,8 @@ NO_TOOLS = _any_of(
 UNKNOWN_MODEL = _any_of(
     r"model.{0,80}(not (be )?found|not exist|not a valid|retired|decommissioned|deprecated)",
     r"(invalid|unknown|unsupported|no such)[ _]model|model_not_found|valid model",
+    r"model: \S+ not_found_error|no endpoints found for|supported.{0,10} model names",
+    r"model.{0,80}no longer (available|supported)",
 )
 STALE_THINKING = _any_of(r"signature|encrypted.content|thinking.{0,40}block")
 IMAGES = _any_of(r"image|\bvision|multi-?modal")

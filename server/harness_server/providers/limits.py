@@ -43,10 +43,11 @@ def choose_limits(
         from_openai = model_id.rpartition("/")[2].startswith(_OPENAI_MODELS)
         if from_openai and whole in _OPENAI_INPUT_CAPS:
             window = _OPENAI_INPUT_CAPS[whole]
-            note = f"The model takes no more input than that, of {whole:,} tokens in all."
+            note = f"The model's input is capped at {window:,} of its {whole:,} tokens."
         if tier and (window is None or tier < window):
             more = f"up to {window:,}" if window else "more"
-            note = f"The price rises above that. To use {more}, set context_window under {provider.section}."
+            way = f"To use {more}, set context_window under {provider.section}."
+            note = f"The price rises above {tier:,} tokens. {way}"
             window = tier
     output = own.max_output_tokens or _default_output_limit(provider, info, whole, effort)
     beyond = whole - window if whole and window else 0

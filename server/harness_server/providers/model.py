@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import msgspec
 
 from harness_server.common.text import parse_json
-from harness_server.providers import adaptations, error_wordings
+from harness_server.providers import adaptations, error_wordings, unknown_model
 from harness_server.providers.adaptations import Adaptation
 from harness_server.providers.conversation import (
     ImageData,
@@ -103,7 +103,9 @@ class Model:
                     self._learned += trying
                     raise ProviderError(refusal.message, kind="context_overflow") from None
                 else:
-                    raise
+                    raise await unknown_model.explain(
+                        refusal, self._endpoint, self._target.model_id
+                    ) from None
             else:
                 self._learned += trying
                 return build_reply(reader, self._wire.target, self._pricing, prompt, transcript)

@@ -53,6 +53,13 @@ def build_reply(
             "seems to have cut the prompt. Give the server a larger window (OLLAMA_CONTEXT_LENGTH for "
             f"Ollama), or set context_window under {target.provider.section} to the one that it has."
         )
+    tier = target.limits.price_tier
+    if tier and usage.input_tokens > tier and not transcript.warned_of_price:
+        transcript.warned_of_price = True
+        warnings.append(
+            f"The conversation has passed {tier:,} tokens, above which {target.model_id} costs more. "
+            f"Compact it, or keep context_window under {target.provider.section} at or below that."
+        )
     return Reply(
         message,
         "".join(reader.thinking),

@@ -48,6 +48,7 @@ class Transcript:
         self.pictures = 0
         self.has_native = False
         self.warned_of_truncation = False
+        self.warned_of_price = False
         self._wire = wire
         self.omit = omit
         self._length = 0

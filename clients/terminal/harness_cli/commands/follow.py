@@ -133,6 +133,8 @@ def _report(result: Result, *, quiet: bool) -> int:
         echo_err(f"Paused: {result.message or result.stop_reason}", fg="yellow")
         back = f" To roll back: `harness undo {name}`." if result.stop_reason == "repair_limit" else ""
         echo_err(f"To go on: `harness sessions resume {name}`.{back}")
+        if result.stop_reason == "model_unavailable":
+            echo_err(f'With another model: `harness run --session {name} --model NAME "go on"`.')
         return PAUSED
     if result.error:
         print_error(result.error.message)

@@ -23,6 +23,8 @@ async def model(chat: Chat, name: str) -> None:
         name = await chat.pick("Models", {each.model: each.model for each in listed.models}) or ""
     if name:
         await chat.session.configure(model=name)
+        if (await chat.session.info()).stop_reason == "model_unavailable":
+            await chat.session.resume()
 
 
 async def mode(chat: Chat, name: str) -> None:

@@ -250,7 +250,10 @@ class Rewind(InSession, frozen=True):
 
 
 class VersionsOf(DiffOf, frozen=True):
-    """Selects a file to compare: the pending edit `approval_id`, or a `path` that `session/diff` lists."""
+    """Selects a file to compare: the pending edit `approval_id`, or a `path` that `session/diff` lists.
+
+    Both together select one of the `paths` in that approval's preview.
+    """
 
     approval_id: Name | None = None
     path: PathText | None = None

@@ -246,6 +246,8 @@ class Preview(Struct, frozen=True, omit_defaults=True):
     text: str
     path: str | None = None
     cwd: str | None = None
+    # The files of a diff that has no one `path`, if `session/versions` can give each.
+    paths: tuple[str, ...] = ()
 
 
 class ScopeOffer(Struct, frozen=True):

@@ -19,6 +19,7 @@ class ToolCaller:
         self.folder = folder
         self.shells = shells
         self.seen = {}
+        self.redactor = Redactor({})
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder.parent / "home")}
         self.may_show = lambda path: True
         self.live = []
@@ -42,7 +43,7 @@ class ToolCaller:
             self.env,
             self._emit,
             log=None,
-            redactor=Redactor({}),
+            redactor=self.redactor,
         )
 
     def access(self, name, **given):

@@ -114,6 +114,19 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     ]
 
 
+async def _file_diff(
+    client: Client, transcript: Transcript, request: ev.ApprovalRequested, path: str | None
+) -> list[calls.Content]:
+    wanted = VersionsOf(request.session_id, approval_id=request.approval_id, path=path)
+    file = await client.call(methods.SESSION_VERSIONS, wanted)
+    path, daemon_folder = file.path, (await transcript.session.info()).folder
+    if daemon_folder and path.startswith(f"{daemon_folder}/"):
+        path = transcript.folder + path.removeprefix(daemon_folder)
+    diff = acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
+    # ACP's diff cannot tell a deleted file from an emptied one.
+    return [diff] if file.after is not None else [diff, calls.text(f"Delete {inline_code(path)}")]
+
+
 async def _call_with_preview(
     client: Client, transcript: Transcript, request: ev.ApprovalRequested
 ) -> acp.ToolCallUpdate:
@@ -124,13 +137,8 @@ async def _call_with_preview(
     if preview.kind == "diff" and escape_invisible(plain := preview.text.replace("\r\n", "\n")) == plain:
         # If the file is too large or has changed since, the text preview is shown instead.
         with suppress(HarnessError):
-            wanted = VersionsOf(request.session_id, approval_id=request.approval_id)
-            file = await client.call(methods.SESSION_VERSIONS, wanted)
-            path, daemon_folder = file.path, (await transcript.session.info()).folder
-            if daemon_folder and path.startswith(f"{daemon_folder}/"):
-                path = transcript.folder + path.removeprefix(daemon_folder)
-            diff = acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
-            content = transcript.previews[request.call_id] = [diff]
+            diffs = [await _file_diff(client, transcript, request, path) for path in preview.paths or [None]]
+            content = transcript.previews[request.call_id] = [each for diff in diffs for each in diff]
     shown = None if request.running else transcript.model.calls.get(request.call_id)
     call = shown or calls.from_request(request)
     start = calls.start(call, transcript.folder)

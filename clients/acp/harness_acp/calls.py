@@ -20,6 +20,7 @@ Content = (
 )
 
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
+_FILE_START = re.compile(r'^(?=--- (?:"?a/.*|/dev/null)\n\+\+\+ (?:"?b/.*|/dev/null)\n)', re.MULTILINE)
 
 
 def from_request(request: ev.ApprovalRequested) -> Call:
@@ -66,6 +67,11 @@ def finish(call: Call, folder: str, previewed: list[Content] | None) -> acp.Tool
             if warning := call.output.partition("\n")[2]:
                 update.content.append(text(fenced(warning)))
             return update
+    if call.diff and call.display.kind == "edit" and (files := _files(call, folder)):
+        update.locations = [acp.ToolCallLocation(path=path) for path in files]
+        changes = previewed or [each for path, diff in files.items() for each in hunks(diff, path)]
+        update.content = [*changes, text(fenced(call.output))]
+        return update
     update.content = [text(fenced(call.output))] if call.output.strip() else []
     return update
 
@@ -84,6 +90,17 @@ def hunks(diff: str, path: str) -> list[Content]:
         )
         for body in parts[1::2]
     ]
+
+
+def _files(call: Call, folder: str) -> dict[str, str]:
+    """Splits the diff of a call that edited several files, by each one's path."""
+    files = {}
+    for diff in _FILE_START.split(call.diff or "")[1:]:
+        old, new = (line[4:] for line in diff.split("\n")[:2])
+        name = (old if new == "/dev/null" else new).strip('"')[2:]
+        # A diff drops the slash that starts a path outside the folder, but the call's output has it.
+        files[f"/{name}" if f" /{name}" in call.output else os.path.join(folder, name)] = diff
+    return files
 
 
 def _side(body: str, mark: str) -> str:

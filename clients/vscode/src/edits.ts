@@ -13,7 +13,9 @@ const SETTLE_MS = 800;
 const AFTER_ANSWER_MS = 2800;
 
 function approvalIn(tab: vscode.Tab | undefined): string | undefined {
-  return tab?.input instanceof vscode.TabInputTextDiff ? approvalOf(tab.input.modified) : undefined;
+  // The API has no stable type for the tab that compares several files.
+  const input = (tab?.input as { textDiffs?: unknown[] } | undefined)?.textDiffs?.[0] ?? tab?.input;
+  return input instanceof vscode.TabInputTextDiff ? approvalOf(input.modified) : undefined;
 }
 
 export class Edits {
@@ -31,16 +33,23 @@ export class Edits {
     const approval = this.approvals.waiting.get(approval_id);
     if (!approval) throw new Error("That edit is no longer waiting.");
     const wanted = { session_id: approval.session_id, approval_id };
-    // The file is fetched first, so that an edit that cannot be shown opens no tab with an Allow button.
-    const { path, before } = await fetchVersions(this.daemon, wanted);
+    const { paths } = approval.preview;
+    // The files are fetched first, so that an edit that cannot be shown opens no tab with an Allow button.
+    const { path, before } = await fetchVersions(this.daemon, { ...wanted, path: paths?.[0] });
+    for (const path of paths?.slice(1) ?? []) await fetchVersions(this.daemon, { ...wanted, path });
     const { folder } = await this.daemon.call("session/get", { session_id: approval.session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
     const title = escapeText(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
     this.holdAllow();
-    await vscode.commands.executeCommand("vscode.diff", ...diffUris(path, wanted), title, {
-      preserveFocus,
-      preview: false,
-    });
+    if (paths) {
+      const files = paths.map((path) => [vscode.Uri.file(path), ...diffUris(path, { ...wanted, path })]);
+      await vscode.commands.executeCommand("vscode.changes", escapeText(`Proposed patch${project}`), files);
+    } else {
+      await vscode.commands.executeCommand("vscode.diff", ...diffUris(path, wanted), title, {
+        preserveFocus,
+        preview: false,
+      });
+    }
     // The edit may have been answered while its diff opened.
     await this.closeAnswered();
     this.holdAllow();

@@ -48,7 +48,9 @@ export function activate(context: vscode.ExtensionContext): void {
       if (!(await vscode.window.showInformationMessage(text, "Review"))) return;
       await panel.show({ screen: "session", id: session_id });
     }
-    if (preview.kind !== "diff" || !preview.path) return;
+    if (preview.kind !== "diff" || !(preview.path || preview.paths)) return;
+    // The view of several files always takes the focus, so it waits for the card's button.
+    if (!interrupts && preview.paths) return;
     // The diff would cover the file that is being typed in, and the keys would be lost.
     if (!interrupts && vscode.window.tabGroups.activeTabGroup.activeTab?.isDirty) return;
     // The panel's card shows an edit that the diff view cannot, and its button says why.

@@ -126,7 +126,7 @@ def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
     if isinstance(allowed.access, SaveSkill):
         return checkpointer.after_files()
     if isinstance(allowed.access, Edits):
-        # A merge commits its changes together with its writes.
+        # A merge or a patch commits its changes together with its writes.
         return Saved(str(allowed.context.root))
     if isinstance(allowed.access, Edit):
         return checkpointer.after_edit()
@@ -160,7 +160,10 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
     meta = md.ToolResult(
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched_paths(allowed) if wrote else (),
-        changed=tuple(path for path in written if path in seen and content.differs(path, seen[path])),
+        changed=(
+            *(path for path in written if path in seen and content.differs(path, seen[path])),
+            *output.removed,
+        ),
         saved=saved,
         plan=output.plan,
         skill=output.skill,

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from harness_protocol.values import CallStatus, Preview
 from harness_server.agent import targets
 from harness_server.common.text import clean
-from harness_server.hooks import messages, payload
-from harness_server.hooks.matching import ActiveHook, next_due
-from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Read, SaveSkill
+from harness_server.hooks import messages
+from harness_server.hooks.matching import ActiveHook, next_for_call
+from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Patch, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
 from harness_server.permissions.private_tmp import PrivateTmp
@@ -113,8 +113,14 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         return Refused("denied", f"Denied: {verdict.reason}.{DENIAL_ADVICE}")
     if refusal := messages.refusal(call.hook_results.values()):
         return Refused("denied", refusal)
-    names = payload.names_of(allowed.tool.name, allowed.access)
-    if hook := next_due(config.hooks, "PreToolUse", names, call.hook_results):
+    if hook := next_for_call(
+        config.hooks,
+        "PreToolUse",
+        call.request.tool,
+        call.request.arguments,
+        call.hook_results,
+        allowed.access,
+    ):
         return HookPending(allowed, hook, needs_approval=verdict.action != "allow")
     verdict = messages.apply_asks(verdict, call.hook_results.values())
     if verdict.action == "allow" and config.not_undoable:
@@ -215,7 +221,9 @@ def _propose(allowed: Allowed, policy: Policy) -> Proposal:
     try:
         return allowed.tool.propose(allowed.arguments, allowed.context)
     except ToolError:
-        if not isinstance(access, Read | Edit) or may_show(access.path, policy):
+        if not isinstance(access, Read | Edit | Patch) or all(
+            may_show(path, policy) for path in allowed.named
+        ):
             raise
     # The error could quote a file that the model needs approval to read, so the user is asked first.
     shown = msgspec.json.format(msgspec.json.encode(allowed.call.request.arguments)).decode()

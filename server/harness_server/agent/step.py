@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_protocol.values import Usage
-from harness_server.agent import aliases, shortfalls
+from harness_server.agent import aliases, patch_in_shell, shortfalls
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.common.text import clip
@@ -171,7 +171,8 @@ class _Stream(Struct):
 def _call(made: Call, prompt: Prompt) -> Record:
     call = proxy_tool.unwrap_call(made)
     wrapper = None if call is made else made.arguments
-    call = aliases.normalize(call, [tool.name for tool in prompt.tools])
+    offered = [tool.name for tool in prompt.tools]
+    call = patch_in_shell.unwrap_call(aliases.normalize(call, offered), offered)
     written = None if wrapper or call == made else (made.tool, made.arguments)
     meta = md.ToolCall(wire_id=call.wire_id, fault=call.fault, wrapper=wrapper, written=written)
     display = TOOLS[call.tool].display(call.arguments) if call.tool in TOOLS else None

@@ -43,7 +43,7 @@ from harness_server.state.turn import OpenCall, Turn
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id, now
 from harness_server.store.values import Plan
-from harness_server.tools.tool import Context
+from harness_server.tools.tool import Context, WriteFiles
 from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.location import is_detached
 
@@ -67,6 +67,7 @@ class ToolRunner(Struct, frozen=True):
     hooks: HookRunner
     unsandboxed: UnsandboxedRuns
     host_approver: HostApprover
+    write_files: WriteFiles
     # Results that are finished but not yet committed. A cancel must not replace them.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -193,6 +194,8 @@ class ToolRunner(Struct, frozen=True):
             folder=self.folder,
             root=config.policy.root,
             seen=state.seen,
+            own_versions=state.own_versions,
+            write_files=self.write_files,
             may_show=visibility_filter(config.policy),
             shells=self.shells,
             env=config.env,

@@ -13,12 +13,15 @@ from harness_server.common import front_matter
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place
 from harness_server.instructions.role_limits import RoleLimits, parse_limits
+from harness_server.settings.tool_names import PATCH, TEXT_EDITORS
 
 MAX_PROMPT = 30_000
 MAX_FILES = 200
 
 _BUILT_IN = Path(__file__).with_name("roles")
 _NAME = re.compile(r"[\w.:-]{1,64}")
+# A role that has the tools on the right has the one on the left, and one that denies any of them lacks it.
+_DOES_THE_WORK_OF = {PATCH: TEXT_EDITORS, "edit_notebook": ("edit_file",)}
 
 
 class Role(RoleLimits, frozen=True):
@@ -34,8 +37,11 @@ class Role(RoleLimits, frozen=True):
         return self.path.parent == _BUILT_IN
 
     def allows(self, tool: str) -> bool:
-        listed = self.tools is None or _matches_any(tool, self.tools)
-        return listed and not _matches_any(tool, self.denied_tools)
+        like = _DOES_THE_WORK_OF.get(tool, ())
+        listed = (
+            self.tools is None or _matches_any(tool, self.tools) or (like and all(map(self.allows, like)))
+        )
+        return bool(listed) and not any(_matches_any(each, self.denied_tools) for each in (tool, *like))
 
 
 def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:

@@ -22,6 +22,12 @@ class Edits(Struct, frozen=True):
     paths: tuple[Path, ...]
 
 
+class Patch(Edits, frozen=True):
+    """A model's request to write several files, each paired with a tool whose rules also apply to it."""
+
+    as_tools: tuple[tuple[Path, str], ...]
+
+
 class Command(Struct, frozen=True):
     text: str
     cwd: Path

@@ -16,6 +16,7 @@ from harness_server.permissions.access import (
     Fetch,
     Internal,
     Outside,
+    Patch,
     Read,
     Recall,
     Remember,
@@ -30,14 +31,20 @@ from harness_server.permissions.private_tmp import TMP
 from harness_server.permissions.rules import Action
 from harness_server.permissions.shell.analysis import analyse
 from harness_server.permissions.shell.script import Script
+from harness_server.settings.tool_names import editing_as
 
 _MAX_REASONS = 5
 
 
 def decide(access: Access, policy: Policy, tool: str = "", script: Script | None = None) -> Verdict:
     """Allows, denies or asks about an access. Pure, unless a command has no `script` and must be analysed."""
+    if isinstance(access, Patch):
+        named = ((path, (tool, *editing_as(other, path.name))) for path, other in access.as_tools)
+        return _strictest([decide(Edit(path), policy, _ruled(names, policy)) for path, names in named])
     if isinstance(access, Edits):
         return _strictest([decide(Edit(path), policy, tool) for path in access.paths])
+    if isinstance(access, Edit):
+        tool = _ruled(editing_as(tool, access.path.name), policy)
     # Shell rules apply to a command whichever tool runs it, and only they can allow it.
     names = (tool, "shell") if isinstance(access, Command) else (tool,)
     if isinstance(access, Outside) and access.alias:
@@ -56,6 +63,12 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
         planned = any(glob.covers(access.path) for glob in policy.write_set)
         return verdict if planned else _ask_outside_plan(access, verdict, policy)
     return verdict
+
+
+def _ruled(tools: tuple[str, ...], policy: Policy) -> str:
+    """Of the tools that an edit counts as, returns the one that the strictest rule names."""
+    actions: tuple[Action, ...] = ("deny", "ask", "allow")
+    return next((tool for action in actions for tool in tools if policy.tool_rule(action, tool)), tools[0])
 
 
 def _strictest(verdicts: list[Verdict]) -> Verdict:

@@ -33,6 +33,11 @@ _PRINTABLE = bytes([*range(0x09, 0x0E), *range(0x20, 0x7F)])
 _OVERDRAWN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 
 
+def plain_text(text: str) -> str:
+    """Returns a program's whole output as a terminal would leave it, without colours."""
+    return _OVERDRAWN.sub("", _CONTROL.sub("", text)).replace("\r", "")
+
+
 class Excerpt:
     """Keeps the first `head` and last `tail` bytes of a UTF-8 stream, and counts the bytes between."""
 

@@ -31,6 +31,8 @@ from harness_server.processes.sandbox import SessionSandbox
 from harness_server.processes.tracing.trace import WriteTrace
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
+from harness_server.sessions.changes.file_writer import FileWriter
+from harness_server.sessions.changes.transactions import Transactions
 from harness_server.sessions.config import mcp_servers, scripts
 from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.file_watch import FileWatch
@@ -134,4 +136,5 @@ def _tool_runner(
         hooks,
         unsandboxed,
         HostApprover(log, shells),
+        FileWriter(Transactions(log, store, services.intents(session_id)), services.checkpoints).write,
     )

@@ -16,6 +16,7 @@ _KINDS = {
     **dict.fromkeys(("shell", "bash"), "shell"),
     **dict.fromkeys(("read", "readfile"), "read"),
     **dict.fromkeys(("edit", "write", "multiedit", "notebookedit", "editfile", "writefile"), "edit"),
+    **dict.fromkeys(("applypatch", "editnotebook"), "edit"),
     **dict.fromkeys(("fetch", "webfetch"), "fetch"),
     "network": "network",
     "tool": "tool",

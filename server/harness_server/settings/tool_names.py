@@ -12,8 +12,10 @@ from harness_server.common.spelling import nearest, normalize
 TOOL_MODULES = {
     "read_file": "read", "write_file": "edit", "edit_file": "edit", "search": "read", "list_files": "read",
     "shell": None, "job": None, "history": None, "plan": None, "question": None, "memory": None,
-    "delegate": None, "skill": None, "fetch": None,
+    "delegate": None, "skill": None, "fetch": None, "apply_patch": "edit", "edit_notebook": "edit",
 }  # fmt: skip
+# A model has either the first or the other two, unless the session names its tools.
+PATCH, TEXT_EDITORS = "apply_patch", ("edit_file", "write_file")
 # The last three are made at run time.
 BUILT_IN = (*TOOL_MODULES, "mcp", "accept_changes", "unsandboxed")
 _CLAUDE = {
@@ -21,6 +23,7 @@ _CLAUDE = {
     "Write": "write_file",
     "Edit": "edit_file",
     "MultiEdit": "edit_file",
+    "NotebookEdit": "edit_notebook",
     "Grep": "search",
     "Glob": "list_files",
     "LS": "list_files",
@@ -32,7 +35,7 @@ _CLAUDE = {
 }
 # Claude Code's tools that Harness lacks. A restriction on one holds trivially.
 ABSENT = (
-    "WebSearch", "NotebookEdit", "NotebookRead", "TodoWrite", "TodoRead", "SlashCommand", "BashOutput",
+    "WebSearch", "NotebookRead", "TodoWrite", "TodoRead", "SlashCommand", "BashOutput",
     "KillShell", "KillBash", "EnterPlanMode", "ExitPlanMode", "PowerShell", "TaskOutput", "LSP",
     "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "SendMessage", "TeamCreate", "TeamDelete",
     "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "Monitor", "ToolSearch",
@@ -48,6 +51,14 @@ KNOWN = (*BUILT_IN, *_CLAUDE, *ABSENT)
 def built_in(name: str) -> str | None:
     """The built-in tool that `name` means, in any case and under Claude Code's name too."""
     return _OURS.get(normalize(name)) if re.fullmatch(r"[\w-]+", name) else None
+
+
+def editing_as(tool: str, path: str) -> tuple[str, ...]:
+    """The tools whose rules and hooks apply when `tool` edits `path`. Two can change a notebook's cells."""
+    both = ("edit_file", "edit_notebook")
+    return (
+        tuple(dict.fromkeys((tool, *both))) if tool in both and path.lower().endswith(".ipynb") else (tool,)
+    )
 
 
 def is_known(name: str) -> bool:

@@ -57,6 +57,23 @@ class ConversationState(Struct):
     outdated: set[str] = field(default_factory=set)
     # Those of them that the session itself has changed since the model's last reply.
     rewritten: set[str] = field(default_factory=set)
+    # The content id of each seen file that only the session's own commands and hooks have changed since.
+    own_versions: dict[str, str] = field(default_factory=dict)
+
+    def _note_seen(self, seen: dict[str, str] | None) -> None:
+        for path, digest in (seen or {}).items():
+            self.seen[path] = digest
+            self.own_versions.pop(path, None)
+
+    def _note_own_versions(self, event: ev.Event, saved: Saved) -> None:
+        """Follows each seen file through the session's own changes, until someone else's comes between."""
+        # An untraced command's changes are uncertain too, but they were made while it ran.
+        doubted = set(saved.uncertain) if isinstance(event, ev.Checkpoint) else ()
+        for path, before, after in saved.changes:
+            known = self.own_versions.pop(path, None) or self.seen.get(path)
+            # A version ends in the content's id, which is the start of its digest.
+            if known and before and after and path not in doubted and known.startswith(before.split()[-1]):
+                self.own_versions[path] = after.split()[-1]
 
     def _note_writes(self, saved: Saved | None, written: list[str]) -> None:
         """Notes what the next request may have to say about the files that the session has changed."""
@@ -92,7 +109,7 @@ class ConversationState(Struct):
         self.plan_state = PlanState(new.plan, new.plan_open, unannounced=new.plan != self.plan_state.plan)
         known.sent, known.files_by_directory = new.instructions_sent, new.instructions_by_directory
         known.to_resend, known.touched, known.written = set(), new.instructions_due, set()
-        self.rewritten = set()
+        self.rewritten, self.own_versions = set(), {}
         self.skills = SkillState(
             True, new.skills_listed, new.skills_loaded, new.skill_folders, self.skills.warned
         )
@@ -145,7 +162,7 @@ class ConversationState(Struct):
                     failed = event.status != "ok"
                     result = CallResult(call.request.wire_id, event.output, failed, event.images)
                     self.history.append(Entry("result", event.seq, result))
-                self.seen.update(meta.seen or {})
+                self._note_seen(meta.seen)
                 self.outdated.difference_update(meta.seen or {})
                 self.rewritten.difference_update(meta.seen or {})
                 self.outdated.update(meta.changed)

@@ -13,6 +13,8 @@ ANSWER_IN_JSON = (
     "Your last reply must be one JSON value that is valid against the schema, with no other text."
 )
 
+STILL_EDITABLE = "You need not read them again: an edit whose old text still matches will work."
+
 
 def output_schema(schema: dict[str, Any]) -> str:
     text = f"A program will read your answer. Do the task first. {ANSWER_IN_JSON} The JSON Schema is below."

@@ -126,6 +126,8 @@ class SessionState(ConversationState):
                 if (written or meta.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
                     self.last_edit = event.seq
                 self._note_writes(meta.saved, written)
+                if meta.saved:
+                    self._note_own_versions(event, meta.saved)
             if isinstance(meta, md.WithConversation) and meta.conversation:
                 self._replace_conversation(meta.conversation)
             self._apply(event, meta)
@@ -183,7 +185,7 @@ class SessionState(ConversationState):
                 self.outdated.update(event.paths)
                 self._flush_notices_before_request()
             case ev.HookResult(), md.HookResult():
-                self.seen.update(meta.seen or {})
+                self._note_seen(meta.seen)
                 self._flush_notices_before_request()
             case ev.FilesRestored(), _:
                 # Files that return along with the conversation are as the model remembers them.
@@ -196,7 +198,7 @@ class SessionState(ConversationState):
                 self.inbox[event.message_id] = event
                 if self.origin and not event.by:
                     self.report.task = event.text
-                self.seen.update(meta.seen or {})
+                self._note_seen(meta.seen)
                 self.outdated.difference_update(meta.seen or {})
             case ev.UserCommand(setup=True), _:
                 self._queue("notice", event, notices.worktree_setup(event))
@@ -249,6 +251,7 @@ class SessionState(ConversationState):
         self.restrictions = rebased(self.restrictions, old, root)
         self.origin, self.report = rebased((self.origin, self.report), old, root)
         self.seen, self.outdated = rebased((self.seen, self.outdated), old, root)
+        self.own_versions = rebased(self.own_versions, old, root)
         if self.turn:
             self.turn.check_state = rebased(self.turn.check_state, old, root)
             for call in self.turn.calls.values():

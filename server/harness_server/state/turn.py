@@ -195,6 +195,10 @@ class Turn(Struct):
                 self.calls[call_id].hook_results[meta.hook] = event
                 # An earlier approval does not cover a hook that was added while it waited.
                 self.calls[call_id].approved &= event.decision != "ask"
+            case ev.Checkpoint(), md.Checkpoint(edit=True, saved=saved) if saved:
+                self.loops.failing.clear()
+                for change in saved.changes:
+                    self.loops.note_edit(change)
             case ev.CheckResult(), _:
                 self.recoveries = 0
             case ev.Nudge(reason="incomplete"), _:

@@ -121,7 +121,7 @@ class ToolResult(Writing, frozen=True):
     touched: tuple[str, ...] = ()
     # Digests of files as the model now knows them, by path.
     seen: dict[str, str] | None = None
-    # Files that the model had read, and that its command named and changed.
+    # Files that the model had read, and that its command named and changed, or its patch deleted.
     changed: tuple[str, ...] = ()
     plan: Plan | None = None
     skill: LoadedSkill | None = None
@@ -177,6 +177,8 @@ class Checkpoint(Writing, frozen=True):
     merge: bool = False
     # Whether its snapshot ends a comparison. Otherwise one with no paths starts an outside agent's.
     compared: bool = False
+    # The changes are those of the running call, which edits several files.
+    edit: bool = False
 
 
 class FilesRestored(Metadata, frozen=True):

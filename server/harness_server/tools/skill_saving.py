@@ -94,7 +94,7 @@ def _files(draft: Draft, ctx: Context) -> list[_File]:
         raise ToolError("Nothing was saved: a link on the way to the skill's folder has changed. Call again.")
     if other := discovery.find_by_name(draft.name, discovery.discover(ctx.folder, ctx.policy).skills):
         where = paths.show(other.candidate.path, ctx)
-        raise ToolError(f"{draft.name} exists already. Choose another name, or use edit_file on {where}.")
+        raise ToolError(f"{draft.name} exists already. Choose another name, or edit {where}.")
     description = msgspec.json.encode(" ".join(draft.description.split())).decode()
     main = f"---\nname: {draft.name}\ndescription: {description}\n---\n\n{draft.text.strip()}\n"
     texts = [*(_script(name, ctx) for name in draft.scripts), main]

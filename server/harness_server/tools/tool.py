@@ -1,6 +1,6 @@
 """The definition of a tool, with the context that a call gets and the output that it returns."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -50,6 +50,30 @@ class LogReader(Protocol):
     async def blob(self, blob_id: str) -> bytes: ...
 
 
+class FileWrite(Struct, frozen=True):
+    """One of the files that a call writes together."""
+
+    path: Path
+    # The digest that the file must still have, or "absent".
+    digest: str
+    # None deletes it.
+    data: bytes | None
+    # The file whose permissions it gets: itself, unless it was moved here.
+    mode_of: Path
+
+
+class FileEdit(Struct, frozen=True):
+    """What a call that edits several files does to one, as rules and hooks see it."""
+
+    # As the model wrote it.
+    path: str
+    # The tools whose rules and hooks apply, and the arguments that hooks expect of those.
+    as_tools: tuple[str, ...]
+    arguments: dict[str, str]
+    creates: bool = False
+    removes: bool = False
+
+
 class Context(Struct, frozen=True):
     """What a tool call can use of its session."""
 
@@ -93,6 +117,9 @@ class Context(Struct, frozen=True):
     trace: Trace | None = None
     # Whether any status but 0 is a failure, as for a check. Otherwise `grep` may find nothing.
     status_is_verdict: bool = False
+    # The content id of each seen file that only the session's own commands and hooks have changed since.
+    own_versions: Mapping[str, str] = field(default_factory=dict)
+    write_files: "WriteFiles | None" = None
 
 
 class Output(Struct, frozen=True):
@@ -105,6 +132,8 @@ class Output(Struct, frozen=True):
     seen: Mapping[str, str] = field(default_factory=dict)
     # For clients to show; the model does not get it.
     diff: str | None = None
+    # The real paths of the files that the call deleted, of which the model needs no notice.
+    removed: tuple[str, ...] = ()
     plan: Plan | None = None
     skill: LoadedSkill | None = None
     # The job that the call left running, and the call ids of the jobs that `text` shows to have ended.
@@ -113,6 +142,12 @@ class Output(Struct, frozen=True):
     denied: bool = False
     # The call was started in another process, and nobody knows how it ended.
     unknown: bool = False
+
+
+# Writes all of the files, or raises `HarnessError` and writes none. It takes the output that will report it.
+WriteFiles = Callable[[Sequence[FileWrite], Output, Context], Awaitable[None]]
+# Each file's bytes now and as they would be, by real path. None means that it is absent.
+FileVersions = Mapping[str, tuple[bytes | None, bytes | None]]
 
 
 class Proposal(Struct, frozen=True):
@@ -162,8 +197,12 @@ class Tool(Struct, Generic[A], frozen=True):
     propose: Callable[[A, Context], Proposal]
     # None if a subagent does the work.
     run: Callable[[A, Context], Awaitable[Output]] | None
-    # For a tool that writes a file: its bytes now, and as they would be. It runs in a thread.
-    versions: Callable[[A, Context], tuple[bytes | None, bytes]] | None = None
+    # For a tool that writes files: what an editor's diff view compares. It runs in a thread.
+    versions: Callable[[A, Context], FileVersions] | None = None
+    # For a tool that edits several files: the edit of each, given its arguments. It does no I/O.
+    file_edits: Callable[[Mapping[str, Any]], Sequence[FileEdit]] | None = None
+    # A Lark grammar for its one argument, which some models then write as plain text.
+    grammar: str | None = None
 
     # How clients show a call: see `CallDisplay`. `subject` is given arguments that are not yet validated.
     kind: ToolKind = "other"

@@ -12,7 +12,7 @@ from harness_cli.commands.hooks import convert
 from harness_protocol.values import Hook
 from harness_server.hooks.matching import ActiveHook
 from harness_server.hooks.output import interpret
-from harness_server.hooks.payload import names_of
+from harness_server.hooks.payload import parts_of
 
 
 def converted(tmp_path, *handlers):
@@ -65,7 +65,10 @@ def test_a_hook_that_would_run_something_else_is_left_out(tmp_path, more, cause)
 )
 def test_a_matcher_takes_the_names_that_a_rule_takes(matcher, tool, other):
     hook = ActiveHook(Hook("PreToolUse", "true", matcher), False)
-    assert [hook.matches(names_of(each)) for each in (tool, other)] == [True, False]
+    assert [hook.matches(parts_of("PreToolUse", each, {})[0].names) for each in (tool, other)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Hook
 from harness_server.hooks.matching import ActiveHook
 from harness_server.hooks.output import HookOutput, interpret
-from harness_server.hooks.payload import names_of
+from harness_server.hooks.payload import parts_of
 from harness_server.settings.validate import validate
 
 
@@ -57,7 +57,12 @@ def test_context_and_message_come_with_any_decision():
     ],
 )
 def test_matchers(matcher, tool, matches):
-    assert ActiveHook(Hook("PreToolUse", "true", matcher), False).matches(names_of(tool)) is matches
+    assert (
+        ActiveHook(Hook("PreToolUse", "true", matcher), False).matches(
+            parts_of("PreToolUse", tool, {})[0].names
+        )
+        is matches
+    )
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ async def test_a_syntax_warning_is_redacted_before_it_is_cut(caller):
 )
 async def test_a_placeholder_is_never_written_back(caller, stand_in):
     arguments = {"path": "settings", "content": SETTINGS.replace(KEY, stand_in)}
-    with pytest.raises(ToolError, match="Use edit_file on the text around it"):
+    with pytest.raises(ToolError, match="Edit only the text around it"):
         caller.propose("write_file", **arguments)
     assert "Nothing was written" in await caller.failure("write_file", **arguments)
     assert (caller.folder / "settings").read_bytes() == SETTINGS.encode()

@@ -6,7 +6,7 @@ from harness_server.tools.builtin import TOOLS
 
 @pytest.mark.parametrize("tool", TOOLS.values(), ids=list(TOOLS))
 def test_a_tool_that_takes_a_path_is_in_the_group_that_rules_cover(tool):
-    group = None if not tool.takes_path else "edit" if tool.versions else "read"
+    group = "edit" if tool.versions else "read" if tool.takes_path else None
     assert tool_names.TOOL_MODULES[tool.name] == group
 
 

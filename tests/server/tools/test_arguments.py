@@ -14,7 +14,7 @@ def test_the_tools_come_in_a_fixed_order_and_cost_little():
     released = "read_file write_file edit_file search list_files shell job history plan question memory"
     assert " ".join(TOOLS).startswith(f"{released} delegate skill fetch")
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
-    assert len(json.dumps(specs)) < 6800
+    assert len(json.dumps(specs)) < 8000
 
 
 @pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)

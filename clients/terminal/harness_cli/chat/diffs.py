@@ -13,7 +13,8 @@ _COLOURS = {"+": "green", "-": "red"}
 def render(diff: str, *, names: bool = False) -> list[str]:
     """Renders a diff with line numbers. With `names`, each file's part is headed by its name."""
     rows: list[str] = []
-    last_heading = ""
+    # `has_heading` says that a `diff --git` line has named the file already.
+    old_name, has_heading = "", False
     old = new = old_left = new_left = 0
     for line in map(escape_invisible, diff_lines(diff)):
         sign = line[:1]
@@ -29,10 +30,20 @@ def render(diff: str, *, names: bool = False) -> list[str]:
         elif line.startswith(("diff --git ", "--- ", "+++ ")):
             # An empty file or a change of mode has only the `diff --git` header.
             name = line[11:][len(line[11:]) // 2 + 1 :] if sign == "d" else line[4:]
-            heading, new = paint(re.sub(r'^("?)[ab]/', r"\1", name.removesuffix("\t")), "bold"), 0
-            if names and name != "/dev/null" and heading != last_heading:
+            name, new = re.sub(r'^("?)[ab]/', r"\1", name.removesuffix("\t")), 0
+            if sign == "-":
+                old_name = name
+            elif names and (sign == "d" or not has_heading):
+                heading = paint(_heading(old_name if sign == "+" else name, name), "bold")
                 rows += ["", heading] if rows else [heading]
-                last_heading = heading
+            if sign != "-":
+                old_name, has_heading = "", sign == "d"
         elif not line.startswith("index "):
             rows.append(paint(f"      {line}", "dim"))
     return rows
+
+
+def _heading(old: str, new: str) -> str:
+    if new == "/dev/null":
+        return f"{old} (deleted)"
+    return new if old in (new, "/dev/null", "") else f"{old} → {new}"

@@ -202,7 +202,7 @@ class Transcript:
         after = format_duration(call.duration_ms / 1000) if call.status in ("ok", "error") else call.status
         lines = [f"{paint(mark, colour)} {truncate(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
         if call.diff:
-            whole = diffs.render(call.diff, names=call.display.kind != "edit")
+            whole = diffs.render(call.diff, names="path" not in call.arguments)
             # An approval has shown the diff already.
             if not call.decision:
                 lines += whole[:FOLDED_DIFF] + _more(len(whole) - FOLDED_DIFF)

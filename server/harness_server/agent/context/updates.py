@@ -25,7 +25,10 @@ from harness_server.tools.files import content
 from harness_server.workspace.watcher import Change
 
 _RELOAD = "That applies from the next session, or now with /instructions reload (`harness sessions reload`)."
-_OWN_CHANGES = "This session's commands changed these files"
+_OTHERS_CHANGES = "These files changed on disk after you read them, so read them again: {}"
+_OWN_CHANGES = (
+    f"This session's commands changed these files after you read them: {{}}\n{notices.STILL_EDITABLE}"
+)
 
 
 class ContextUpdates(Struct):
@@ -74,7 +77,8 @@ class ContextUpdater(Struct):
         # A rewind takes reads out of the conversation.
         self._suspects.intersection_update(seen)
         # A turn's first request checks every file, since the watcher misses ignored files and idle time.
-        first, own = self._checked_turn != turn_id, self._journal.state.rewritten & seen.keys()
+        first, state = self._checked_turn != turn_id, self._journal.state
+        own = (state.rewritten | state.own_versions.keys() - state.outdated) & seen.keys()
         written = [each for each in map(Path, known.written) if self._place.folder in (each, *each.parents)]
         updates = ContextUpdates(turn_id, set(seen if first else self._suspects | own))
         touches = [list(map(Path, known.touched | known.to_resend)), written]
@@ -119,11 +123,11 @@ class ContextUpdater(Struct):
         changed = sorted(path for path in suspects - state.outdated if self._differs(path, state.seen[path]))
         if not changed:
             return []
-        own = [path for path in changed if path in state.rewritten]
-        others = [path for path in changed if path not in state.rewritten]
+        own = [path for path in changed if content.has_id(path, state.own_versions.get(path))]
+        others = [path for path in changed if path not in own]
         notice = "\n".join(
-            f"{what} after you read them, so read them again: {file_list(paths, self._place.folder)}"
-            for what, paths in (("These files changed on disk", others), (_OWN_CHANGES, own))
+            text.format(file_list(paths, self._place.folder))
+            for text, paths in ((_OTHERS_CHANGES, others), (_OWN_CHANGES, own))
             if paths
         )
         return [Record(ev.FilesChanged(tuple(changed)), md.Metadata(notice=notice))]

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +23,19 @@ from harness_server.agent.unsandboxed import Consent, UnsandboxedRuns
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean, clip, decode
 from harness_server.hooks import messages, output, payload
-from harness_server.hooks.matching import ActiveHook, next_due
+from harness_server.hooks.matching import ActiveHook, next_due, next_for_call
 from harness_server.hooks.output import HookOutput
 from harness_server.processes.piped import PipedRunner
 from harness_server.processes.process import Program, Trace
 from harness_server.processes.reaper import Reaper
+from harness_server.state import notices
 from harness_server.state.hooks import FinishedCall
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id
-from harness_server.tools.builtin import TOOLS, edit_file
+from harness_server.tools.builtin import TOOLS, apply_patch, edit_file
+from harness_server.tools.tool import ToolError
 from harness_server.workspace.checkpoints import Checkpoints
 
 MAX_STDOUT = MIB
@@ -66,7 +69,9 @@ class HookRunner(Struct, frozen=True):
         async def run(each: HookPending) -> None:
             allowed = each.allowed
             call = allowed.call.id, allowed.tool.name, allowed.call.request.arguments
-            fields = await asyncio.to_thread(payload.call_payload, *call, self.folder, allowed.access)
+            fields = await asyncio.to_thread(
+                payload.call_payload, "PreToolUse", each.hook.part, *call, self.folder, allowed.access
+            )
             await self._run(each.hook, fields, config, consents[each.hook])
 
         # `return_exceptions` makes gather wait until every hook's process has ended.
@@ -88,10 +93,10 @@ class HookRunner(Struct, frozen=True):
             return True
         for each in turn.hooks.finished:
             result, event = each.result, _POST_EVENTS.get(each.result.status, "")
-            hook = next_due(hooks, event, payload.names_of(result.tool), turn.hooks.on(result.call_id))
+            hook = next_for_call(hooks, event, result.tool, each.arguments, turn.hooks.on(result.call_id))
             if hook and not _has_pending_edit(each, turn):
                 call = result.call_id, result.tool, each.arguments
-                fields = await asyncio.to_thread(payload.call_payload, *call, self.folder)
+                fields = await asyncio.to_thread(payload.call_payload, event, hook.part, *call, self.folder)
                 fields = payload.with_result(fields, result)
                 await self._run_or_ask(hook, fields, may_rewrite=result.tool not in _READS)
                 return True
@@ -206,16 +211,25 @@ class HookRunner(Struct, frozen=True):
 
     def _reread_notice(self, paths: tuple[str, ...]) -> list[Record]:
         listed = file_list(paths, self.folder)
-        notice = f"A hook of the user's rewrote these files, so read them again: {listed}"
+        notice = f"A hook of the user's rewrote these files: {listed}\n{notices.STILL_EDITABLE}"
         return [Record(ev.FilesChanged(paths), md.Metadata(notice=notice))] if paths else []
 
 
 def _has_pending_edit(call: FinishedCall, turn: Turn) -> bool:
     """Checks for a later edit of the same file in the batch, which a formatter hook would break."""
     requests = (each.request for each in turn.calls.values())
-    later = [each.arguments.get("path") for each in requests if each.tool == edit_file.TOOL.name]
-    path = call.arguments.get("path")
-    return call.result.tool not in _READS and bool(path) and path in later
+    editors = edit_file.TOOL.name, apply_patch.TOOL.name
+    later = [path for each in requests if each.tool in editors for path in _paths(each.tool, each.arguments)]
+    return call.result.tool not in _READS and any(
+        path in later for path in _paths(call.result.tool, call.arguments)
+    )
+
+
+def _paths(tool: str, arguments: dict[str, Any]) -> list[object]:
+    if tool in TOOLS and (file_edits := TOOLS[tool].file_edits):
+        with suppress(ToolError):
+            return [edit.path for edit in file_edits(arguments)]
+    return [path] if (path := arguments.get("path")) else []
 
 
 def _sanitize(text: str, config: CallConfig) -> str:

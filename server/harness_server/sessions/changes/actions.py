@@ -69,8 +69,10 @@ class SessionChanges(Struct, frozen=True):
     async def versions(self, wanted: VersionsOf) -> Versions:
         """A file's whole text before and after a change that waits for approval, or one that was made."""
         state = self.log.state
-        if wanted.approval_id and not (wanted.path or wanted.turn_id):
-            path, sides = await file_versions.proposed(state, self.agent.tool_runner, wanted.approval_id)
+        if wanted.approval_id and not wanted.turn_id:
+            path, sides = await file_versions.proposed(
+                state, self.agent.tool_runner, wanted.approval_id, wanted.path
+            )
         elif wanted.path and not wanted.approval_id:
             path = os.path.join(self.config.root, wanted.path)
             sides = await file_versions.made(state, self.services.checkpoints, path, wanted.turn_id)

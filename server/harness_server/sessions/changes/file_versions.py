@@ -22,14 +22,19 @@ from harness_server.workspace.checkpoints.values import is_folder
 Sides = tuple[bytes | None, bytes | None]
 
 
-async def proposed(state: SessionState, tool_runner: ToolRunner, approval_id: str) -> tuple[str, Sides]:
+async def proposed(
+    state: SessionState, tool_runner: ToolRunner, approval_id: str, path: str | None
+) -> tuple[str, Sides]:
     """Returns the path and both versions of an edit that waits for approval."""
     call = requests.waiting_on(state, approval_id)
     if not call or not call.approval:
         raise NotFound(
             f"The approval {approval_id} is not waiting in this session. It may have been answered."
         )
-    if call.approval.preview.kind != "diff" or not (path := call.approval.preview.path):
+    preview = call.approval.preview
+    if path and path not in (preview.path, *preview.paths):
+        raise InvalidParams("With `approval_id`, `path` must be one of the `paths` in its preview.")
+    if preview.kind != "diff" or not (path := path or preview.path):
         raise InvalidParams(
             "That approval is not for an edit of a file. Read its preview instead.", kind="not_text"
         )
@@ -37,7 +42,9 @@ async def proposed(state: SessionState, tool_runner: ToolRunner, approval_id: st
     if not isinstance(decision, Allowed) or not decision.tool.versions:
         raise Conflict("The file or the rules have changed, so this edit cannot run. Deny it.", kind="stale")
     try:
-        return path, await asyncio.to_thread(decision.tool.versions, decision.arguments, decision.context)
+        return path, (await asyncio.to_thread(decision.tool.versions, decision.arguments, decision.context))[
+            path
+        ]
     except ToolError as error:
         raise InvalidParams(f"{error} Read the approval's preview instead.", kind="not_text") from error
 

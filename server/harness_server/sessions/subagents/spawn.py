@@ -17,8 +17,10 @@ from harness_server.instructions.roles import Role
 from harness_server.mcp.tool_filter import is_mcp
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.policy import Policy
+from harness_server.providers.model_families import uses_patches
 from harness_server.sessions.log import SessionLog
 from harness_server.settings.schema import AgentSettings
+from harness_server.settings.tool_names import PATCH, TEXT_EDITORS
 from harness_server.state.session import SessionState
 from harness_server.store.values import Checkout, Origin
 from harness_server.tools.builtin import TOOLS, delegate
@@ -70,6 +72,8 @@ def subagent_params(
         raise InvalidParams("This session has no project to make a worktree of. Delegate without one.")
     read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
     served = {each.name: each for each in parent.client_tools}
+    model = None if agent else _model(parent, role)
+    tools = _with_editors_for(tools, role, model if model != parent.model else None)
     kept = [name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name))]
     # The parent's list omits some of its MCP tools, so the subagent inherits the MCP filter instead.
     kept = [name for name in kept if not is_mcp(name)]
@@ -84,7 +88,7 @@ def subagent_params(
     instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
     params = CreateSession(
         info.folder,
-        None if agent else _model(parent, role),
+        model,
         "read-only" if read_only else cast(Mode, parent.mode),
         cast(Effort | None, parent.effort),
         # An external agent reads its own instruction files.
@@ -103,6 +107,19 @@ def subagent_params(
     if role:
         origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools)
     return params, SubagentSpec(origin, role.name if role else None, agent, parent.checkout)
+
+
+def _with_editors_for(tools: Sequence[str], role: Role | None, other_model: str | None) -> Sequence[str]:
+    """Swaps `apply_patch` and the two tools that do the same, to suit the role and the subagent's model."""
+    if PATCH not in tools and not all(name in tools for name in TEXT_EDITORS):
+        return tools
+    may_patch = not role or role.allows(PATCH)
+    may_edit = not role or all(map(role.allows, TEXT_EDITORS))
+    if may_patch and may_edit and not other_model:
+        return tools
+    patches = may_patch and (not may_edit or uses_patches(other_model or ""))
+    others = [name for name in tools if name not in (PATCH, *TEXT_EDITORS)]
+    return [*others, *((PATCH,) if patches else TEXT_EDITORS)]
 
 
 def _model(parent: SessionState, role: Role | None) -> str:

@@ -8,9 +8,10 @@ from msgspec import Meta, Struct
 
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor, placeholders
-from harness_server.tools.files import content, legacy_text, nearest, paths
+from harness_server.tools.files import change, legacy_text, nearest, notebook_edits, notebook_text, paths
 from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.files.document import Document
+from harness_server.tools.files.notebook import Notebook
 from harness_server.tools.tool import PATH_ALIASES, Aliases, Pairs, Tool, ToolError
 
 _MAX_LISTED = 20
@@ -35,15 +36,14 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
             "old_string and new_string are the same, line endings aside, so there is nothing to change. "
             "Put the changed text in new_string."
         )
-    if target.data is None:
-        raise ToolError(
-            f"{target.name} is binary or larger than {content.MAX_WHOLE_BYTES // 10**6} MB. "
-            "Change it with a shell command."
-        )
-    document = Document.parse(target.data)
+    document = Document.parse(before := change.editable(target))
+    notebook = Notebook.parse(target.path, before)
+    if notebook and (by_cell := _edit_cells(notebook, old, new, args.replace_all, target.name)):
+        return by_cell
     lines = list(itertools.islice(document.lines_with(old), _MAX_LISTED + 1))
     if not lines:
-        raise ToolError(f"old_string is not in {target.name}. {_suggestion(document, old, new, redactor)}")
+        shown = Document(notebook_text.for_model(notebook, redactor)) if notebook else document
+        raise ToolError(f"old_string is not in {target.name}. {_suggestion(shown, old, new, redactor)}")
     places = ", ".join(map(str, lines[:_MAX_LISTED])) + (" and more" if len(lines) > _MAX_LISTED else "")
     if len(lines) > 1 and not args.replace_all:
         raise ToolError(
@@ -59,8 +59,36 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
     where = f"line {lines[0]}" if count == 1 else f"{count} places, lines {places}"
     data = document.encode(text)
     if document.is_legacy:
-        legacy_text.check_edit(target.name, target.data, data)
+        legacy_text.check_edit(target.name, before, data)
     return Change(data, f"Edited {target.name} at {where}.")
+
+
+def _edit_cells(notebook: Notebook, old: str, new: str, everywhere: bool, name: str) -> Change | None:
+    """Edits the text of a notebook's cells. Returns None if none has `old`, which may then be in the JSON."""
+    sources = {index: Document(cell.source) for index, cell in enumerate(notebook.cells)}
+    found = [index for index, each in sources.items() for _ in itertools.islice(each.lines_with(old), 2)]
+    if not found:
+        # read_file ends a cell's last line as it does any other.
+        if (
+            old.endswith("\n")
+            and any(cell.text.endswith(old[:-1]) for cell in notebook.cells)
+            and old.strip()
+        ):
+            return _edit_cells(notebook, old[:-1], new.removesuffix("\n"), everywhere, name)
+        if old in notebook_text.for_model(notebook, Redactor({})) and old not in notebook.document.view:
+            raise ToolError(
+                "In a notebook, old_string must be from one cell's source, with no heading or output."
+            )
+        return None
+    labels = [notebook.cells[index].label for index in dict.fromkeys(found)]
+    cells = f"{'cell' if len(labels) == 1 else 'cells'} {', '.join(labels[:_MAX_LISTED])}"
+    if len(found) > 1 and not everywhere:
+        raise ToolError(
+            f"old_string is in {name} more than once, in {cells}. "
+            "Add neighbouring lines to make it unique, or set replace_all to true."
+        )
+    edited = {index: sources[index].replace(old, new)[0] for index in found}
+    return Change(notebook_edits.with_sources(notebook, edited), f"Edited {name} in {cells}.", by_cell=True)
 
 
 def _suggestion(document: Document, old: str, new: str, redactor: Redactor) -> str:

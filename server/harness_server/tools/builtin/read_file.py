@@ -1,8 +1,9 @@
-"""The `read_file` tool, which reads text in pages, images and PDFs."""
+"""The `read_file` tool, which reads text in pages, images, PDFs and notebooks."""
 
 import io
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
 from msgspec import Meta, Struct
@@ -13,7 +14,7 @@ from harness_server.common.text import clean
 from harness_server.permissions.access import Read
 from harness_server.redaction.lines import RedactedLines
 from harness_server.tools.builtin import list_files
-from harness_server.tools.files import content, paths, pdf
+from harness_server.tools.files import content, notebook, notebook_text, paths, pdf
 from harness_server.tools.files.content import DEFAULT_LINES, MAX_LINE
 from harness_server.tools.files.document import Document
 from harness_server.tools.threads import Deadline, run_cancellable
@@ -29,6 +30,8 @@ from harness_server.tools.tool import (
 )
 
 _SECONDS = 30
+# Plots make a notebook large, though its cells are not.
+MAX_NOTEBOOK_BYTES = 50_000_000
 _NOT_UTF8 = "[\ufffd stands for bytes that are not UTF-8. A shell command such as iconv shows their text.]"
 
 
@@ -56,6 +59,9 @@ def _read(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
         source.seek(0)
         if start.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in start):
             output = Output(pdf.read_pages(path, first, limit, ctx.redactor, deadline))
+        elif (cells := _notebook(path, source, size, ctx)) is not None:
+            lines = RedactedLines(iter([cells]), ctx.redactor, MAX_LINE)
+            output = Output(_page(lines, first, limit, str(cells.count("\n"))))
         elif not content.is_binary(start):
             lines = RedactedLines(content.decoded(source, deadline), ctx.redactor, MAX_LINE)
             page = _page(lines, first, limit, _describe_length(data, size))
@@ -67,6 +73,15 @@ def _read(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
             advice = "Look at it with a shell command, such as file, xxd or iconv."
             output = Output(f"{name} is a binary file of {size:,} bytes. {advice}", failed=True)
     return replace(output, seen={clean(str(path)): digest})
+
+
+def _notebook(path: Path, source: BinaryIO, size: int, ctx: Context) -> str | None:
+    """Returns a notebook's cells as text. A damaged one, as after a merge conflict, is read as any file."""
+    if path.suffix.lower() != notebook.SUFFIX or size > MAX_NOTEBOOK_BYTES:
+        return None
+    parsed = notebook.Notebook.parse(path, source.read(size))
+    source.seek(0)
+    return notebook_text.for_model(parsed, ctx.redactor) if parsed else None
 
 
 def _picture(source: BinaryIO, name: str) -> Output:
@@ -121,7 +136,7 @@ def _convert(given: dict[str, Any], _: str) -> Pairs:
 
 TOOL = Tool(
     "read_file",
-    "Read a text file as numbered lines, an image, or the text of a PDF. Long files come in pages.",
+    "Read a text file or notebook as numbered lines, an image, or a PDF's text. Long files come in pages.",
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read("Read", args.path, ctx),

@@ -5,9 +5,8 @@ from msgspec import Struct
 from harness_server.common.text import plural
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor
-from harness_server.tools.files import legacy_text, paths
+from harness_server.tools.files import change, paths, whole_text
 from harness_server.tools.files.change import Change, FileChanger, Target
-from harness_server.tools.files.document import Document
 from harness_server.tools.tool import PATH_ALIASES, Aliases, Context, Tool, ToolError
 
 
@@ -23,28 +22,12 @@ def _access(args: Arguments, ctx: Context) -> Edit:
 
 
 def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
+    change.require_seen(target)
     text = args.content
     count = text.count("\n") + (bool(text) and not text.endswith("\n"))
     summary = f"{'Replaced' if target.exists else 'Created'} {target.name} ({plural(count, 'line')})."
-    if target.data is None:
-        return Change(text.encode(), summary)
-    old = Document.parse(target.data)
-    if old.has_stray_bytes and "\ufffd" in text:
-        raise ToolError(
-            f"{target.name} is not UTF-8, and writing \ufffd would destroy the bytes that it stands for. "
-            "Use edit_file, which keeps them."
-        )
-    if old.is_legacy:
-        if not text.isascii():
-            raise legacy_text.refusal(target.name, "text that is not ASCII would change its encoding")
-        summary += " It held text that was not UTF-8, which is now gone."
-    if old.newline != "\n" and "\r" not in text:
-        text = text.replace("\n", old.newline)
-        ending = "CR" if old.newline == "\r" else "CRLF"
-        summary += f" It keeps its {ending} line endings."
-    if old.bom:
-        text = text.removeprefix("\ufeff")
-    return Change(Document("", old.bom).encode(text), summary)
+    data, notes = whole_text.encode(text, target)
+    return Change(data, " ".join([summary, *notes]))
 
 
 _FILE_CHANGER = FileChanger[Arguments](lambda args: args.path, _plan, creates=True)

@@ -5,6 +5,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,6 +60,13 @@ def differs(path: str, seen: str) -> bool:
             return seen not in ("", load(file)[1])
     except OSError:
         return True
+
+
+def has_id(path: str, content_id: str | None) -> bool:
+    """Whether a file has the content that checkpoints know by this id, which is the start of its digest."""
+    with suppress(OSError), open_regular(path) as file:
+        return content_id is not None and load(file)[1].startswith(content_id)
+    return False
 
 
 def decoded(file: BinaryIO, deadline: Deadline) -> Iterator[str]:

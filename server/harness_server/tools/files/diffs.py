@@ -20,16 +20,22 @@ def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
     return trimmed_opcodes(old, new, _compare)
 
 
-def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor | None = None) -> str:
-    """Builds a file's unified diff, with secrets redacted. `old_text` is None for a new file."""
-    old, new = split_lines(old_text or ""), split_lines(new_text)
+def unified(
+    name: str,
+    old_text: str | None,
+    new_text: str | None,
+    redactor: Redactor | None = None,
+    new_name: str | None = None,
+) -> str:
+    """Builds a file's unified diff, with secrets redacted. A text is None where the file is absent."""
+    old, new = split_lines(old_text or ""), split_lines(new_text or "")
     steps = opcodes(old, new)
     if redactor and old_text:
         # Redact after comparing, so a changed secret shows, but before making hunks, which can split a key.
-        old, new = map(split_lines, redactor.redact_change(old_text, new_text))
-    source, target = (quote_path(f"{side}/{name.lstrip('/')}") for side in "ab")
-    lines = [f"--- {'/dev/null' if old_text is None else source}\n", f"+++ {target}\n"]
-    return "".join(lines + format_hunks(steps, old, new))
+        old, new = map(split_lines, redactor.redact_change(old_text, new_text or ""))
+    source = "/dev/null" if old_text is None else quote_path(f"a/{name.lstrip('/')}")
+    target = "/dev/null" if new_text is None else quote_path(f"b/{(new_name or name).lstrip('/')}")
+    return "".join([f"--- {source}\n", f"+++ {target}\n", *format_hunks(steps, old, new)])
 
 
 def _compare(old: list[str], new: list[str]) -> list[Opcode]:

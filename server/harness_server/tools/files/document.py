@@ -6,7 +6,7 @@ file may have CRLF, a byte order mark or UTF-16. This module maps matches in the
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -21,6 +21,14 @@ _UNREADABLE_RUN = re.compile(f"{_UNREADABLE}+")
 # Sequences that are one character in the view but several in the file.
 _FOLDED = re.compile(f"\r\n|{_UNREADABLE}{{2,}}")
 _STRAY = re.compile("[\ud800-\udfff]")
+
+
+class LineEdit(Struct, frozen=True):
+    """Replaces the lines from index `start` up to `end` with `lines`, which have no endings."""
+
+    start: int
+    end: int
+    lines: list[str]
 
 
 class Document(Struct, frozen=True, dict=True):
@@ -56,12 +64,45 @@ class Document(Struct, frozen=True, dict=True):
         """Encodes `text` in this file's encoding, with its byte order mark."""
         return self.bom + text.encode(*_codec(self.bom)) + self.remainder
 
+    @property
+    def lines(self) -> list[str]:
+        """The lines of the view, without endings."""
+        return [_view(line).removesuffix(self._line_end) for line in self._split()]
+
+    def replace_lines(self, edits: Sequence[LineEdit]) -> str:
+        """Applies edits, given in the file's order. A file that has no final line ending still has none."""
+        lines = self._split()
+        if unended := bool(lines) and not lines[-1].endswith(self._line_end):
+            lines[-1] += self.newline
+        result = list(lines)
+        for edit in reversed(edits):
+            new = []
+            for index, line in enumerate(edit.lines, edit.start):
+                # A line takes the ending of the one that it replaces, or else of its neighbour.
+                neighbour = lines[max(min(index, edit.end - 1), 0)] if lines else ""
+                new.append(line + ("\r\n" if neighbour.endswith("\r\n") else self._line_end))
+            old = "".join(lines[edit.start : edit.end])
+            result[edit.start : edit.end] = [_restore_stray(old, "".join(new), self.text)]
+        text = "".join(result)
+        return text.removesuffix(self._line_end).removesuffix("\r") if unended else text
+
+    @property
+    def _line_end(self) -> str:
+        return self.newline[-1]
+
+    def _split(self) -> list[str]:
+        return (
+            diffs.split_lines(self.text)
+            if self._line_end == "\n"
+            else re.findall("[^\r]*\r|[^\r]+", self.text)
+        )
+
     def lines_with(self, old: str) -> Iterator[int]:
         """Yields the line number of each match of `old`, including overlapping ones, which are ambiguous."""
         old = _view(old)
         line, counted = 1, 0
         for at in self._find(old, step=1):
-            line += self._view_text.count("\n", counted, at)
+            line += self.view.count("\n", counted, at)
             counted = at
             yield line
 
@@ -88,20 +129,20 @@ class Document(Struct, frozen=True, dict=True):
         return zip(bounds, bounds, strict=True)
 
     @cached_property
-    def _view_text(self) -> str:
+    def view(self) -> str:
         return _view(self.text)
 
     def _find(self, old: str, step: int) -> Iterator[int]:
         # A regular expression could match the text itself, but on a repetitive file it would hold the
         # GIL for many seconds.
-        at = self._view_text.find(old)
+        at = self.view.find(old)
         while at >= 0:
             yield at
-            at = self._view_text.find(old, at + step)
+            at = self.view.find(old, at + step)
 
     def _text_offsets(self, offsets: Iterator[int]) -> Iterator[int]:
         """Converts ascending offsets in the model's view of the file to offsets in its real text."""
-        folds = _FOLDED.finditer(self.text if len(self.text) != len(self._view_text) else "")
+        folds = _FOLDED.finditer(self.text if len(self.text) != len(self.view) else "")
         fold, shift = next(folds, None), 0
         for offset in offsets:
             while fold and fold.start() < offset + shift:
@@ -150,8 +191,8 @@ def _restore_stray(before: str, after: str, whole_match: str) -> str:
     runs = _UNREADABLE_RUN.findall(before)
     if len(runs) != wanted:
         raise ToolError(
-            "Each \ufffd stands for bytes that are not UTF-8, and it is unclear which of them new_string "
-            "keeps. Make smaller edits, in which either every \ufffd stays in its place or none does."
+            "Each \ufffd stands for bytes that are not UTF-8, and it is unclear which of them the new "
+            "text keeps. Make smaller edits, in which either every \ufffd stays in its place or none does."
         )
     remaining = iter(runs)
     return _UNREADABLE_RUN.sub(lambda _: next(remaining), after)

@@ -1,4 +1,4 @@
-"""Suggests the closest match when `edit_file` cannot find the text to replace."""
+"""Suggests the closest match when an edit cannot find the text to replace."""
 
 import difflib
 import re
@@ -16,7 +16,7 @@ _PLACES_PER_LINE = 1000
 _PROBES = 3
 
 
-def advice(text: str, old: str, new: str) -> str:
+def advice(text: str, old: str, new: str, new_name: str = "new_string") -> str:
     text = clean(text).replace("\r\n", "\n")
     lines, wanted = text.split("\n"), old.strip("\n").split("\n")
     if _NUMBERED.match(old) and _NUMBERED.sub("", old) in text:
@@ -25,7 +25,7 @@ def advice(text: str, old: str, new: str) -> str:
     # Only check a longer `new`, since short text matches by chance.
     if len(new.strip()) > 10 and (at := text.find(new)) >= 0:
         line = text.count("\n", 0, at) + 1
-        hints.append(f"new_string is already at line {line}, so the edit may have been made.")
+        hints.append(f"{new_name} is already at line {line}, so the edit may have been made.")
     start = _likeliest_start(lines, wanted)
     if start is None:
         return " ".join([*hints, "Nothing like it is there. You must read the file. Call read_file now."])

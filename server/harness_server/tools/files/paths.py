@@ -11,7 +11,7 @@ from pathlib import Path
 from harness_protocol.values import Preview
 from harness_server.common.safe_files import RealPath
 from harness_server.common.text import clean
-from harness_server.permissions.access import Command, Edit, Read
+from harness_server.permissions.access import Command, Edit, Patch, Read
 from harness_server.tools.tool import Context, Proposal, ToolError
 from harness_server.workspace import tree
 
@@ -44,6 +44,12 @@ def resolve(path: str, ctx: Context, *, creates: bool = False) -> Path:
     return _as_decided(real, ctx)
 
 
+def is_link(path: str, ctx: Context) -> bool:
+    """Whether the last part of a path from the model is a symbolic link."""
+    named, tmp = _absolute(path, ctx), ctx.policy and ctx.policy.tmp
+    return os.path.islink(named) or bool(tmp and os.path.islink(tmp.resolve(named.parent) / named.name))
+
+
 def resolve_cwd(path: str, sandboxed: bool, ctx: Context) -> tuple[Path, Path]:
     """Resolves a command's working folder. Returns it as the command knows it, and as the daemon does."""
     if not (sandboxed and ctx.policy and (tmp := ctx.policy.tmp)):
@@ -68,6 +74,10 @@ def _as_decided(real: Path, ctx: Context) -> RealPath:
             raise ToolError(
                 f"The path no longer leads to {show(decided, ctx)}, because a link has changed since the "
                 "call was allowed. Nothing was done. Check the path, then call again."
+            )
+        case Patch(allowed) if real not in allowed:
+            raise ToolError(
+                "A link has changed since the call was allowed. Check the paths, then call again."
             )
     return RealPath(real)
 

@@ -132,7 +132,7 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
     </a>`}
     <div class="row">
       <h2 class="grow" ref=${title}>${markInvisible(approvalTitle(approval))}</h2>
-      ${connection.editor && connection.may("session/versions") && preview.kind === "diff" && preview.path &&
+      ${connection.editor && connection.may("session/versions") && preview.kind === "diff" && (preview.path || preview.paths) &&
       html`<${Button} onClick=${() => connection.editor.showEdit(approval.approval_id)}>Open diff<//>`}
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}

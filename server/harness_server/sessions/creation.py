@@ -15,6 +15,7 @@ from harness_server.agent.context import instruction_records
 from harness_server.agent.context.prompt import build_prompt
 from harness_server.instructions.place import Place
 from harness_server.providers.conversation import Prompt
+from harness_server.providers.model_families import uses_patches
 from harness_server.providers.replay import ReplayModel
 from harness_server.sessions.changes import worktrees
 from harness_server.sessions.config import mcp_servers, rules
@@ -24,6 +25,7 @@ from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.sessions.subagents import spawn
 from harness_server.sessions.subagents.spawn import SubagentSpec
 from harness_server.settings.schema import InstructionSettings, Settings
+from harness_server.settings.tool_names import PATCH
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, digest, new_id
 from harness_server.store.values import Checkout
@@ -68,7 +70,9 @@ async def draft_session(
         warnings += await asyncio.to_thread(rules.project_warnings, services, project.root, trusted)
     inherited = spec.checkout if spec else None
     place = services.place(inherited.folder, inherited.root) if inherited else project
-    built_in, role_warnings = await _base_prompt(params, settings, place, params.worktree or bool(inherited))
+    built_in, role_warnings = await _base_prompt(
+        params, model, settings, place, params.worktree or bool(inherited)
+    )
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
     async with _checkout(services, params.worktree, spec, place, reading, project.root) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
@@ -122,7 +126,7 @@ def _model(
 
 
 async def _base_prompt(
-    params: CreateSession, settings: Settings, place: Place, in_worktree: bool
+    params: CreateSession, model: str, settings: Settings, place: Place, in_worktree: bool
 ) -> tuple[Prompt, list[str]]:
     """Returns the prompt without MCP tools, and warnings about role files."""
     described, warnings = {}, list[str]()
@@ -137,6 +141,8 @@ async def _base_prompt(
         bare=params.bare,
         worktree=in_worktree,
         outside_agents=bool(settings.agents),
+        # A replay has the tools of the model that was recorded.
+        patches=uses_patches(model) or any(c.tool == PATCH for r in params.replies or () for c in r.calls),
         served=params.client_tools,
     )
     return prompt, warnings

@@ -8,6 +8,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ClientTool
 from harness_server.mcp.tool_filter import is_mcp
 from harness_server.providers.conversation import Prompt, ToolSpec
+from harness_server.settings.tool_names import PATCH, TEXT_EDITORS
 from harness_server.tools import arguments, client_tools
 from harness_server.tools.builtin import TOOLS, delegate
 
@@ -22,6 +23,7 @@ def build_prompt(
     bare: bool = False,
     worktree: bool = False,
     outside_agents: bool = False,
+    patches: bool = False,
     served: Sequence[ClientTool] = (),
 ) -> Prompt:
     """Builds the system prompt and tool list. `described` overrides tools' descriptions for this session."""
@@ -36,7 +38,9 @@ def build_prompt(
             "dependencies and .env files, and changes to those never reach the project"
         )
     system = _TEMPLATE.format(folder=where, system=platform.system())
-    chosen = (tool for tool in TOOLS.values() if tools is None or tool.name in tools)
+    if tools is None:
+        tools = [name for name in TOOLS if name not in (TEXT_EDITORS if patches else (PATCH,))]
+    chosen = (tool for tool in TOOLS.values() if tool.name in tools)
     names = [t.name for t in chosen if (t.in_bare_sessions or not bare) and (folder or not t.needs_project)]
     client_tools.check_names(served)
     theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
@@ -48,4 +52,4 @@ def _spec(name: str, description: str | None, outside_agents: bool) -> ToolSpec:
     if name == delegate.TOOL.name and not outside_agents:
         # Small models fill in every parameter that they see, so one with no use is hidden.
         schema = schema | {"properties": {k: v for k, v in schema["properties"].items() if k != "agent"}}
-    return ToolSpec(name, description or TOOLS[name].description, schema)
+    return ToolSpec(name, description or TOOLS[name].description, schema, TOOLS[name].grammar)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.common.safe_files import write_at
+from harness_server.processes import noise
 from harness_server.redaction import Redactor, ScanDepth
 
 RESULT_HEAD = 10_000
@@ -123,7 +124,10 @@ class Capture:
     One thread feeds it. Another calls the `take` methods, which never wait for the disk.
     """
 
-    def __init__(self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK) -> None:
+    def __init__(
+        self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK, *, sandboxed: bool = False
+    ) -> None:
+        self._sandboxed = sandboxed
         self._redactor, self._scan = redactor, scan
         self._batch, self._batch_due = bytearray(), 0.0
         self._scanned = False
@@ -197,7 +201,8 @@ class Capture:
         batch, self._batch = bytes(self._batch), bytearray()
         self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS, True
         # Colour codes are stripped before redaction, since one can sit in the middle of a secret.
-        data = self._redaction.feed(self._strip_controls(batch, final), final).encode()
+        text = self._strip_controls(batch, final)
+        data = self._redaction.feed(noise.strip(text) if self._sandboxed else text, final).encode()
         self._spill.add(data)
         with self._lock:
             self._unread.add(data)

@@ -30,8 +30,8 @@ _NON_INTERACTIVE_ENV = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "MANPAGER": "cat",
+    # Not NO_COLOR, about which Node warns wherever a test runner sets FORCE_COLOR.
     "TERM": "dumb",
-    "NO_COLOR": "1",
     "PYTHONUNBUFFERED": "1",
 }
 # The command is not in the shell's arguments, where `pgrep -f` and `pkill -f` would match it.
@@ -93,7 +93,9 @@ class ShellManager:
 
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
-        output = capture.Capture(self._spill_file(spec.call_id), spec.redactor, spec.scan)
+        output = capture.Capture(
+            self._spill_file(spec.call_id), spec.redactor, spec.scan, sandboxed=bool(spec.sandbox_config)
+        )
         return Process(partial(self._spawn, spec), output, spec.limits)
 
     def add_job(self, spec: CommandSpec, process: Process) -> Job:

@@ -1,0 +1,22 @@
+"""Removes the warnings that tools print only because of how the sandbox sets them up.
+
+No variable turns one of these off without breaking another version of its tool.
+"""
+
+import re
+
+_WARNINGS = (
+    # Node 22, at NODE_USE_ENV_PROXY. Before 20.11, Node refuses to start with --disable-warning.
+    r"\(node:\d+\) \[UNDICI-EHPA\] Warning: .*(?:\n\(Use `node --trace-warnings .*)?",
+    # npm 11, at the variables that move node-gyp's and pnpm's caches where there are no overlays.
+    r'npm warn Unknown env config "(?:devdir|store-dir)"\..*',
+    # Yarn 1, which sees only a loopback interface and a read-only home. Yarn 2 refuses unknown variables.
+    r"warning You don't appear to have an internet connection\. Try the --offline flag.*",
+    r"warning Cannot find a suitable global folder\. Tried these: .*",
+)
+_LINE = re.compile(rf"^(?:{'|'.join(_WARNINGS)})\n", re.MULTILINE)
+
+
+def strip(text: str) -> str:
+    # Most output has no warning, and this test is many times faster than the pattern.
+    return _LINE.sub("", text) if "warn" in text or "Warning" in text else text

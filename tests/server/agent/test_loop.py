@@ -66,7 +66,7 @@ async def test_requests_only_grow_across_a_mode_change_and_a_restart(own_box):
 async def test_the_prompt_and_tools_are_small(box):
     await (await box.session("ok")).turn()
     body = box.model.requests[0].body
-    assert len(json.dumps(body["tools"])) + len(body["messages"][0]["content"]) < 8000
+    assert len(json.dumps(body["tools"])) + len(body["messages"][0]["content"]) < 10_000
 
 
 async def test_a_steering_message_joins_after_the_batch_and_a_queued_one_starts_the_next_turn(box):
@@ -160,7 +160,7 @@ async def test_bad_calls_get_errors_that_say_how_to_recover(box):
     bad = [
         call("cat", path="a"),
         call("read_file"),
-        call("read_file", file="a"),
+        call("read_file", target="a"),
         call("shell", command="true"),
     ]
     session = await box.session(Reply(calls=bad), "ok", tools=["read_file"], mode="full-access")

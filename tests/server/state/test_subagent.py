@@ -52,7 +52,7 @@ def test_spending_adds_up_across_renewals_and_turns():
 
 
 def test_denied_calls_are_counted():
-    assert report(shell(status="denied") * 2, shell(status="error")).denials == 2
+    assert report(shell(status="denied") * 2, shell(status="error")).denials.count == 2
 
 
 def test_a_write_with_no_checkpoint_in_any_turn_is_reported():

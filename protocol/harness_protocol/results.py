@@ -206,6 +206,8 @@ class Ruling(Struct, frozen=True):
     rule: v.RuleInfo | None
     grants: list[str]
     sandboxed: bool
+    # Whether a command would run in the read-only sandbox.
+    read_only: bool = False
 
 
 class GrantList(Struct, frozen=True):

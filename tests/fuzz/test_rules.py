@@ -51,7 +51,8 @@ def test_joining_never_makes_a_denied_command_allowed(project, command, steps, m
 @rounds(200)
 @given(joins)
 def test_joining_never_hides_a_command_from_the_mode(project, steps):
-    assert project.judge(joined("touch a", steps), "read-only").action == "deny"
+    assert project.judge(joined("touch a", steps), "read-only", no_sandbox="none").action == "deny"
+    assert project.judge(joined("touch a", steps), "read-only").read_only
     assert project.judge(joined("rm -r a", steps), "sandbox-edit").action == "ask"
 
 

@@ -229,10 +229,10 @@ async def test_calls(box, given, words):
     paths=("cat " + " ".join(f"a{number}" for number in range(5001)), "5,000 paths"),
 )
 async def test_commands(box, given, words):
-    session = await box.session(call("shell", command=given), "ok", mode="read-only")
+    session = await box.session(call("shell", command=given), "ok")
     await session.turn()
-    [result] = session.all("tool_result")
-    assert (result["status"], words in result["output"]) == ("denied", True), result["output"][:500]
+    [request] = session.all("approval_requested")
+    assert words in request["reason"]
 
 
 @table(

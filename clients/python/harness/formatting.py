@@ -9,7 +9,7 @@ from harness_protocol.values import PlanStep, SessionInfo
 
 MODE_DESCRIPTIONS = {
     "read-only": "changes nothing",
-    "ask": "asks before edits and commands",
+    "ask": "asks before changing anything",
     "sandbox-edit": "edits, and runs commands in the sandbox",
     "full-access": "does anything, with no sandbox",
 }

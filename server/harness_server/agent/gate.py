@@ -15,6 +15,7 @@ from harness_server.agent import targets
 from harness_server.common.text import clean
 from harness_server.hooks import messages
 from harness_server.hooks.matching import ActiveHook, next_for_call
+from harness_server.permissions import read_only_sandbox
 from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Patch, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
@@ -95,6 +96,8 @@ class HookPending(Struct, frozen=True):
 
 GateDecision = Allowed | NeedsApproval | Refused | HookPending
 
+# Ends the fingerprint of a command that is approved only for the read-only sandbox.
+_READ_ONLY = " read-only"
 DENIAL_ADVICE = " Do without it, or tell the user what you need."
 STALE = Refused(
     "error",
@@ -131,7 +134,9 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         proposal = _propose(allowed, config.policy)
     except (ToolError, UnsafeIgnoreFile) as error:
         return STALE if call.approved else Refused("error", str(error))
-    fingerprint = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
+    sandbox = allowed.context.sandbox_config
+    ordinary = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
+    fingerprint = ordinary + _READ_ONLY if sandbox and sandbox.read_only else ordinary
     if not call.approved:
         preview = proposal.preview
         # Only a diff has text that the model did not write itself.
@@ -139,6 +144,8 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
             preview = replace(preview, text=clean(config.redactor.redact_diff(preview.text)))
         return NeedsApproval(verdict, replace(proposal, preview=preview, fingerprint=fingerprint))
     if fingerprint != call.fingerprint:
+        if call.fingerprint == ordinary and config.policy.mode == "read-only":
+            return Refused("denied", f"Denied: the session is now in read-only mode.{DENIAL_ADVICE}")
         return STALE
     allowed = replace(allowed, context=replace(allowed.context, approved=proposal.fingerprint))
     return _with_visibility(allowed, config.policy)
@@ -189,7 +196,14 @@ def _check_permission(
         may_write = isinstance(access, Edit) and not config.policy.in_private_tmp(access.path)
     verdict = decide(access, config.policy, tool.name, script)
     sandbox = config.sandbox_config if verdict.sandboxed else None
+    if call.approved and config.policy.mode != "read-only" and _READ_ONLY not in (call.fingerprint or ""):
+        # It was approved for the ordinary sandbox, and has come to count as harmless since.
+        verdict = replace(verdict, read_only=False)
+    if sandbox and script and verdict.read_only:
+        sandbox = read_only_sandbox.restrict(sandbox, config.policy, script, call.approved)
     context = replace(context, access=access, script=script, sandbox_config=sandbox)
+    if verdict.read_only:
+        return Allowed(call, tool, parsed, access, context, named, may_write=False), verdict
     switches = isinstance(access, Outside) or bool(
         script and (script.uncertainty or targets.runs_git(script))
     )

@@ -34,6 +34,10 @@ class Command(Struct, frozen=True):
     sandbox: bool = True
 
 
+class Escalated(Command, frozen=True):
+    """A command that the model asks to keep out of the read-only sandbox, at the cost of an approval."""
+
+
 class Internal(Struct, frozen=True):
     """Access to only what the session already owns, such as its background jobs."""
 

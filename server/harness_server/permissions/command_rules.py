@@ -7,24 +7,46 @@ from msgspec.structs import replace
 
 from harness_server.common.text import clean, clip
 from harness_server.permissions import path_rules
-from harness_server.permissions.access import Command
+from harness_server.permissions.access import Command, Escalated
 from harness_server.permissions.path_rules import Guard
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.private_tmp import TMP
 from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell import grants, patterns
+from harness_server.permissions.shell.read_only import PROCESS_LISTERS
 from harness_server.permissions.shell.script import Part, PathUse, Script
 
 _MAX_QUOTED = 120
 
 
 def decide_command(command: Command, script: Script, policy: Policy, tool: str) -> Verdict:
+    if policy.no_sandbox:
+        parts = (replace(p, read_only=False) if p.program in PROCESS_LISTERS else p for p in script.parts)
+        script = replace(script, parts=tuple(parts))
     verdict = _CommandEvaluator(script, policy, tool).verdict(command)
+    if _suits_read_only_sandbox(command, script, policy, verdict):
+        inside = _CommandEvaluator(script, policy, tool, read_only_sandbox=True).verdict(command)
+        if policy.mode == "read-only" or inside.action == "allow":
+            verdict = replace(inside, read_only=inside.action != "deny")
     confined = policy.mode != "full-access" and command.sandbox and verdict.action != "deny"
     if confined and policy.no_sandbox and not (script.read_only and verdict.action == "allow"):
         verdict = replace(verdict, reason=f"{verdict.reason}, and no sandbox works here: {policy.no_sandbox}")
     return replace(verdict, sandboxed=confined and policy.no_sandbox is None)
+
+
+def _suits_read_only_sandbox(command: Command, script: Script, policy: Policy, usual: Verdict) -> bool:
+    """Whether to judge a command again for the read-only sandbox, given its verdict for the ordinary one."""
+    if policy.no_sandbox or not command.sandbox or policy.mode == "full-access":
+        return False
+    if policy.mode != "read-only":
+        return usual.action == "ask" and script.harmless and not isinstance(command, Escalated)
+    if usual.action == "deny":
+        return True
+    # What earlier commands wrote to /tmp, or a reviewer's to the project, exists only in that sandbox.
+    in_tmp = policy.tmp is not None and any(map(policy.tmp.covers, script.paths))
+    lists_processes = any(part.program in PROCESS_LISTERS for part in script.parts)
+    return (in_tmp or policy.is_reviewer) and not lists_processes and not usual.rule
 
 
 def _quote(text: str) -> str:
@@ -44,8 +66,8 @@ class _PartContext(Struct, frozen=True):
 
 
 class _CommandEvaluator:
-    def __init__(self, script: Script, policy: Policy, tool: str) -> None:
-        self._script, self._policy = script, policy
+    def __init__(self, script: Script, policy: Policy, tool: str, read_only_sandbox: bool = False) -> None:
+        self._script, self._policy, self._read_only_sandbox = script, policy, read_only_sandbox
         self._roots = (policy.root, *(() if policy.no_sandbox else policy.writable))
         self._auto_allowed = policy.mode == "sandbox-edit" and policy.no_sandbox is None
         self._allows = [(rule, patterns.parse(rule.pattern)) for rule in policy.select("allow", "shell")]
@@ -63,7 +85,7 @@ class _CommandEvaluator:
             return restrictions[0]
         verdicts = list(self._search_verdicts())
         if policy.mode != "full-access":
-            if script.uncertainty:
+            if script.uncertainty and not self._read_only_sandbox:
                 return _ask(f"the command cannot be analysed, as {script.uncertainty}")
             if not command.sandbox:
                 return _ask("the command is to run outside the sandbox")
@@ -72,6 +94,8 @@ class _CommandEvaluator:
         if asks := [verdict for verdict in verdicts if verdict.action == "ask"]:
             offered = dict.fromkeys(grant for verdict in asks for grant in verdict.grants)
             return replace(asks[0], grants=tuple(offered) if all(verdict.grants for verdict in asks) else ())
+        if self._read_only_sandbox:
+            return Verdict("allow", "the command can change nothing in the read-only sandbox")
         if verdicts:
             return verdicts[0]
         if script.read_only and policy.mode != "full-access":
@@ -104,16 +128,19 @@ class _CommandEvaluator:
     def _why_not_read_only(self, command: Command) -> str | None:
         if not command.sandbox:
             return "the command is to run outside the sandbox"
-        if self._script.uncertainty:
+        if self._script.uncertainty and not self._read_only_sandbox:
             return f"the command cannot be analysed, as {self._script.uncertainty}"
         for part in self._script.parts:
-            if not part.read_only or any(use.writes for use in part.uses):
+            if not self._read_only_sandbox and (not part.read_only or any(use.writes for use in part.uses)):
                 return f"{_quote(part.text)} is not known to be read-only"
             if rule := self._rule_reached_by_search(part):
                 return f"{_quote(part.text)} could print files that {rule} covers"
         return None
 
     def _rule_reached_by_search(self, part: Part) -> Rule | None:
+        # The sandbox hides the files, but git can print them from its history.
+        if self._read_only_sandbox and self._policy.mode == "read-only" and part.program != "git":
+            return None
         for rule in self._policy.restrictions("read"):
             if any(map(path_rules.rule_glob(rule, self._policy).reaches_into, part.searches)):
                 return rule
@@ -144,7 +171,7 @@ class _CommandEvaluator:
         verdicts = [verdict for use in part.uses for verdict in self._path_verdicts(use, context)]
         if policy.no_sandbox and any(within(policy.state, base) for base in part.searches):
             verdicts.append(_ask(f"{quoted} could print the daemon's own state"))
-        if part.read_only:
+        if part.read_only or self._read_only_sandbox:
             return verdicts
         # A wildcard rule such as `cat *` does not allow a file whose name is unknown until the command runs.
         rule = self._allowing_rule(part, exactly=part.unknown_path)
@@ -163,6 +190,8 @@ class _CommandEvaluator:
 
     def _path_verdicts(self, use: PathUse, context: _PartContext) -> list[Verdict]:
         policy, path = self._policy, use.path
+        if use.writes and self._read_only_sandbox:
+            return []
         if not use.writes and (within(path, policy.spill) or path in policy.readable):
             return []
         shown = path_rules.show(path, policy)

@@ -58,7 +58,8 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
         return Verdict("deny", violation)
     if asking := _tool_name_verdict("ask", names, policy):
         also = f", and {verdict.reason}" if isinstance(access, ChangedServer) else ""
-        return replace(asking, reason=asking.reason + also, sandboxed=verdict.sandboxed)
+        read_only = verdict.read_only and policy.mode == "read-only"
+        return replace(asking, reason=asking.reason + also, sandboxed=verdict.sandboxed, read_only=read_only)
     if isinstance(access, Edit) and policy.write_set is not None and not policy.in_private_tmp(access.path):
         planned = any(glob.covers(access.path) for glob in policy.write_set)
         return verdict if planned else _ask_outside_plan(access, verdict, policy)

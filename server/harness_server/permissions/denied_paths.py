@@ -25,7 +25,7 @@ def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[DeniedPath]:
     """Lists the paths that the deny rules and the given ask rules cover right now. Blocking I/O."""
     found: dict[Path, DeniedPath] = {}
     for rule in (*policy.select("deny", "read"), *asks):
-        for path in _covered_paths(path_rules.rule_glob(rule, policy), policy):
+        for path in covered_paths(path_rules.rule_glob(rule, policy), policy):
             if not within(path, policy.state):
                 found.setdefault(path, DeniedPath(path, str(rule), needs_approval=rule.action == "ask"))
     return list(found.values())
@@ -64,7 +64,7 @@ def _follows_links(part: Part) -> bool:
     return program.endswith("diff") or any("R" in word or word.startswith("--der") for word in options)
 
 
-def _covered_paths(glob: Glob, policy: Policy) -> Iterator[Path]:
+def covered_paths(glob: Glob, policy: Policy) -> Iterator[Path]:
     roots = [policy.root, *filter(None, [policy.project])]
     bases = list(_base_folders(glob, policy))
     if glob.rest in ((), ("**",)):

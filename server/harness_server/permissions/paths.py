@@ -11,7 +11,7 @@ _SECRET_NAMES = (
 )  # fmt: skip
 _SECRET_NAME = re.compile("|".join(map(fnmatch.translate, _SECRET_NAMES)))
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
-_SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
+SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 # A write in these folders can later run code or change permissions.
 _PROTECTED_FOLDERS = {".git", ".harness"}
 
@@ -19,7 +19,7 @@ _PROTECTED_FOLDERS = {".git", ".harness"}
 def is_secret(path: Path | str) -> bool:
     # Text is enough, and a `Path` for each of a project's files would be most of the search for secrets.
     parts = str(path).lower().split("/")
-    if not _SECRET_FOLDERS.isdisjoint(parts):
+    if not SECRET_FOLDERS.isdisjoint(parts):
         return True
     name = parts[-1]
     return not name.endswith(_SAMPLE_SUFFIXES) and bool(_SECRET_NAME.match(name))

@@ -41,6 +41,8 @@ class Policy(Struct, frozen=True):
     daemon_addresses: frozenset[tuple[str, int]] = frozenset()
     # None if commands see the machine's /tmp.
     tmp: PrivateTmp | None = None
+    # A reviewer's commands can write to a throwaway overlay on the project, as its checks need to.
+    is_reviewer: bool = False
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)
@@ -75,6 +77,8 @@ class Verdict(Struct, frozen=True):
     # The allow rules to offer with "always", which would let this call run without approval.
     grants: tuple[str, ...] = ()
     sandboxed: bool = False
+    # Whether the command is to run in the read-only sandbox.
+    read_only: bool = False
 
 
 def by_rule(rule: Rule, subject: str) -> Verdict:

@@ -72,6 +72,8 @@ class ShellManager:
         self._reaper = reaper
         # Shared with the session's parent or subagents.
         self.sandbox = sandbox or SessionSandbox(reaper)
+        # It has namespaces of its own, so that its commands cannot reach the jobs in the other.
+        self._read_only_sandbox = SessionSandbox(reaper)
         self.table = table or JobTable()
         self._session_id = session_id
         self._spill = spill
@@ -87,9 +89,11 @@ class ShellManager:
     def hold_sandbox(self) -> None:
         """Keeps the sandbox up between commands, as a turn does. A job keeps it up by itself."""
         self.sandbox.hold(self)
+        self._read_only_sandbox.hold(self)
 
     async def release_sandbox(self) -> None:
         await self.sandbox.release(self)
+        await self._read_only_sandbox.release(self)
 
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
@@ -102,7 +106,9 @@ class ShellManager:
         """Registers a process as a background job, so that it can outlive its tool call."""
         self.table.last_number += 1
         config, number = spec.sandbox_config, self.table.last_number
-        network = self.sandbox if config and not config.settings.network and not probe.MACOS else None
+        network = (
+            self._sandbox_for(config) if config and not config.settings.network and not probe.MACOS else None
+        )
         job = Job(number, self._session_id, spec.call_id, spec.command, process, config, network, spec.proxy)
         self.table.add(job)
         if spec.proxy:
@@ -124,9 +130,12 @@ class ShellManager:
         program = Program(
             [_shell(), "-c", _RUN_COMMAND], spec.cwd, env, waiting_argv=waiting, trace=spec.trace
         )
-        if spec.sandbox_config:
-            return self.sandbox.spawn(spec.sandbox_config, program, output, spec.proxy)
+        if config := spec.sandbox_config:
+            return self._sandbox_for(config).spawn(config, program, output, spec.proxy)
         return spawn(self._reaper, program, output)
+
+    def _sandbox_for(self, config: SandboxConfig) -> SessionSandbox:
+        return self._read_only_sandbox if config.read_only else self.sandbox
 
     def _spill_file(self, call_id: str) -> Path:
         return self._spill / f"{quote(call_id, safe='')}.log"

@@ -7,6 +7,7 @@ from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.params import Configure, Resolve
 from harness_protocol.values import Actor
 from harness_server.agent.gate import STALE
+from harness_server.permissions.modes import MODE_DESCRIPTIONS
 from harness_server.sessions.recovery import RESTART_TIME
 from harness_server.state import transitions
 from harness_server.state.session import SessionState
@@ -19,12 +20,6 @@ _UNANSWERED = (
     "Not run: nobody answered the request for approval in time. Go on with what needs none, "
     "or end by saying what is waiting."
 )
-_MODE_NOTICES = {
-    "read-only": "You may read, but not change anything.",
-    "ask": "Edits, and commands that can change something, wait for the user's approval.",
-    "sandbox-edit": "Edits in the project and most commands need no approval.",
-    "full-access": "Edits and commands need no approval.",
-}
 
 
 def send(state: SessionState, message: Record) -> list[Record]:
@@ -122,6 +117,6 @@ def configure(state: SessionState, change: Configure, by: Actor | None, env: Sto
     effort = change.effort if change.effort != state.effort else None
     if not (model or mode or effort or change.title or env != state.env):
         return []
-    notice = f"The mode is now {mode}. {_MODE_NOTICES[mode]}" if mode and state.history.entries else None
+    notice = f"The mode is now {mode}. {MODE_DESCRIPTIONS[mode]}" if mode and state.history.entries else None
     meta = md.SessionConfigured(env=env if env != state.env else None, notice=notice)
     return [Record(ev.SessionConfigured(by, model, mode, effort, change.title), meta)]

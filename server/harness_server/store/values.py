@@ -133,6 +133,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     # The role's tool patterns, for MCP tools that the prompt does not list.
     tools: tuple[str, ...] | None = None
     denied_tools: tuple[str, ...] = ()
+    # Whether it is a read-only reviewer, which can run the project's checks.
+    reviews: bool = False
 
 
 class LoadedSkill(Struct, frozen=True):

@@ -38,7 +38,7 @@ def proxy_for(
 ) -> CommandProxy | None:
     """Returns the proxy for a command, or None if it needs none. Blocks."""
     config = spec.sandbox_config
-    if not config or config.settings.network or not ctx.current_policy:
+    if not config or config.read_only or config.settings.network or not ctx.current_policy:
         return None
     named = mirrors.configured(config.user_home, config.root, spec.env)
     # Programs skip the proxy for a mirror on the machine's loopback, so its port is forwarded.

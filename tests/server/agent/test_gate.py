@@ -12,7 +12,7 @@ APPEND = call("shell", command="echo ran >> effects")
 @pytest.mark.parametrize(
     ("mode", "edit", "command"),
     [
-        ("read-only", "denied", "denied"),
+        ("read-only", "denied", "error"),
         ("ask", "asks", "asks"),
         ("sandbox-edit", "ok", "ok"),
         ("full-access", "ok", "ok"),
@@ -123,6 +123,19 @@ async def test_an_approval_goes_stale_when_its_target_changes(box, change):
     await session.stopped()
     assert not session.all("tool_started")
     assert "changed" in box.messages()[-1]["content"]
+
+
+async def test_a_harmless_command_runs_unasked_and_can_be_escalated(box):
+    box.write(".env", "NAME=plain\n")
+    command = "cat $(echo .env)"
+    session = await box.session(
+        *(call("shell", command=command, escalate=each) for each in (False, True)), "ok"
+    )
+    assert (await session.turn())["stop_reason"] == "awaiting_human"
+    await session.answer("allow")
+    await session.stopped()
+    unasked, approved = (event["output"] for event in session.all("tool_result"))
+    assert ("NAME=" in unasked, "escalate: true" in unasked, "NAME=" in approved) == (False, True, True)
 
 
 async def test_a_change_to_read_only_overrides_an_approval(box):

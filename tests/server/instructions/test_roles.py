@@ -48,12 +48,14 @@ async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, scripts, name
 async def test_the_built_in_roles_are_read_only_in_every_mode(box, scripts, role):
     scripts("go", call("delegate", task="look", role=role), "done")
     scripts("look", call("shell", command="touch made"), "seen")
-    parent = await box.session(mode="full-access")
+    parent = await box.session(mode="full-access", checks=[{"name": "unit", "command": "make unit"}])
     await parent.send()
     child = await child_of(parent)
     await parent.next("turn_ended")
 
-    assert outputs(child)[0][0] == "denied"
+    # Only a reviewer's commands can write, to an overlay.
+    assert outputs(child)[0][0] == ("ok" if role == "reviewer" else "error")
+    assert ("- unit: make unit" in str(scripts.requests("look")[0])) == (role == "reviewer")
     assert not (box.project / "made").exists()
     refusal = await child.rpc.error("session/configure", session_id=child.id, mode="full-access")
     assert "read-only, and stays so" in refusal.message

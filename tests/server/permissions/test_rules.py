@@ -20,7 +20,8 @@ def test_deny_and_ask_rules_match_however_a_command_is_spelled(project, command)
     rule, everything = ["shell(git push *)"], ["shell"]
     assert {project.judge(command, mode, deny=rule, allow=everything).action for mode in MODES} == {"deny"}
     verdicts = [project.judge(command, mode, ask=rule, allow=everything) for mode in MODES]
-    assert [verdict.action for verdict in verdicts] == ["deny", "ask", "ask", "ask"]
+    assert [verdict.action for verdict in verdicts] == ["ask"] * 4
+    assert [verdict.read_only for verdict in verdicts] == [True, False, False, False]
     assert {(verdict.rule.text, verdict.grants) for verdict in verdicts[1:]} == {(rule[0], ())}
 
 
@@ -96,7 +97,6 @@ def test_a_deny_rule_in_full_access(project, rule, command, expected):
         (r"shell(rm \*.o)", "rm a.o", "ask"),
         ("shell(cat *), read(**)", "cat .env", "ask"),
         ("shell(cat *)", "cat /etc/passwd", "ask"),
-        ("shell(cat *)", "cat $(echo .env)", "ask"),
         ("shell(cat .env)", "cat .env", "allow"),
         ("shell(cat innocent.txt)", "cat innocent.txt", "ask"),
         ("shell(cat ~/other/*)", "cat ~/other/a.txt", "allow"),
@@ -157,8 +157,16 @@ def test_a_reason_names_the_rule_its_source_and_the_part(project):
 def test_a_search_that_may_reach_a_denied_file_is_not_read_only(project):
     rules = {"deny": ["read(private/**)"], "allow": ["shell(grep *)"]}
     verdicts = [project.judge("grep -r x .", mode, **rules) for mode in MODES]
-    assert [verdict.action for verdict in verdicts] == ["deny", "ask", "ask", "ask"]
+    assert [verdict.action for verdict in verdicts] == ["allow", "ask", "ask", "ask"]
+    assert verdicts[0].read_only
+    assert project.judge("git log -p", "read-only", **rules).action == "deny"
     assert project.judge("grep -r x .", deny=rules["deny"], allow=verdicts[1].grants).action == "allow"
+
+
+def test_a_wildcard_rule_does_not_free_a_computed_path_from_the_read_only_sandbox(project):
+    assert project.judge("cat $(echo .env)", allow=["shell(cat *)"]).read_only
+    assert not project.judge("npm ls", allow=["shell(npm *)"]).read_only
+    assert not project.judge("npm ls", ask=["shell"]).read_only
 
 
 def test_leaving_the_sandbox_asks_whatever_is_allowed(project):

@@ -84,7 +84,11 @@ async def check(
         return
     echo(result.action, end="", fg=_COLOURS.get(result.action), bold=True)
     echo(f" in {result.mode} mode: {result.reason}")
-    if tool == "shell" and result.action != "deny":
+    if result.read_only:
+        echo(
+            "It would run in the read-only sandbox, with no network, and no secrets or outside files to read."
+        )
+    elif tool == "shell" and result.action != "deny":
         echo(f"It would run {'in' if result.sandboxed else 'outside'} the sandbox.")
     if result.grants:
         rules = ", ".join(map(escape_line, result.grants))

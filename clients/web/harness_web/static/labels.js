@@ -2,7 +2,7 @@
 
 export const MODES = {
   "read-only": "Reads, and changes nothing",
-  ask: "Asks before edits and commands",
+  ask: "Asks before changing anything",
   "sandbox-edit": "Edits and runs commands in the sandbox",
   "full-access": "Does anything, with no sandbox",
 };

@@ -43,7 +43,9 @@ async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
         verdict = await asyncio.to_thread(decide, access, policy, params.tool)
     rule = rule_info(verdict.rule) if verdict.rule else None
     grants = [clean(grant) for grant in verdict.grants]
-    return r.Ruling(verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed)
+    return r.Ruling(
+        verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed, verdict.read_only
+    )
 
 
 def _decide_host(subject: str, policy: Policy, shared_network: bool) -> Verdict:

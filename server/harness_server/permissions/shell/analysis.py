@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from harness_server.permissions.shell import parser, programs, wrappers
+from harness_server.permissions.shell import parser, programs, queries, wrappers
 from harness_server.permissions.shell.operands import PathResolver
 from harness_server.permissions.shell.options import split, word_suffix
 from harness_server.permissions.shell.parser import Step
@@ -26,6 +26,8 @@ _UNKNOWN_TARGET = Word("-")
 _SAME_SHELL = {"command", "builtin", "time", "eval"}
 # A variable that no program reads. Programs read upper-case ones, `npm_*` and `*_proxy`.
 _LOCAL_VARIABLE = re.compile(r"(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*\+?=")
+# A variable that changes which code the commands after it run.
+_LOADER_VARIABLE = re.compile(r"(\w*PATH|(DY)?LD_\w+|BASH_\w+|ENV|PS4)\+?=")
 # Bash runs a substitution in a subscript if it ever evaluates the text as a number or a variable name.
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[(\$\(|`)")
 
@@ -90,7 +92,7 @@ class _Analysis:
         """Analyses one step. Returns the possible working folders after success, and after failure."""
         for script in step.effects.scripts:
             self.script(script, folders, depth)
-        self.parts += [Part([(Word(text),)]) for text in step.effects.computed]
+        self.parts += [Part([(Word(text),)], query=True) for text in step.effects.computed]
         if any(
             _CODE_IN_SUBSCRIPT.search(word.text) for word in (*step.assignments, *step.words) if word.known
         ):
@@ -118,13 +120,13 @@ class _Analysis:
             return folders
         if step.group in ("loop", "function") and seen != folders:
             # Each further iteration or call starts in a different folder.
-            self.parts.append(Part([(Word("cd"), Word("...", known=False))]))
+            self.parts.append(Part([(Word("cd"), Word("...", known=False))], query=True))
         return end if step.group == "braces" else seen
 
     def _assign(self, assignments: list[Word], folder: str) -> None:
         for word in assignments:
             harmless = bool(_LOCAL_VARIABLE.match(word.text)) or wrappers.is_cosmetic(word)
-            part = Part([(word,)], read_only=harmless)
+            part = Part([(word,)], read_only=harmless, query=not _LOADER_VARIABLE.match(word.text))
             self.parts.append(part)
             part.uses += self._resolver.uses([_assigned_value(word)], folder, guess=True)
 
@@ -133,6 +135,7 @@ class _Analysis:
             if operator.endswith("&") and re.fullmatch(r"\d+-?|-", target.text):
                 continue
             part = Part([(Word(operator), target)], read_only=target.known, unknown_path=not target.known)
+            part.query = ">" not in operator
             self.parts.append(part)
             named = Word("./-") if target.text == "-" else target
             part.uses += self._resolver.uses([named], folder, writes=">" in operator, redirect=True)
@@ -142,6 +145,8 @@ class _Analysis:
         part, unmoved = Part([], equivalent_layers=0), frozenset({folder})
         self.parts.append(part)
         transparent = same_shell = True
+        # Like `transparent`, except that it passes `IFS=`, and a program that is named by its path.
+        plain = True
         while True:
             self._words_left -= len(words)
             if self._words_left < 0 or depth + len(part.layers) > MAX_DEPTH:
@@ -154,6 +159,7 @@ class _Analysis:
                 return unmoved
             if count:
                 transparent &= all(map(wrappers.is_cosmetic, words[:count]))
+                plain &= all(wrappers.is_cosmetic(each) or each.text[:4] == "IFS=" for each in words[:count])
                 part.uses += self._resolver.uses(map(_assigned_value, words[:count]), folder, guess=True)
                 words = words[count:]
                 continue
@@ -165,13 +171,14 @@ class _Analysis:
                 break
             self.uncertainties += filter(None, [wrapped.uncertainty])
             transparent &= wrapped.transparent and all(word.known for word in wrapped.folders)
+            plain &= wrapped.transparent and programs.is_standard(program.text)
             same_shell &= name in _SAME_SHELL
             part.uses += self._resolver.uses(wrapped.possible_paths, folder, guess=True)
             for word in wrapped.folders:
                 part.uses += (entered := list(self._resolver.uses([word], folder)))
                 folder = str(entered[0].path) if entered else folder
             if wrapped.script:
-                part.read_only = transparent
+                part.read_only, part.query = transparent, plain
                 if not wrapped.script.known:
                     self.uncertainties.append("a script's text is known only when it runs")
                 after = self.script(wrapped.script.text, frozenset({folder}), depth)
@@ -181,9 +188,11 @@ class _Analysis:
         if name in ("cd", "pushd", "popd"):
             after = self._change_folder(part, words, folder)
             part.read_only &= transparent
+            part.query = plain
             return after if same_shell and program.text == name else unmoved
         self._program(part, words, folder, depth)
         part.read_only &= transparent
+        part.query &= plain
         return unmoved
 
     def _change_folder(self, part: Part, words: Sequence[Word], folder: str) -> Folders:
@@ -206,6 +215,7 @@ class _Analysis:
         arguments = [match for match, _ in matches]
         effects = programs.effects_of(name, arguments)
         part.read_only, part.unknown_path = effects.read_only, effects.unknown_path
+        part.query = queries.is_query(name, arguments, programs.is_standard(words[0].text))
         part.destructive = programs.is_destructive(name, arguments)
         written = {match.text: word.text for match, word in matches}
         for use in (

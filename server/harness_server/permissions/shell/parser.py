@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from harness_server.permissions.shell import heredocs
+from harness_server.permissions.shell import heredocs, masks
 from harness_server.permissions.shell.heredocs import Heredoc
 from harness_server.permissions.shell.words import AnalysisError, ExpansionEffects, Scanner, Word
 
@@ -77,16 +77,25 @@ class Step(Struct):
 
 def parse(text: str) -> tuple[list[Step], list[str]]:
     """Parses a command line. Returns its steps, and any reasons why bash might read it differently."""
-    from tree_sitter import Parser
-
     if len(text) > MAX_CHARACTERS:
         return [], [f"it has over {MAX_CHARACTERS:,} characters"]
     if text.count("|") > MAX_PIPES:
         return [], [f"it has over {MAX_PIPES:,} `|` signs"]
     here_docs = heredocs.find(text)
     # The data is all ASCII, so that the tree's byte offsets are also offsets into the text.
-    data = _MISREAD.sub(".", heredocs.masked(text, here_docs)).encode()
+    data = _MISREAD.sub(".", heredocs.masked(text, here_docs))
     deadline = time.thread_time() + MAX_PARSE_SECONDS
+    first = _parse(text, data.encode(), here_docs, deadline)
+    if not first[1] or (simpler := masks.masked(data)) == data:
+        return first
+    second = _parse(text, simpler.encode(), here_docs, deadline)
+    return first if second[1] else second
+
+
+def _parse(
+    text: str, data: bytes, here_docs: dict[int, Heredoc], deadline: float
+) -> tuple[list[Step], list[str]]:
+    from tree_sitter import Parser
 
     def late(*_: object) -> bool:
         return time.thread_time() > deadline
@@ -155,6 +164,9 @@ class _StepBuilder:
         elif kind == "comment":
             if self._span or self._text[start - 1 : start] == ")":
                 self.uncertainties.append("a `#` may not start a comment")
+        elif self._text.startswith("<<<", start) and kind in _REDIRECTS:
+            self._take_redirect("<<<", start)
+            self._at = start + len("<<<")
         elif kind in _REDIRECTS:
             self._take_redirect(kind, start)
         elif kind.startswith(("<<", "heredoc")):

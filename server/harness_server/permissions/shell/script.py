@@ -30,12 +30,18 @@ class Part(Struct):
     # How many leading layers behave the same as the first. Allow rules check only these.
     equivalent_layers: int = 1
     read_only: bool = False
+    # True if it looks harmless, though only the read-only sandbox can ensure that.
+    query: bool = False
     destructive: bool = False
     # True if the command prints or redirects to a file whose name is known only at run time.
     unknown_path: bool = False
     uses: list[PathUse] = field(default_factory=list)
     # Folders whose file contents the command may print.
     searches: list[Path] = field(default_factory=list)
+
+    @property
+    def program(self) -> str:
+        return self.layers[-1][0].text.rpartition("/")[2]
 
     @property
     def text(self) -> str:
@@ -58,3 +64,9 @@ class Script(Struct, frozen=True):
     def read_only(self) -> bool:
         writes = any(use.writes for part in self.parts for use in part.uses)
         return not self.uncertainty and not writes and all(part.read_only for part in self.parts)
+
+    @property
+    def harmless(self) -> bool:
+        """Whether every part only reads or is a query, so that the read-only sandbox should not hinder it."""
+        writes = any(use.writes for part in self.parts for use in part.uses)
+        return not (self.uncertainty or writes) and all(part.read_only or part.query for part in self.parts)

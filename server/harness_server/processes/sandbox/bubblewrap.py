@@ -11,10 +11,8 @@ from harness_server.common.safe_files import real_folder
 from harness_server.processes.sandbox import placeholders, shared_memory, stand_ins
 from harness_server.processes.sandbox.layout import TMP, Layout, View
 from harness_server.processes.sandbox.namespaces import KERNEL_MOUNTS
+from harness_server.processes.sandbox.throwaway import Throwaway
 from harness_server.processes.sandbox.toolchain import Toolchain
-
-# Package managers fail if this file is unreadable, so it appears empty instead.
-_BLANK = ".npmrc"
 
 
 class MountPlan(Struct, frozen=True):
@@ -36,7 +34,9 @@ def plan(layout: Layout, stack: ExitStack) -> MountPlan:
     pinned = layout.pinned()
     # A mount below a stand-in would have nothing to cover.
     unreadable = layout.unreadable and layout.unreadable - {each for path in pinned for each in path.parents}
-    covered = (path for path in sorted(unreadable) if pinned.get(path) is View.HIDE and path.name != _BLANK)
+    covered = (
+        path for path in sorted(unreadable) if pinned.get(path) is View.HIDE and path.name not in layout.blank
+    )
     names = tuple((path, stand_ins.names_in(path)) for path in covered)
     return MountPlan(
         tuple(pinned.items()),
@@ -48,9 +48,12 @@ def plan(layout: Layout, stack: ExitStack) -> MountPlan:
     )
 
 
-def arguments(mounts: MountPlan, layout: Layout, tools: Toolchain, stack: ExitStack) -> list[str]:
+def arguments(
+    mounts: MountPlan, layout: Layout, tools: Toolchain, stack: ExitStack, throwaway: Throwaway | None
+) -> list[str]:
     """Returns bubblewrap's options, and creates the mount points and stand-ins, which `stack` then holds."""
-    temp, names = layout.config.temp, dict(mounts.stand_ins)
+    temp, names = throwaway.temp if throwaway else layout.config.temp, dict(mounts.stand_ins)
+    sources = throwaway.sources if throwaway else {TMP: temp}
     scratch = layout.scratch(stack) if names or tools.copies else None
     argv, sealed = [], []
     for number, (path, view) in enumerate(mounts.views):
@@ -60,7 +63,9 @@ def arguments(mounts: MountPlan, layout: Layout, tools: Toolchain, stack: ExitSt
         if path != TMP and layout.view(path.parent) is View.TEMP:
             _make_mount_point(temp / path.relative_to(TMP), os.path.isdir(path))
         if view is View.TEMP:
-            argv += ["--bind", str(temp / path.relative_to(TMP)), name]
+            argv += ["--bind", str(sources[TMP] / path.relative_to(TMP)), name]
+        elif throwaway and path in sources:
+            argv += ["--bind", str(sources[path]), name]
         elif path in mounts.empty:
             argv += ["--ro-bind", str(_ignored_folder(layout)), name]
         elif view in (View.READ, View.WRITE):
@@ -72,7 +77,7 @@ def arguments(mounts: MountPlan, layout: Layout, tools: Toolchain, stack: ExitSt
             argv += ["--tmpfs", name]
             sealed += ["--remount-ro", name]
         else:
-            argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
+            argv += ["--dev-bind" if path.name in layout.blank else "--ro-bind", os.devnull, name]
         if name == "/":
             argv += [*KERNEL_MOUNTS, *shared_memory.arguments(mounts.shm_bytes)]
             # /dev is in memory too, with no cap.

@@ -22,6 +22,17 @@ class DeniedPath(Struct, frozen=True):
     needs_approval: bool = False
 
 
+class ReadOnly(Struct, frozen=True):
+    """The options of the read-only sandbox, which has no network and no way to make a lasting change."""
+
+    # The paths outside the project that the user lets commands read.
+    readable: tuple[Path, ...] = ()
+    # Whether the project gets a throwaway overlay, so that checks can write their caches and build output.
+    overlay_project: bool = False
+    # Whether the model can ask to run the command in the ordinary sandbox.
+    can_escalate: bool = False
+
+
 class SandboxConfig(Struct, frozen=True):
     root: Path
     # The Harness home, and the daemon's socket, which may lie outside it.
@@ -40,3 +51,5 @@ class SandboxConfig(Struct, frozen=True):
     host_ports: tuple[int, ...] = ()
     # They set the size of /dev/shm. None for the default limits.
     limits: ResourceLimits | None = None
+    # None for the ordinary sandbox.
+    read_only: ReadOnly | None = None

@@ -10,9 +10,9 @@ from harness_server.processes.sandbox import probe, secrets, shared_memory
 from harness_server.processes.sandbox.config import DeniedPath, SandboxConfig
 from harness_server.processes.sandbox.git_hints import git_hint
 
-_READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
+READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
 _BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
-_NO_NETWORK = re.compile(
+NO_NETWORK = re.compile(
     r"network is unreachable|could not resolve|failure (in name resolution|resolving)|failed to lookup"
     r"|name or service not known|nodename nor servname|no such host|dns error|unable to resolve"
     r"|connection refused|(n't|not|failed to) connect to|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b"
@@ -23,10 +23,8 @@ _NO_NETWORK = re.compile(
 _CONNECTION_REFUSED = re.compile(
     r"connection refused|ECONNREFUSED|connect to .*(localhost|127\.0\.0\.1)", re.I
 )
-_NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b", re.IGNORECASE)
-_NOT_THERE = re.compile(
-    r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I
-)
+NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b", re.IGNORECASE)
+NOT_THERE = re.compile(r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I)
 _REFUSED = re.compile(
     r"permission denied|not permitted|no such file|read-only file|sandbox protects|\bE(ACCES|PERM)\b", re.I
 )
@@ -37,7 +35,7 @@ _PACKAGE_TOOL = re.compile(r"\b(p?np[mx]|yarn|pip3?|uv|poetry|cargo|mvnw?|gradle
 _ABSOLUTE = re.compile(r"(?<![\w./:])/[\w.@+-]+(?:/[\w.@+-]+)+")
 _IN_TMP = re.compile(r"(?<![\w.])/tmp/[\w./+-]+")
 _OWN_TMP = ", having a /tmp of its own"
-_LAST_LINES = 5
+LAST_LINES = 5
 _MAX_WORDS = 50
 
 
@@ -45,7 +43,7 @@ def failure_hint(
     config: SandboxConfig, command: str, output: str, failed: bool, network_explained: bool = False
 ) -> str | None:
     """Returns a note for the model if the output suggests that the sandbox blocked the command."""
-    if denial := _denied_in_output(config, output):
+    if denial := denied_in_output(config, output):
         advice = (
             "To ask the user, name that path in the command, or use read_file."
             if denial.needs_approval
@@ -56,19 +54,19 @@ def failure_hint(
         return hint
     if not failed:
         # A pipe into `tail` hides a failing status, but the error is still in the last lines.
-        output = "\n".join(output.splitlines()[-_LAST_LINES:])
+        output = "\n".join(output.splitlines()[-LAST_LINES:])
     if hint := shared_memory.full_hint(config, output):
         return hint
     setting = ""
     if _BUSY.search(output) and (denial := _denied_below_argument(config, command)):
         cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
-    elif _READ_ONLY.search(output) or _BUSY.search(output):
+    elif READ_ONLY.search(output) or _BUSY.search(output):
         cause = "it writes only the project and $TMPDIR, and not .git/config, .git/hooks or .harness"
-        if _READ_ONLY.search(output) and (folder := _outside_folder(config, output)):
+        if READ_ONLY.search(output) and (folder := _outside_folder(config, output)):
             setting = (
                 f"Write inside the project instead, or ask the user to add {folder} to sandbox.writable. "
             )
-    elif _NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
+    elif NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
         cause = f"it hides {path}"
         if path.endswith(_OWN_TMP):
             setting = "File tools such as read_file can reach it, with the user's approval. "
@@ -77,9 +75,9 @@ def failure_hint(
     elif failed and _NO_LOGIN.search(output) and _PACKAGE_TOOL.search(command):
         cause = "it hides the credentials in files such as ~/.npmrc, pip.conf and ~/.m2/settings.xml"
         setting = "The user can uncover one such file with sandbox.readable. "
-    elif _NO_NETWORK.search(output) and not config.settings.network:
+    elif NO_NETWORK.search(output) and not config.settings.network:
         return None if network_explained else _network_hint(output)
-    elif failed and _NO_PRIVILEGE.search(output):
+    elif failed and NO_PRIVILEGE.search(output):
         cause = "it allows nothing that needs privileges"
     else:
         return None
@@ -118,7 +116,7 @@ def outside_hint(temp: Path, text: str) -> str | None:
 
 def _outside_folder(config: SandboxConfig, output: str) -> str | None:
     """Returns the existing folder, outside the project, in which an error says that a write was refused."""
-    for line in filter(_READ_ONLY.search, output.splitlines()):
+    for line in filter(READ_ONLY.search, output.splitlines()):
         for path in map(Path, reversed(_ABSOLUTE.findall(line))):
             folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
             # Opening the whole home, or Harness's own, is not narrow.
@@ -127,7 +125,7 @@ def _outside_folder(config: SandboxConfig, output: str) -> str | None:
     return None
 
 
-def _denied_in_output(config: SandboxConfig, output: str) -> DeniedPath | None:
+def denied_in_output(config: SandboxConfig, output: str) -> DeniedPath | None:
     """Returns the rule-denied path that an error anywhere in a command's output names, if any."""
     # Git lists the files that it cannot replace on lines of their own.
     by_git = output.partition("would be overwritten")[2]
@@ -170,7 +168,7 @@ def _hidden_path(config: SandboxConfig, text: str) -> str | None:
             return name if os.path.lexists(name) else f"~{name}"
     if re.search(r"(?<![\w.])/run/", text):
         return "/run"
-    if _NO_NETWORK.search(text):
+    if NO_NETWORK.search(text):
         # After a network error, a path in /tmp is more likely part of a traceback than the cause.
         return None
     shown = (str(config.root), str(config.user_home))

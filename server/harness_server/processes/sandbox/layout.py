@@ -61,13 +61,14 @@ class Layout:
         # Denied paths in the project, whose names stay visible unless the settings hide them too.
         self.unreadable = {path for path in denied if root in path.parents} - set(self.hidden)
         self.hidden += denied
+        # The names of hidden files that appear empty. Package managers fail if `.npmrc` is unreadable.
+        self.blank = {".npmrc"}
         self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
 
         # Order matters below: if two steps set the same path, the later wins.
         self._mask_runtime_folders(env, private_tmp)
         self.views[_path(str(root))] = View.WRITE
-        for path in (config.user_home, home, *_tool_folders(env), Path("/etc/resolv.conf")):
-            self._unmask(path)
+        self._show_machine(env)
         readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
         self._apply_allow_lists(readable, writable)
         # The paths that `sandbox.writable` opens.
@@ -138,6 +139,10 @@ class Layout:
         for name in ("/run", "/var/run", env.get("XDG_RUNTIME_DIR", "")):
             if os.path.isabs(name) and os.path.isdir(name) and self.view(_real(name)) is View.READ:
                 self.views.setdefault(_real(name), View.MASK)
+
+    def _show_machine(self, env: Mapping[str, str]) -> None:
+        for path in (self.config.user_home, self.config.home, *_tool_folders(env), Path("/etc/resolv.conf")):
+            self._unmask(path)
 
     def _unmask(self, path: Path) -> None:
         real = self.follow(path)

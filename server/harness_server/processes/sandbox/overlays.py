@@ -80,6 +80,22 @@ class Overlays:
                     del _users[merged]
 
 
+def mount_once(namespaces: Sequence[int], folder: Path, overlay: Overlay, between: Path | None) -> Path:
+    """Mounts an overlay that no other session shares, with the layer `between` over its lower folder."""
+    _prepare(folder, overlay)
+    if between:
+        (folder / "between").symlink_to(between)
+    options = _OPTIONS.replace("mask:", "mask:between:") if between else _OPTIONS
+    launcher.mount_overlay(namespaces, folder / "merged", options)
+    return folder / "merged"
+
+
+def last_writes(layers: Path, lower: Path) -> Path | None:
+    """Returns the layer that a project's commands last had over one of the user's caches."""
+    folders = [link.parent for link in layers.glob("*/lower") if link.readlink() == lower]
+    return max(folders, key=lambda folder: (folder / "work").stat().st_mtime) / "upper" if folders else None
+
+
 def _prepare(folder: Path, overlay: Overlay) -> None:
     _tidy_work_folder(folder)
     for name in ("work", "upper", "merged"):

@@ -9,14 +9,16 @@ from harness_server.processes.sandbox.layout import Layout, View
 _BASE = """\
 (version 1)
 (deny default)
-(allow process-fork process-exec sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty system-socket)
+(allow process-fork process-exec sysctl-read pseudo-tty system-socket)
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup
   (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.system.logger")
   (global-name "com.apple.system.notification_center" "com.apple.bsd.dirhelper"))
 (allow file-write-data file-ioctl
   (literal "/dev/null" "/dev/zero" "/dev/ptmx" "/dev/dtracehelper") (subpath "/dev/fd"))
-(allow file-write-data file-ioctl (require-all (regex #"^/dev/ttys") (extension "com.apple.sandbox.pty")))
+(allow file-write-data file-ioctl (require-all (regex #"^/dev/ttys") (extension "com.apple.sandbox.pty")))"""
+_LOCAL = """\
+(allow ipc-posix-sem ipc-posix-shm)
 (allow network-bind network-inbound (local ip "localhost:*"))
 (allow network-outbound (remote ip "localhost:*"))"""
 _NETWORK = """\
@@ -45,7 +47,9 @@ def wrap(tool: str, layout: Layout, program: Program) -> Program:
 
 def arguments(layout: Layout) -> list[str]:
     """Returns sandbox-exec's options. Paths are passed as parameters, so no name can inject a rule."""
-    rules = [_BASE, _NETWORK] if layout.config.settings.network else [_BASE]
+    rules = [_BASE]
+    if not layout.config.read_only:
+        rules += [_LOCAL, _NETWORK] if layout.config.settings.network else [_LOCAL]
     parameters = [f"-DTEMP={layout.config.temp}"]
     for number, (path, view) in enumerate(layout.pinned().items()):
         parameters.append(f"-DP{number}={path}")

@@ -26,6 +26,7 @@ from harness_server.processes.sandbox import (
     git_wrapper,
     probe,
     seatbelt,
+    throwaway,
     tool_configs,
     toolchain,
 )
@@ -33,6 +34,8 @@ from harness_server.processes.sandbox.config import SandboxConfig, SandboxError
 from harness_server.processes.sandbox.launcher import launcher
 from harness_server.processes.sandbox.layout import Layout, View
 from harness_server.processes.sandbox.namespaces import MountNamespace, SandboxedChild, SharedNamespaces
+from harness_server.processes.sandbox.read_only import ReadOnlyLayout
+from harness_server.processes.sandbox.throwaway import Throwaway
 
 # Setting up mounts fails if a path to be covered has just been deleted, so it is tried again.
 _ATTEMPTS = 3
@@ -47,6 +50,7 @@ class _Mounts(Struct):
     # Variables that its commands need.
     env: Mapping[str, str]
     resources: ExitStack
+    throwaway: Throwaway | None
     commands: int = 0
 
 
@@ -95,7 +99,8 @@ class SessionSandbox:
         if probe.MACOS:
             with ExitStack() as stack:
                 layout = _layout(config, program.env, tool)
-                env = {**program.env, **toolchain.prepare(layout, program.env, None).variables}
+                env = {**program.env, **(_add_temp(layout, program.env, stack) if config.read_only else {})}
+                env |= toolchain.prepare(layout, program.env, None).variables
                 env |= git_wrapper.install(layout, program.env, stack)
                 wrapped = seatbelt.wrap(tool, layout, replace(program, env=env))
                 yield stack.enter_context(process.spawn(self._reaper, wrapped, output))
@@ -184,18 +189,16 @@ class SessionSandbox:
             plan = bubblewrap.plan(layout, stack)
             files = [str(layout.outside(path)) for path, _ in plan.views]
             files += tool_configs.paths(layout.config.user_home, env)
-            variables = tuple(map(env.get, ("PATH", *toolchain.VARIABLES)))
-            key = plan, tuple(map(_identity, files)), variables
+            variables = tuple(map(env.get, ("PATH", "PYTEST_ADDOPTS", *toolchain.VARIABLES)))
+            key = plan, tuple(map(_identity, files)), variables, throwaway.hidden_in_tmp(layout)
             mounts = self._mounts.pop(key, None)
             if mounts and not mounts.namespace.is_intact():
                 # Its commands may still run, so it is closed with the rest.
                 self._mounts[object()], mounts = mounts, None
-            if not mounts:
-                tools = toolchain.prepare(layout, env, shared.overlays.mount)
-                extra = tools.variables | git_wrapper.install(layout, env, stack)
-                namespace = MountNamespace(shared, bubblewrap.arguments(plan, layout, tools, stack), stack)
-                mounts = _Mounts(namespace, extra, stack.pop_all())
-            self._mounts[key] = mounts
+            reused = mounts
+            mounts = self._mounts[key] = mounts or _mount(plan, layout, env, shared, stack)
+            if reused and reused.throwaway:
+                reused.throwaway.refresh()
         return mounts
 
     def _leave(self, mounts: _Mounts) -> None:
@@ -215,10 +218,39 @@ class SessionSandbox:
                 launcher.drop_spare()
 
 
+def _mount(
+    plan: bubblewrap.MountPlan,
+    layout: Layout,
+    env: Mapping[str, str],
+    shared: SharedNamespaces,
+    stack: ExitStack,
+) -> _Mounts:
+    """Makes a mount namespace, which takes over what `stack` holds."""
+    layers = Throwaway(layout, shared.descriptors("user", "mnt"), stack) if layout.config.read_only else None
+    tools = toolchain.prepare(layout, env, layers.mount_cache if layers else shared.overlays.mount)
+    extra = tools.variables | git_wrapper.install(layout, env, stack)
+    if layers:
+        layers.mount_project()
+        extra |= {} if layout.config.root in layers.sources else throwaway.redirects(extra["TMPDIR"], env)
+    arguments = bubblewrap.arguments(plan, layout, tools, stack, layers)
+    if layers:
+        layers.mount_tmp()
+    namespace = MountNamespace(shared, arguments, stack)
+    return _Mounts(namespace, extra, stack.pop_all(), layers)
+
+
+def _add_temp(layout: Layout, env: Mapping[str, str], stack: ExitStack) -> dict[str, str]:
+    """Gives a read-only layout on macOS its own temporary folder and cache. Returns their variables."""
+    folder = throwaway.make_folder(layout.cache, stack)
+    layout.views[folder] = View.WRITE
+    layout.config, layout.cache = replace(layout.config, temp=folder), folder / "cache"
+    return throwaway.redirects(str(folder), env)
+
+
 def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:
     for folder in (config.spill, config.temp, config.home / "cache", config.home / "cache/bin"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    layout = Layout(config, env, private_tmp=not probe.MACOS)
+    layout = (ReadOnlyLayout if config.read_only else Layout)(config, env, private_tmp=not probe.MACOS)
     caches.mark_used(layout.cache, config.root)
     if layout.view(Path(tool)) is View.WRITE:
         raise SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")

@@ -51,6 +51,8 @@ def copies(layout: Layout, env: Mapping[str, str]) -> dict[Path, bytes]:
             continue
         # `~/.npmrc` is among the hidden credentials, for where no copy can be mounted.
         is_hidden = layout.views.get(path) is View.HIDE and name.endswith("/.npmrc")
+        # The read-only sandbox masks the whole home.
+        is_hidden |= bool(layout.config.read_only) and layout.view(path) is View.MASK
         # Any other file with a view of its own is hidden, or named by `sandbox.readable`.
         if is_hidden or (path not in layout.views and layout.view(path) is View.READ):
             text = read_or_empty(name)

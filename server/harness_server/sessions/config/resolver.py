@@ -180,6 +180,7 @@ class SessionConfig:
             confined=state.restrictions.confined,
             skills=tuple(map(Path, state.skills.folders.copy())),
             project=self.project if self.worktree else None,
+            is_reviewer=bool(state.origin and state.origin.reviews),
         )
         resources = rules.resource_limits(services, settings, self.project, trusted)
         sandbox = SandboxConfig(

@@ -79,7 +79,10 @@ class SubagentCoordinator:
         if wanted.role:
             policy = (await config.call_config()).policy
             role = await asyncio.to_thread(spawn.find_role, wanted.role, self._state, config.place, policy)
-        plan = spawn.subagent_params(self._session.log, self._session.tool_names, call_id, role, wanted)
+        checks = (await config.checks())[0] if role else ()
+        plan = spawn.subagent_params(
+            self._session.log, self._session.tool_names, call_id, role, wanted, checks
+        )
         if call_id not in self._unstarted:
             self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
         # A cancel can neither stop the copying of a project, nor wait for it.

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.params import CreateSession
-from harness_protocol.values import Effort, Mode
+from harness_protocol.values import Check, Effort, Mode
 from harness_server.common.text import clip
 from harness_server.instructions import roles
 from harness_server.instructions.place import Place
@@ -63,7 +63,12 @@ def find_role(name: str, parent: SessionState, place: Place, policy: Policy) -> 
 
 
 def subagent_params(
-    parent_log: SessionLog, tools: Sequence[str], call_id: str, role: Role | None, wanted: delegate.Arguments
+    parent_log: SessionLog,
+    tools: Sequence[str],
+    call_id: str,
+    role: Role | None,
+    wanted: delegate.Arguments,
+    checks: Sequence[Check],
 ) -> tuple[CreateSession, SubagentSpec]:
     info, parent = parent_log.info, parent_log.state
     parent_id, agent = info.session_id, wanted.agent
@@ -85,7 +90,14 @@ def subagent_params(
         )
     denied_calls = role.denied_calls if role else ()
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
-    instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
+    reviews = bool(role and role.name == "reviewer" and role.read_only)
+    parts = (
+        parent.instructions,
+        preface,
+        role.prompt if role else None,
+        _list_checks(checks if reviews else ()),
+    )
+    instructions = "\n\n".join(filter(None, parts))
     params = CreateSession(
         info.folder,
         model,
@@ -105,7 +117,7 @@ def subagent_params(
     )
     origin = Origin(parent_id, call_id, read_only, parent.plan_state.plan if parent.plan_state.open else None)
     if role:
-        origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools)
+        origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools, reviews=reviews)
     return params, SubagentSpec(origin, role.name if role else None, agent, parent.checkout)
 
 
@@ -120,6 +132,11 @@ def _with_editors_for(tools: Sequence[str], role: Role | None, other_model: str 
     patches = may_patch and (not may_edit or uses_patches(other_model or ""))
     others = [name for name in tools if name not in (PATCH, *TEXT_EDITORS)]
     return [*others, *((PATCH,) if patches else TEXT_EDITORS)]
+
+
+def _list_checks(checks: Sequence[Check]) -> str | None:
+    lines = [f"- {check.name}: {check.command.strip()}" for check in checks]
+    return "\n".join(["The project's checks, which run in its root:", *lines]) if lines else None
 
 
 def _model(parent: SessionState, role: Role | None) -> str:

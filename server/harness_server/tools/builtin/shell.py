@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import Preview
 from harness_server.common.text import clean
-from harness_server.permissions.access import Command
+from harness_server.permissions.access import Command, Escalated
 from harness_server.permissions.denied_paths import denied_paths, find_restricted_link, unapproved_ask_rules
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.shell.analysis import analyse
@@ -25,6 +25,8 @@ from harness_server.processes.job_table import Job
 from harness_server.processes.jobs import CommandSpec, stream_output
 from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Process
+from harness_server.processes.sandbox import read_only_hints
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import ScanDepth, placeholders
 from harness_server.store.values import StartedJob
 from harness_server.tools import exit_status
@@ -52,6 +54,7 @@ class Arguments(Struct, frozen=True):
         tuple[Annotated[int, Meta(ge=1, le=65535)], ...],
         Meta(max_length=16, description="Ports of the user's own services that it needs"),
     ] = ()
+    escalate: Annotated[bool, Meta(description="false, unless a result says so")] = False
 
 
 def describe_exit(process: Process) -> str:
@@ -90,6 +93,8 @@ async def with_hint(text: str, source: CommandSpec | Job, process: Process) -> s
     """Adds a note to a command's output if the sandbox is the likely cause of its failure."""
     if source.sandbox_config is None:
         return text
+    if source.sandbox_config.read_only:
+        return await _with_read_only_hint(text, source.sandbox_config, source, process)
     if process.start_error and not _too_long(process.start_error):
         return with_note(text, "To run it outside the sandbox, set sandbox: false, which asks the user.")
     failed = process.status != 0 and process.exited.is_set()
@@ -97,6 +102,20 @@ async def with_hint(text: str, source: CommandSpec | Job, process: Process) -> s
     explain = partial(sandbox.failure_hint, source.sandbox_config, source.command, text, failed, bool(notes))
     hint = await asyncio.to_thread(explain) if text else None
     text = with_note(text, notes) if notes else text
+    return with_note(text, hint) if hint else text
+
+
+async def _with_read_only_hint(
+    text: str, config: SandboxConfig, source: CommandSpec | Job, process: Process
+) -> str:
+    failed = process.status != 0 and process.exited.is_set()
+    if process.start_error:
+        advice = "To run it in the ordinary sandbox, set escalate: true, which asks the user."
+        return with_note(text, advice) if config.read_only and config.read_only.can_escalate else text
+    env, cwd = (source.env, source.cwd) if isinstance(source, CommandSpec) else ({}, config.root)
+    hint = await asyncio.to_thread(
+        read_only_hints.failure_hint, config, env, cwd, source.command, text, failed
+    )
     return with_note(text, hint) if hint else text
 
 
@@ -119,7 +138,8 @@ def _access(args: Arguments, ctx: Context) -> Command:
             f"The command has {placeholder}, which stands for a secret that you cannot see, so it was not "
             "run. Use the variable that holds the secret, or leave that text alone."
         )
-    return Command(args.command, paths.resolve_cwd(args.cwd, args.sandbox, ctx)[0], args.sandbox)
+    kind = Escalated if args.escalate else Command
+    return kind(args.command, paths.resolve_cwd(args.cwd, args.sandbox, ctx)[0], args.sandbox)
 
 
 def _existing_folder(args: Arguments, ctx: Context) -> Path:
@@ -142,7 +162,7 @@ def _command_spec(args: Arguments, ctx: Context, loop: asyncio.AbstractEventLoop
     if policy and ctx.approved is None:
         if not config and policy.mode != "full-access":
             _deny_restricted_links(script, policy, ctx)
-        elif config and (asks := unapproved_ask_rules(script, policy)):
+        elif config and not config.read_only and (asks := unapproved_ask_rules(script, policy)):
             config = replace(config, denied=partial(denied_paths, policy, asks))
     spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_depth(script))
     proxy = proxy_for(spec, ctx, args.host_ports, args.background, loop)

@@ -19,10 +19,19 @@ def table():
 @pytest.mark.parametrize(("command", "expected"), list(table()))
 def test_each_mode_decides_and_its_grants_suffice(project, command, expected):
     verdicts = [project.judge(command, mode) for mode in MODES]
-    assert [verdict.action for verdict in verdicts] == expected, [verdict.reason for verdict in verdicts]
+    found = [verdict.action + "*" * verdict.read_only for verdict in verdicts]
+    assert found == expected, [verdict.reason for verdict in verdicts]
+    # With no sandbox, what would need one is denied or asks.
+    if expected[0].endswith("*"):
+        alone = [project.judge(command, mode, no_sandbox="none").action for mode in MODES[:3]]
+        assert alone == ["deny", "ask", "ask"]
     for mode, verdict in zip(MODES, verdicts, strict=True):
         if verdict.grants:
             assert project.judge(command, mode, allow=verdict.grants).action == "allow", verdict.grants
+
+
+def test_processes_are_listed_unasked_only_in_a_sandbox(project):
+    assert project.judge("ps axe", no_sandbox="none").action == "ask"
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ async def test_a_write_outside_the_set_asks_in_any_mode_and_a_commands_is_report
         ('permissions.ask = ["shell"]', {"mode": "full-access"}, "asks"),
         ('permissions.deny = ["shell"]', {"mode": "full-access"}, "denied"),
         ('permissions.deny = ["shell(touch *)"]', {"mode": "full-access"}, "denied"),
-        ("", {"mode": "read-only"}, "denied"),
+        ("", {"mode": "read-only"}, "error"),
         ("", {"mode": "full-access", "tools": ["plan"]}, "error"),
     ],
 )

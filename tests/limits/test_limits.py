@@ -208,6 +208,7 @@ async def test_a_case(box):
     image=(call("read_file", path="huge.png"), "50 MB"),
     pixels=(call("read_file", path="vast.png"), "64 million"),
     edit=(call("edit_file", path="huge.txt", old_string="a", new_string="b"), "10 MB"),
+    patch=(call("apply_patch", patch="*** Add File: a\n" * 201), "200 files"),
     arguments=(Call("read_file", '{"path": ' + "[" * 100_000), "32 levels"),
     plan=(call("plan", steps=[{"text": "a"}] * 31), "30"),
     script=(call("skill", name="a", description="a", text="a", scripts=["huge.txt"]), "64 KiB"),
@@ -217,7 +218,7 @@ async def test_calls(box, given, words):
     box.huge("huge.png", b"\x89PNG")
     box.huge("huge.txt", b"a" * 10_000)
     (box.project / "vast.png").write_bytes(vast_picture())
-    session = await box.session(given, "ok")
+    session = await box.session(given, "ok", tools=[given.tool] if given.tool == "apply_patch" else None)
     assert (await session.turn())["stop_reason"] == "done"
     [result] = session.all("tool_result")
     assert (result["status"], words in result["output"]) == ("error", True), result["output"]

@@ -149,7 +149,7 @@ def _atomic_write(folder: int, name: str, data: bytes, mode: int, like: os.stat_
             file.flush()
             if like:
                 os.fchown(file.fileno(), like.st_uid, like.st_gid)
-                _copy_attributes(folder, name, file.fileno())
+                copy_attributes(folder, name, file.fileno())
                 os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
             os.fsync(file.fileno())
         os.replace(temp, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -158,7 +158,7 @@ def _atomic_write(folder: int, name: str, data: bytes, mode: int, like: os.stat_
             os.unlink(temp, dir_fd=folder)
 
 
-def _copy_attributes(folder: int, name: str, target: int) -> None:
+def copy_attributes(folder: int, name: str, target: int) -> None:
     """Copies a file's extended attributes where that is allowed. Python supports them only on Linux."""
     if not hasattr(os, "listxattr"):
         return

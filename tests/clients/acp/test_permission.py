@@ -42,6 +42,28 @@ async def test_an_edit_shows_the_whole_file_and_each_answer_reaches_the_daemon(b
     ]
 
 
+async def test_a_patch_is_one_question_with_each_file_s_diff(box, editor):
+    config = box.home / "config.toml"
+    config.write_text(config.read_text().replace("test/m", "test/gpt-5"))
+    old, new = box.write("old", "x\n"), box.project / "new"
+    patch = "*** Begin Patch\n*** Delete File: old\n*** Add File: new\n+y\n*** End Patch"
+    await editor.new(
+        call("apply_patch", patch=patch),
+        call("apply_patch", patch=patch.replace("new", "b").replace("old", "new")),
+        "Done.",
+    )
+    turn = editor.start()
+    question = await editor.questions.get()
+    diffs = [
+        (each.path, each.old_text, each.new_text) for each in question.call.content if each.type == "diff"
+    ]
+    assert diffs == [(str(old), "x\n", ""), (str(new), None, "y\n")]
+    question.choose("session")
+    await turn
+    unasked = editor.updates("tool_call_update")[-1]
+    assert [each["path"] for each in unasked["content"][:2]] == [str(new), str(box.project / "b")]
+
+
 async def test_an_answer_from_elsewhere_releases_the_editors_turn(box, editor):
     await editor.new(WRITE, "Done.")
     turn, other = editor.start(), await editor.beside()

@@ -182,3 +182,23 @@ async def test_allow_warns_of_a_change_that_the_diff_view_does_not_mark(editor, 
     assert path.read_text() == "one\ntwo\n"
     await editor.dialog.get_by_role("button", name="Allow Anyway").click()
     await editor.shows("Done.")
+
+
+async def test_a_patch_opens_all_of_its_files_and_is_allowed_once(editor, own_box):
+    box, config = own_box, own_box.home / "config.toml"
+    config.write_text(config.read_text().replace("test/m", "test/gpt-5"))
+    path = box.write("stats.py", BUGGY)
+    fix = "-    return sum(values) / len(values) - 1\n+    return sum(values) / len(values)"
+    patch = f"*** Begin Patch\n*** Update File: stats.py\n{fix}\n*** Add File: NOTES\n+Mended\n*** End Patch"
+    box.model.script(call("apply_patch", patch=patch), "It is fixed.")
+    await editor.open("stats.py")
+    await editor.page.keyboard.press("Control+a")
+    await editor.command("Harness: Send Selection")
+    await editor.answer("What should Harness do", "Fix it")
+    await editor.panel.get_by_role("button", name="Open diff").click()
+    await expect(editor.page.locator(".multiDiffEditor")).to_contain_text("Mended")
+    await editor.screenshot("patch")
+    await editor.panel.get_by_role("button", name="Allow", exact=True).click()
+    await editor.shows("It is fixed.")
+    await expect(editor.tab("Proposed patch")).to_have_count(0)
+    assert path.read_text() == FIXED

@@ -2,6 +2,7 @@ import pytest
 
 from harness_server.instructions import roles
 from harness_server.instructions.place import Place
+from harness_server.sessions.subagents.spawn import _with_editors_for
 from support.model_server import call
 from support.subagents import child_of, outputs
 
@@ -42,6 +43,24 @@ async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, scripts, name
     assert child.events[0]["role"] == "tester"
     assert "no tool named 'write_file'" in outputs(child)[0][1]
     assert "the deny rule shell(touch *)" in outputs(child)[1][1]
+
+
+def test_a_subagent_edits_with_the_tools_that_its_role_and_model_allow(tmp_path):
+    both, patch = ["edit_file", "write_file"], ["apply_patch"]
+    for field, parents, model, expected in [
+        ("tools: Edit, Write", patch, None, patch),
+        ("tools: Edit", patch, None, ["edit_file"]),
+        ("tools: Read", patch, None, []),
+        ("tools: apply_patch", both, None, patch),
+        ("disallowedTools: Write", patch, None, ["edit_file"]),
+        ("disallowedTools: Edit", [*patch, "edit_notebook"], None, ["write_file"]),
+        ("color: red", patch, "test/small", both),
+        ("color: red", both, "test/gpt-5", patch),
+        ("color: red", ["edit_file"], "test/gpt-5", ["edit_file"]),
+    ]:
+        (path := tmp_path / "role.md").write_text(f"---\n{field}\n---\nWork.")
+        role = roles._role(*roles._read(path, None), path, None)
+        assert list(filter(role.allows, _with_editors_for(parents, role, model))) == expected, field
 
 
 @pytest.mark.parametrize("role", ["explorer", "reviewer"])

@@ -1,6 +1,7 @@
 """The `apply_patch` tool, which adds, changes, moves and deletes files, all together or not at all."""
 
 import asyncio
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness_protocol.errors import HarnessError
+from harness_protocol.params import ExplainCall
 from harness_protocol.values import Preview
 from harness_server.common.text import clean, clip, plural
 from harness_server.permissions.access import Patch
@@ -77,6 +79,11 @@ def _access(args: Arguments, ctx: Context) -> Patch:
         path = paths.resolve(edit.path, ctx, creates=edit.creates)
         as_tools += [(path, tool) for tool in edit.as_tools]
     return Patch(tuple(dict.fromkeys(path for path, _ in as_tools)), tuple(dict.fromkeys(as_tools)))
+
+
+def _explain(call: ExplainCall, folder: Path, _: Path) -> Patch:
+    path = Path(os.path.realpath(folder / os.path.expanduser(call.subject)))
+    return Patch((path,), ((path, "edit_file" if path.exists() else "write_file"),))
 
 
 def _plan(args: Arguments, ctx: Context) -> PatchPlan:
@@ -162,4 +169,5 @@ TOOL = Tool(
     aliases=Aliases(arguments=dict.fromkeys(("input", "patch_text", "diff"), "patch")),
     grammar=patch_format.GRAMMAR,
     file_edits=_file_edits,
+    explain=_explain,
 )

@@ -13,7 +13,7 @@ from harness_server.tools.tool import ToolError
 
 # The minor version of format 4 from which cells must have ids. Before it they may not.
 _IDS_SINCE = 5
-_INDENT = re.compile(r"\s*\{\r?\n([ \t]*)")
+_INDENT = re.compile(r"\s*\{\s*[\r\n]([ \t]*)")
 _ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7])[0-9a-fA-F]{4}")
 
 

@@ -144,7 +144,8 @@ class PatchPlan(Struct):
             change.check_placeholders(old, file.data, self.ctx.redactor)
         if section.move_to and paths.resolve(section.move_to, self.ctx, creates=True) != file.target.path:
             moved = self._create(section.move_to)
-            moved.exists, moved.data, moved.source, moved.by_cell = True, file.data, file.source, file.by_cell
+            moved.exists, moved.data, moved.source = True, file.data, file.source
+            moved.by_cell = file.by_cell and not moved.target.exists
             file.exists, file.data, file.source = False, None, None
 
     def _patched(self, file: PatchedFile, old: bytes, section: Section) -> bytes:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from harness_server.common.safe_files import open_real, real_folder
+from harness_server.common.safe_files import copy_attributes, open_real, real_folder
 from harness_server.workspace.checkpoints.disk import set_permissions, version_on_disk
 from harness_server.workspace.checkpoints.values import Open, is_folder, split_version
 
@@ -127,6 +127,9 @@ class Write(Struct, frozen=True):
             with suppress(OSError):
                 old = os.lstat(self.path)
                 os.fchown(descriptor, old.st_uid, old.st_gid)
+                if stat.S_ISREG(old.st_mode):
+                    with real_folder(Path(self.path).parent) as parent:
+                        copy_attributes(parent, os.path.basename(self.path), descriptor)
             os.fchmod(descriptor, 0o600 if self.in_place else stat.S_IMODE(mode))
             os.fsync(descriptor)
 

@@ -69,6 +69,16 @@ async def test_a_session_is_recorded_as_it_began_with_no_secret_or_path(box, cli
     assert "no longer does" in (await replay(client, case)).difference.what
 
 
+async def test_a_replay_has_the_patch_tool_if_the_recorded_model_did(box, client):
+    box.model.script(
+        call("apply_patch", patch="*** Begin Patch\n*** Add File: a\n+x\n*** End Patch"), "Done."
+    )
+    session = await client.create_session(box.project, model="test/gpt-5", mode="sandbox-edit")
+    await session.run("go")
+    case, _ = await record(client, session)
+    assert (case.changed, (await replay(client, case)).difference) == ({"a": "x\n"}, None)
+
+
 async def test_a_large_project_comes_in_pages(box, client):
     for number in range(6):
         box.write(f"{number}.txt", "word\n" * 40_000)

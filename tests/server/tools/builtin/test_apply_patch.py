@@ -95,7 +95,6 @@ def test_a_refusal_says_how_to_fix_the_patch(caller):
         ("*** Update File: latin\n+\u00e9", "not UTF-8"),
         ("*** Update File: binary\n+x", "binary"),
         ("--- a/a", "start each file with"),
-        ("\n".join(f"*** Add File: {n}" for n in range(201)), "over 200 files"),
     ]:
         assert advice in refusal(caller, patch(section)), section
     assert "no end" in refusal(caller, "*** Begin Patch\n*** Add File: n\n+cut o")

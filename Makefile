@@ -5,9 +5,11 @@ VSCODE := clients/vscode
 VSCODE_READY := $(VSCODE)/node_modules/.ready
 TEST_PACKAGES := docs/example/node_modules/.ready tests/clients/acp/node_modules/.ready
 BENCH_APP := tests/benchmarks/bench/node_modules/.app
+HARBOR := .venv/harbor
+HARBOR_PATH := $(CURDIR)/clients/harbor:$(CURDIR)/protocol
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-vscode vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
+.PHONY: run test test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -19,6 +21,17 @@ test: $(READY) $(TEST_PACKAGES)
 # make test-vscode CODE_SERVER=/path/to/code-server
 test-vscode: $(READY) vsix
 	$(BIN)/pytest tests/clients/vscode --code-server "$(CODE_SERVER)" $(ARGS)
+
+test-harbor: $(HARBOR)/ready
+	$(BIN)/mypy --python-executable $(HARBOR)/bin/python --python-version 3.13 --cache-dir $(HARBOR)/mypy -m harness_harbor.agent
+	$(BIN)/pytest tests/clients/harbor $(ARGS)
+
+# make harbor ARGS="--dataset terminal-bench@2.0 --model anthropic/claude-sonnet-5-6"
+# EXTRA=daytona first installs what Harbor needs for that cloud.
+harbor: $(HARBOR)/ready
+	$(if $(EXTRA),$(BIN)/uv pip install --quiet --python $(HARBOR)/bin/python --group harbor "harbor[$(EXTRA)]")
+	PYTHONPATH="$(HARBOR_PATH)" HARBOR_TELEMETRY=$${HARBOR_TELEMETRY:-0} \
+		$(HARBOR)/bin/harbor run --agent harness_harbor.agent:Harness $(ARGS)
 
 vsix: $(VSCODE_READY)
 	npm run --silent --prefix $(VSCODE) package
@@ -80,6 +93,11 @@ pins: $(READY)
 $(BENCH_APP)/package-lock.json: tests/benchmarks/bench/app.json tests/benchmarks/bench/node_modules/.ready
 	mkdir -p $(@D) && cp $< $(@D)/package.json
 	npm install --ignore-scripts --no-audit --no-fund --no-omit-lockfile-registry-resolved --cache $(@D)/.npm --prefix $(@D)
+	@touch $@
+
+$(HARBOR)/ready: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python '>=3.12' $(HARBOR)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(HARBOR)/bin/python --group harbor
 	@touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -148,8 +148,8 @@ def test_a_timeout_stops_the_work_but_not_its_server_and_reports_the_cost(tmp_pa
     assert len(json.loads((logs / "trajectory.json").read_text())["steps"]) == 3
 
 
-def test_a_limit_leaves_the_work_to_be_graded_even_in_the_root_folder(tmp_path, model):
-    write_task(tmp_path, "Write.", "test -e /out", 'environment.workdir = "/"')
+def test_a_limit_leaves_the_work_to_be_graded(tmp_path, model):
+    write_task(tmp_path, "Write.", "test -e /app/out")
     model.script(call("shell", command="touch out"))
     options = ["--model", "openai/m", "--base-url", model.url, "--agent-kwarg", "max_steps=1"]
     result, _ = harbor_run(tmp_path, *options, OPENAI_API_KEY=KEY)

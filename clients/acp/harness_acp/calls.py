@@ -20,7 +20,7 @@ Content = (
 )
 
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
-_FILE_START = re.compile(r'^(?=--- (?:"?a/.*|/dev/null)\n\+\+\+ (?:"?b/.*|/dev/null)\n)', re.MULTILINE)
+_FILE_START = re.compile(r'^(?=--- "?a?/.*\n\+\+\+ "?b?/.*\n)', re.MULTILINE)
 
 
 def from_request(request: ev.ApprovalRequested) -> Call:
@@ -97,9 +97,8 @@ def _files(call: Call, folder: str) -> dict[str, str]:
     files = {}
     for diff in _FILE_START.split(call.diff or "")[1:]:
         old, new = (line[4:] for line in diff.split("\n")[:2])
-        name = (old if new == "/dev/null" else new).strip('"')[2:]
-        # A diff drops the slash that starts a path outside the folder, but the call's output has it.
-        files[f"/{name}" if f" /{name}" in call.output else os.path.join(folder, name)] = diff
+        name = re.sub("^[ab]/", "", (old if new == "/dev/null" else new).strip('"'))
+        files[os.path.join(folder, name)] = diff
     return files
 
 

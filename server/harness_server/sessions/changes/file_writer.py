@@ -43,6 +43,9 @@ class FileWriter(Struct, frozen=True):
         tool, contents = turn.calls[ctx.call_id].request.tool, {}
 
         def prepare() -> tuple[list[Write], Saved, Record]:
+            if ctx.policy and (tmp := ctx.policy.tmp) and any(tmp.holds(file.path) for file in files):
+                # The folders above it are the daemon's, and no part of the change.
+                tmp.folder.mkdir(0o700, parents=True, exist_ok=True)
             writes = [_write(file) for file in files]
             contents.update({w.new: f.data or b"" for w, f in zip(writes, files, strict=True) if w.new})
             saved = self._save(writes := with_parents(writes), contents, ctx)

@@ -27,15 +27,23 @@ def unified(
     redactor: Redactor | None = None,
     new_name: str | None = None,
 ) -> str:
-    """Builds a file's unified diff, with secrets redacted. A text is None where the file is absent."""
+    """Builds a file's unified diff, with secrets redacted. A text is None where the file is absent.
+
+    A patch gives `new_name`, which differs from `name` if it moves the file.
+    """
     old, new = split_lines(old_text or ""), split_lines(new_text or "")
     steps = opcodes(old, new)
     if redactor and old_text:
         # Redact after comparing, so a changed secret shows, but before making hunks, which can split a key.
         old, new = map(split_lines, redactor.redact_change(old_text, new_text or ""))
-    source = "/dev/null" if old_text is None else quote_path(f"a/{name.lstrip('/')}")
-    target = "/dev/null" if new_text is None else quote_path(f"b/{(new_name or name).lstrip('/')}")
+    source = "/dev/null" if old_text is None else _header_name("a", name, new_name is not None)
+    target = "/dev/null" if new_text is None else _header_name("b", new_name or name, new_name is not None)
     return "".join([f"--- {source}\n", f"+++ {target}\n", *format_hunks(steps, old, new)])
+
+
+def _header_name(side: str, name: str, in_patch: bool) -> str:
+    # Only its header names a file of a patch, so a path outside the folder must not look like one inside.
+    return quote_path(name if in_patch and name.startswith("/") else f"{side}/{name.lstrip('/')}")
 
 
 def _compare(old: list[str], new: list[str]) -> list[Opcode]:

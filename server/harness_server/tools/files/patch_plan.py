@@ -91,7 +91,7 @@ class PatchPlan(Struct):
     def _diff(self, file: PatchedFile) -> str:
         source = self._shown_source(file)
         if file.data is None:
-            return diffs.unified(source.name, change.text_of(source), None, self.ctx.redactor)
+            return diffs.unified(source.name, change.text_of(source), None, self.ctx.redactor, source.name)
         old, new = change.compared(source, Change(file.data, "", by_cell=file.is_edited_by_cell))
         return diffs.unified(source.name, old, new, self.ctx.redactor, new_name=file.target.name)
 

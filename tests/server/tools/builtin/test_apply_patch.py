@@ -66,6 +66,9 @@ def test_each_section_sees_those_before_it(caller):
     assert planned(caller, "*** Delete File: a", "*** Add File: a\n+x\n\n+y\n") == {"a": b"x\r\n\r\ny\r\n"}
     moves = [f"*** Update File: {old}\n*** Move to: {new}" for old, new in ("at", "ba", "tb")]
     assert planned(caller, *moves, "*** Update File: a\n-2\n+3") == {"a": b"3\n", "b": b"1\r\n"}
+    assert (
+        "+++ /outside\n" in caller.propose("apply_patch", patch=patch("*** Add File: /outside")).preview.text
+    )
     shown = caller.propose("apply_patch", patch=patch(moves[0], "*** Delete File: b")).preview.text
     assert shown == "--- a/a\n+++ b/t\n--- a/b\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-2\n"
 

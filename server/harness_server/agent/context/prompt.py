@@ -37,11 +37,12 @@ def build_prompt(
             "in a git worktree of the user's project. Of the files that git ignores it has only copies of "
             "dependencies and .env files, and changes to those never reach the project"
         )
-    system = _TEMPLATE.format(folder=where, system=platform.system())
     if tools is None:
         tools = [name for name in TOOLS if name not in (TEXT_EDITORS if patches else (PATCH,))]
     chosen = (tool for tool in TOOLS.values() if tool.name in tools)
     names = [t.name for t in chosen if (t.in_bare_sessions or not bare) and (folder or not t.needs_project)]
+    editors = " or ".join(name for name in (*TEXT_EDITORS, PATCH) if name in names) or "the tools you have"
+    system = _TEMPLATE.format(folder=where, system=platform.system(), editors=editors)
     client_tools.check_names(served)
     theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
     return Prompt(system, (*(_spec(name, described.get(name), outside_agents) for name in names), *theirs))

@@ -188,6 +188,7 @@ async def test_one_approval_then_hooks_checks_and_undo_for_each_file_and_history
     tools = {tool["name"]: tool["type"] for tool in sent["tools"]}
     assert tools["apply_patch"] == "custom"
     assert not tools.keys() & {"edit_file", "write_file"}
+    assert "edit_file" not in json.dumps([sent["instructions"], sent["tools"]])
     made, result = (item for item in sent["input"] if item.get("call_id") == "c1")
     assert (made["id"], made["input"], result["type"]) == ("ctc_1", text, "custom_tool_call_output")
     assert "Mind the gap." in json.dumps(sent["input"])

@@ -79,6 +79,18 @@ class SkillsListed(BaseEvent, frozen=True, tag="skills_listed"):
     total: int
 
 
+class EnvironmentSent(BaseEvent, frozen=True, tag="environment_sent"):
+    """The model was told where it works: the date, git's status and so on. Later events have only changes."""
+
+    text: str
+
+
+class FilesAttached(BaseEvent, frozen=True, tag="files_attached"):
+    """The model was sent these files along with a message, because the message names them."""
+
+    attachments: tuple[v.Attachment, ...]
+
+
 class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     """The daemon received a user's message. The model gets it at `message_delivered`."""
 
@@ -393,6 +405,8 @@ Event = (
     | Instructions
     | NotesLoaded
     | SkillsListed
+    | EnvironmentSent
+    | FilesAttached
     | UserMessage
     | UserCommand
     | MessageDelivered

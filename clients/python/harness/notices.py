@@ -71,6 +71,8 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
             names, total = shorten(", ".join(event.names), 60), f"{event.total} available"
             text = f"{names} ({total})" if names and event.total > 1 else names or total
             yield Notice("skills", f"skills: {text}")
+        case ev.FilesAttached():
+            yield Notice("attached", f"attached: {', '.join(each.path for each in event.attachments)}")
         case ev.HookResult():
             yield from _hook_notices(event)
         case ev.Nudge():

@@ -10,7 +10,9 @@ from harness_server.agent.checks.output_schema import OutputValidator
 from harness_server.agent.checks.runner import CheckRunner
 from harness_server.agent.checks.validity import CheckValidity
 from harness_server.agent.compaction.compactor import Compactor
+from harness_server.agent.context.environment import Environment
 from harness_server.agent.context.memory_index import MemoryIndex
+from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.hooks.runner import HookRunner
@@ -68,7 +70,8 @@ def assemble(
     runner = _tool_runner(log, toolbox, config, subagents, services)
     memory_index = MemoryIndex(log, runner.memory, config.call_config)
     skills = SkillIndex(log, skill.TOOL_NAME in tools, config.folder, config.place, config.call_config)
-    updater = ContextUpdater(log, config.place, runner.shells, memory_index, skills)
+    environment, named = Environment(log, tools, config.folder, config.checks), NamedFiles(log, runner)
+    updater = ContextUpdater(log, config.place, runner.shells, memory_index, skills, environment, named)
     validity = CheckValidity(log.state, config.lost_variables, config.is_redirected)
     find_scripts = partial(scripts.find, services, log, config)
     script_watch = ScriptWatch(

@@ -52,6 +52,8 @@ class ConversationState(Struct):
     # The index of notes is sent once, before the first reply after the start or a compaction.
     index_due: bool = True
     skills: SkillState = field(default_factory=SkillState)
+    # What the model has been told of its environment since the start or a compaction, by topic.
+    environment: dict[str, str] = field(default_factory=dict)
     # Digests of files as the model last saw them, by path, and the files that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
@@ -90,6 +92,7 @@ class ConversationState(Struct):
         self.history.overflows, self.compacting, self.index_due = overflows, None, True
         self.pending_notices = [entry for entry in self.pending_notices if entry.kind != "instructions"]
         self.instruction_state.forget_nested()
+        self.environment = {}
         # An open plan and the hooks' lasting context are sent again, since the summary may omit them.
         resent = [(START_NOTICE, context) for context in self.session_start.lasting]
         if self.plan_state.open:
@@ -109,7 +112,7 @@ class ConversationState(Struct):
         self.plan_state = PlanState(new.plan, new.plan_open, unannounced=new.plan != self.plan_state.plan)
         known.sent, known.files_by_directory = new.instructions_sent, new.instructions_by_directory
         known.to_resend, known.touched, known.written = set(), new.instructions_due, set()
-        self.rewritten, self.own_versions = set(), {}
+        self.rewritten, self.own_versions, self.environment = set(), {}, new.environment
         self.skills = SkillState(
             True, new.skills_listed, new.skills_loaded, new.skill_folders, self.skills.warned
         )
@@ -132,12 +135,19 @@ class ConversationState(Struct):
                 self._flush_notices()
                 turn.careful |= message.careful
                 turn.planning |= message.planning
-                text = message.prompt or message.text
+                turn.task = text = message.prompt or message.text
                 text += "".join(map(notices.attachment, message.attachments))
                 if message.schema is not None:
                     turn.schema, turn.schema_retries = message.schema, 0
                     text += notices.output_schema(message.schema)
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
+            case ev.EnvironmentSent(), md.EnvironmentSent():
+                self.environment |= meta.facts or {}
+                self._add_preamble(event, event.text)
+            case ev.FilesAttached(), md.FilesAttached():
+                self._add_preamble(event, notices.named_files(event.attachments))
+                self.seen.update(meta.seen or {})
+                self.outdated.difference_update(meta.seen or {})
             case ev.AssistantMessage(), md.AssistantMessage():
                 if not event.usage.estimated:
                     self.history.measured = event.usage.input_tokens, self.history.tokens
@@ -171,6 +181,11 @@ class ConversationState(Struct):
                 self._flush_notices_before_request()
             case ev.Warned(), md.Warned() if meta.location or meta.setup:
                 self._flush_notices_before_request()
+
+    def _add_preamble(self, event: ev.Event, text: str) -> None:
+        if not self.history.add_preamble(text):
+            self._queue("instructions", event, text)
+            self._flush_notices_before_request()
 
     def _queue(self, kind: Kind, event: ev.Event, text: str) -> None:
         self.pending_notices.append(Entry(kind, event.seq, UserMessage(text)))

@@ -25,6 +25,11 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     # For a summary: the user's messages by seq, and the model's notes. The next compaction builds on both.
     words: tuple[tuple[int, str], ...] = ()
     notes: str = ""
+    # For a user's message: how many characters the daemon has put before it. A compaction drops them.
+    preamble: int = 0
+
+    def without_preamble(self) -> "Entry":
+        return replace(_with_text(self, _text(self)[self.preamble :]), preamble=0) if self.preamble else self
 
 
 def estimate_tokens(value: object) -> int:
@@ -81,6 +86,22 @@ class History(Struct):
             self.image_ids.update(image.blob_id for image in entry.message.images)
         if entry.kind in ("user", "reply"):
             self.passes = self.overflows = 0
+
+    def add_preamble(self, text: str) -> bool:
+        """Puts text before the user's latest message. Returns False if the model has replied to that.
+
+        It shares their message, because some chat templates refuse two user messages in a row.
+        """
+        index = len(self.entries) - 1
+        while index >= 0 and self.entries[index].kind in ("notice", "instructions"):
+            index -= 1
+        if index < 0 or (old := self.entries[index]).kind != "user":
+            return False
+        at = old.preamble + (len(self.opening) + 2 if self.opening and not index else 0)
+        new = _with_text(old, f"{_text(old)[:at]}{text}\n\n{_text(old)[at:]}")
+        self.entries[index] = replace(new, preamble=old.preamble + len(text) + 2)
+        self.tokens += message_tokens(new.message) - message_tokens(old.message)
+        return True
 
     def add_call(self, call: Call) -> None:
         last = self.entries[-1]

@@ -1,5 +1,6 @@
 """Formats the daemon's notices to the model, and the attachments and schema that go with a message."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -23,6 +24,12 @@ def output_schema(schema: dict[str, Any]) -> str:
 
 def attachment(file: Attachment) -> str:
     return f"\n\n<file path={file_list([file.path], None)[1:-1]}>\n{escape_tags(file.text, 'file')}\n</file>"
+
+
+def named_files(files: Sequence[Attachment]) -> str:
+    return notice("The message below names these files, so you need not read them.", None) + "".join(
+        map(attachment, files)
+    )
 
 
 def user_command(event: UserCommand) -> str:

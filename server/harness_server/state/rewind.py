@@ -124,6 +124,7 @@ def _capture(state: SessionState) -> Conversation:
         instructions_by_directory=instructions.files_by_directory,
         instructions_due=instructions.to_resend | instructions.touched,
         notes_due=state.index_due,
+        environment=state.environment,
         skills_listed=state.skills.sent,
         skills_loaded=state.skills.loaded,
         skill_folders=state.skills.folders,

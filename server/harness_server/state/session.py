@@ -76,6 +76,8 @@ class SessionState(ConversationState):
     passing: dict[str, bool] = field(default_factory=dict)
     # The seq of the latest event in which the model changed the project, or may have.
     last_edit: int = 0
+    # What the model was told of the user's uncommitted work, before its own changes were mixed in.
+    uncommitted: str | None = None
 
     @property
     def parent_id(self) -> str | None:
@@ -179,6 +181,8 @@ class SessionState(ConversationState):
             case ev.NotesLoaded(), _:
                 self.index_due = False
                 self._flush_notices_before_request()
+            case ev.EnvironmentSent(), md.EnvironmentSent(facts={"uncommitted": uncommitted}):
+                self.uncommitted = uncommitted
             case ev.SkillsListed() | ev.JobEnded(), _:
                 self._flush_notices_before_request()
             case ev.FilesChanged(), _:

@@ -77,6 +77,9 @@ class Turn(Struct):
     answered: bool = False
     # The latest reply's text, after that of the cut replies that it continues, which `cut_text` collects.
     last_reply: str = ""
+    # The user's latest message, and whether the files that it names are still to be attached.
+    task: str = ""
+    attachments_due: bool = False
     cut_text: str = ""
     # How many replies in a row were no answer, and got a nudge.
     shortfalls: int = 0
@@ -152,12 +155,16 @@ class Turn(Struct):
             self.reported_location = meta.location if isinstance(event, ev.TurnPaused) else None
         self.hooks.apply(event, meta)
         match event, meta:
+            case ev.FilesAttached(), _:
+                self.attachments_due = False
             case ev.MessageDelivered(), _:
+                self.attachments_due = True
                 self.answered, self.loops = False, LoopDetector()
                 self.cut_text, self.shortfalls, self.reported = "", 0, False
             case ev.AssistantMessage(), md.AssistantMessage():
                 self._note_reply(event, meta)
                 self.spent.steps += 1
+                self.attachments_due = False
                 self.resumed, self.reported_location = False, None
             case ev.ToolCall(by_daemon=True), md.ToolCall() if not meta.checkout:
                 # An `unsandboxed` call goes first, because the other calls wait for its approval.

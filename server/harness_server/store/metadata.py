@@ -75,6 +75,17 @@ class SkillsListed(Metadata, frozen=True):
     skills: dict[str, str] | None = None
 
 
+class EnvironmentSent(Metadata, frozen=True):
+    # The text that was sent, by topic.
+    facts: dict[str, str] | None = None
+
+
+class FilesAttached(Metadata, frozen=True):
+    # As in `ToolResult`.
+    seen: dict[str, str] | None = None
+    touched: tuple[str, ...] = ()
+
+
 class UserMessage(Metadata, frozen=True):
     # For attached files, as in `ToolResult`.
     seen: dict[str, str] | None = None
@@ -225,7 +236,7 @@ class Warned(Interruption, frozen=True):
 # The types that share a field.
 WithLocation = SessionConfigured | UserMessage | ToolResult | HookResult | Interruption
 WithConversation = Rewound | Redone
-WithTouched = UserMessage | UserCommand | ToolStarted | ToolResult
+WithTouched = UserMessage | FilesAttached | UserCommand | ToolStarted | ToolResult
 
 TYPE_FOR: dict[type[Event], type[Metadata]] = {
     event: globals().get(event.__name__, Metadata) for event in EVENT_TYPES.values()

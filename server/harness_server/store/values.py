@@ -111,6 +111,8 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     instructions_by_directory: dict[str, set[str]] = field(default_factory=dict)
     instructions_due: set[str] = field(default_factory=set)
     notes_due: bool = False
+    # What the model has been told of its environment, by topic.
+    environment: dict[str, str] = field(default_factory=dict)
     # A digest of each listed skill's description, by name, and the loaded skills with their folders.
     skills_listed: dict[str, str] = field(default_factory=dict)
     skills_loaded: list[str] = field(default_factory=list)

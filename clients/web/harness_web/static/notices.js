@@ -87,6 +87,7 @@ const NOTICES = {
     const [listed, all] = [shorten(names.join(", "), 60), `${total} available`];
     return notice("skills", `skills: ${listed || all}${listed && total > 1 ? ` (${all})` : ""}`);
   },
+  files_attached: ({ attachments }) => notice("attached", `attached: ${attachments.map(({ path }) => path).join(", ")}`),
   hook_result(event) {
     const { decision, reason, context, message } = event;
     // When a hook asks, the approval that follows gives its reason.

@@ -34,9 +34,11 @@ class Cut(Struct, frozen=True):
 
 
 def portable(entries: Sequence[Entry]) -> list[Entry]:
-    """Strips what cannot survive a compaction: signed thinking, and nested instructions (resent later)."""
+    """Strips what cannot survive a compaction: signed thinking, and what is sent again later."""
     return [
-        replace(entry, message=replace(entry.message, native=None)) if entry.kind == "reply" else entry
+        replace(entry, message=replace(entry.message, native=None))
+        if entry.kind == "reply"
+        else entry.without_preamble()
         for entry in entries
         if entry.kind != "instructions"
     ]

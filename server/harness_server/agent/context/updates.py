@@ -8,8 +8,11 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
 from harness_server.agent.context import instruction_records, job_notices
+from harness_server.agent.context.environment import Environment
 from harness_server.agent.context.memory_index import MemoryIndex
+from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.common.file_list import file_list
 from harness_server.instructions import load
@@ -43,8 +46,10 @@ class ContextUpdates(Struct):
 
 
 def _model_text(record: Record) -> str | None:
-    if isinstance(record.event, ev.Instructions):
+    if isinstance(record.event, ev.Instructions | ev.EnvironmentSent):
         return record.event.text
+    if isinstance(record.event, ev.FilesAttached):
+        return notices.named_files(record.event.attachments)
     return record.meta.notice and notices.notice(record.meta.notice, record.meta.quoted)
 
 
@@ -56,6 +61,8 @@ class ContextUpdater(Struct):
     _shells: ShellManager
     _memory_index: MemoryIndex
     _skills: SkillIndex
+    _environment: Environment
+    _named_files: NamedFiles
     # From the watcher: files that the model has read, and that may have changed.
     _suspects: set[str] = field(default_factory=set)
     _stamps: dict[str, tuple[int, int, str]] = field(default_factory=dict)
@@ -81,20 +88,38 @@ class ContextUpdater(Struct):
         own = (state.rewritten | state.own_versions.keys() - state.outdated) & seen.keys()
         written = [each for each in map(Path, known.written) if self._place.folder in (each, *each.parents)]
         updates = ContextUpdates(turn_id, set(seen if first else self._suspects | own))
-        touches = [list(map(Path, known.touched | known.to_resend)), written]
+        updates.records = await self._preamble(first, room)
+        attached = [each.meta for each in updates.records if isinstance(each.meta, md.FilesAttached)]
+        touched = known.touched.union(known.to_resend, *(each.touched for each in attached))
+        touches = [list(map(Path, touched)), written]
+        resent = {path for each in attached for path in each.seen or ()}
+        left = None if room is None else max(0, room - updates.tokens)
 
         def gather() -> list[Record]:
             edits = self.instruction_changes() if first else []
-            nested = instruction_records.nested(self._place, known, touches, room, self._warned)
-            return [*edits, *self._changed_files(updates.suspects), *nested]
+            nested = instruction_records.nested(self._place, known, touches, left, self._warned)
+            return [*edits, *self._changed_files(updates.suspects - resent), *nested]
 
         if any(touches) or updates.suspects or first:
-            updates.records = await asyncio.to_thread(gather)
+            updates.records += await asyncio.to_thread(gather)
         updates.records += await job_notices.pending_records(self._journal.state.jobs, self._shells)
         # Instructions have priority, and the indexes get the room that is left.
         for index in self._memory_index, self._skills:
             updates.records += await index.pending_records(None if room is None else room - updates.tokens)
         return updates
+
+    async def _preamble(self, first: bool, room: int | None) -> list[Record]:
+        """Builds what goes before the user's message: the environment, and the files that it names."""
+        turn, describe = self._journal.state.turn, first or self._environment.is_due
+        if not (describe or (turn and turn.attachments_due)):
+            return []
+        try:
+            config = await self._named_files.runner.call_config()
+        except HarnessError:
+            # Broken settings may hide a rule. The model's first call reports them.
+            return []
+        records = await self._environment.pending_records(config, room) if describe else []
+        return [*records, *await self._named_files.pending_records(config, room)]
 
     def mark_sent(self, updates: ContextUpdates) -> None:
         self._suspects -= updates.suspects

@@ -28,6 +28,8 @@ def _entry(event: ev.Event) -> tuple[str, str] | None:
         case ev.UserMessage():
             files = "".join(f"\n\n{each.path}:\n{each.text}" for each in event.attachments)
             return "user", event.text + files
+        case ev.FilesAttached():
+            return "attached", "\n\n".join(f"{each.path}:\n{each.text}" for each in event.attachments)
         case ev.UserCommand():
             who = "the worktree's set-up command" if event.setup else "the user's command"
             return who, f"$ {event.command}\n{event.output}"

@@ -12,7 +12,7 @@ from harness_server.common.text import clean, clip
 # The first version with `merge-tree --write-tree`.
 MIN_VERSION = (2, 38)
 _SECONDS = 600
-# Filters need no setting: no command that we run in a user's repository reads or writes a file's content.
+# Filters stay on: a caller whose command reads a file's content in a user's repository must turn them off.
 _SAFE_CONFIG = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "protocol.allow=never", "gc.auto=0")
 # The variables that git needs to find the user's own ignore rules.
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "DEVELOPER_DIR")
@@ -29,15 +29,16 @@ def git(
     env: Mapping[str, str] | None = None,
     feed: bytes = b"",
     ok_codes: tuple[int, ...] = (0,),
+    seconds: float = _SECONDS,
 ) -> bytes:
     """Runs git with `feed` on stdin and returns its stdout. Raises unless it exits with one of `ok_codes`."""
     command = ["git", *(word for each in _SAFE_CONFIG for word in ("-c", each)), *map(str, arguments)]
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     whole = inherited | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | dict(env or {})
     try:
-        done = subprocess.run(command, cwd=cwd, env=whole, input=feed, capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(command, cwd=cwd, env=whole, input=feed, capture_output=True, timeout=seconds)
     except subprocess.TimeoutExpired as error:
-        raise WorktreeError(f"git took over {_SECONDS} s in {cwd}, and was stopped.") from error
+        raise WorktreeError(f"git took over {seconds} s in {cwd}, and was stopped.") from error
     except OSError as error:
         if error.filename == "git":
             raise WorktreeError("Worktrees need git, which is not on the daemon's PATH.") from error

@@ -1,0 +1,150 @@
+"""Tells the model where it works: the date, its mode and sandbox, the checks, and the project's state."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from datetime import date
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.values import Check
+from harness_server.agent.gate import CallConfig, visibility_filter
+from harness_server.common.text import clean, clip, escape_tags, lines_within
+from harness_server.permissions.access import Read
+from harness_server.permissions.decide import decide
+from harness_server.permissions.modes import MODE_DESCRIPTIONS
+from harness_server.state import notices
+from harness_server.state.journal import Journal
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.tools.files.paths import one_line
+from harness_server.workspace import build_tools, git_index, git_status, location, tree
+from harness_server.workspace.outline import outline
+from harness_server.workspace.worktrees.git import WorktreeError
+
+MAX_LISTED = 100
+MAX_LISTING_BYTES = 3000
+MAX_STATUS_LINES = 20
+STATUS_SECONDS = 2
+# These topics hold text from the project, so they are quoted and not said in the daemon's voice.
+_QUOTED = ("folder", "branch", "uncommitted", "toolchain", "files")
+# What to say when a topic that was sent no longer applies.
+_GONE = {"checks": "There are no checks now.", "sandbox": "Commands no longer run in a sandbox."}
+
+Facts = dict[str, str]
+
+
+class Environment(Struct, frozen=True):
+    """Builds the notice of one session's environment. It is whole at the start and after a compaction."""
+
+    journal: Journal
+    tools: Collection[str]
+    folder: Path
+    checks: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
+
+    @property
+    def is_due(self) -> bool:
+        return not self.journal.state.environment
+
+    async def pending_records(self, config: CallConfig, room: int | None) -> list[Record]:
+        """Returns a record of what the model has yet to be told. Its lists fit a third of `room` tokens."""
+        known, (checks, _) = self.journal.state.environment, await self.checks()
+        facts = await asyncio.to_thread(self._gather, config, checks, room)
+        if known:
+            gone = {topic: text for topic, text in _GONE.items() if topic in known}
+            facts = {topic: text for topic, text in (gone | facts).items() if known.get(topic) != text}
+        if not facts:
+            return []
+        facts = {topic: config.redactor.redact(clean(text)) for topic, text in facts.items()}
+        said = "\n".join(escape_tags(text) for topic, text in facts.items() if topic not in _QUOTED)
+        quoted = "\n".join(text for topic, text in facts.items() if topic in _QUOTED)
+        text = notices.notice(said or "This has changed.", quoted)
+        return [Record(ev.EnvironmentSent(text), md.EnvironmentSent(facts=facts))]
+
+    def _gather(self, config: CallConfig, checks: Sequence[Check], room: int | None) -> Facts:
+        state = self.journal.state
+        facts = {"date": f"Today is {date.today():%A, %Y-%m-%d}."}
+        if not self.tools:
+            return facts
+        # A later change of mode has a notice of its own, at the moment that it happens.
+        if self.is_due:
+            facts["mode"] = f"The mode is {state.mode}. {MODE_DESCRIPTIONS[state.mode]}"
+        if "shell" in self.tools and state.mode in ("ask", "sandbox-edit") and not config.policy.no_sandbox:
+            facts["sandbox"] = _sandbox(config)
+        if checks:
+            commands = ", ".join(f"`{clip(check.command, 200)}`" for check in checks[:10])
+            facts["checks"] = f"If you change files, these checks run for you when you finish: {commands}."
+        if state.folder and self._may_list(config):
+            facts |= self._project(
+                config, MAX_LISTING_BYTES if room is None else min(MAX_LISTING_BYTES, room)
+            )
+        return facts
+
+    def _may_list(self, config: CallConfig) -> bool:
+        """Whether the model could see the project's file names for itself, without asking."""
+        tools = (name for name in ("list_files", "search", "shell") if name in self.tools)
+        return any(decide(Read(self.folder), config.policy, tool).action == "allow" for tool in tools)
+
+    def _project(self, config: CallConfig, max_bytes: int) -> Iterator[tuple[str, str]]:
+        state, may_show = self.journal.state, visibility_filter(config.policy)
+        yield "folder", f"Working folder: {one_line(str(self.folder))}"
+        if branch := location.branch(self.folder):
+            yield "branch", f"Git {'commit' if location.is_detached(branch) else 'branch'}: {branch}"
+        if not self.is_due:
+            return
+        # Once the model has changed files, git no longer tells the user's work from its own.
+        if status := state.uncommitted if state.last_edit else _status(self.folder, may_show, max_bytes // 2):
+            yield "uncommitted", status
+        if "shell" in self.tools:
+            yield "toolchain", _toolchain(self.folder, config, may_show)
+        if listing := _listing(self.folder, may_show, max_bytes):
+            yield "files", listing
+
+
+def _sandbox(config: CallConfig) -> str:
+    policy = config.policy
+    writable = ", ".join(["the project", "/tmp", *map(str, policy.writable[:5])])
+    if config.sandbox_config.settings.network:
+        network = "The network is open."
+    elif policy.confined:
+        network = "There is no network."
+    else:
+        network = "Downloads and installs work: the user is asked about each new host."
+    return f"Commands run in a sandbox, and can write only in: {writable}. Credentials are hidden. {network}"
+
+
+def _status(folder: Path, may_show: Callable[[Path], bool], max_bytes: int) -> str | None:
+    if not (top := git_index.find_top(folder)):
+        return None
+    try:
+        changes = git_status.uncommitted(top, STATUS_SECONDS)
+    except WorktreeError:
+        return None
+    # A repository may reach above the project, where `may_show` is false.
+    shown = ((code, top / name, "/" * name.endswith("/")) for code, name in changes if may_show(top / name))
+    lines = (f"{code} {one_line(os.path.relpath(path, folder))}{slash}" for code, path, slash in shown)
+    kept = lines_within(islice(lines, MAX_STATUS_LINES), max_bytes)
+    more = [f"and {len(changes) - len(kept):,} more"] if len(kept) < len(changes) else []
+    return "\n".join([f"Uncommitted before you began:{'' if changes else ' nothing'}", *kept, *more])
+
+
+def _toolchain(folder: Path, config: CallConfig, may_read: Callable[[Path], bool]) -> str:
+    search_path = config.env.get("PATH", "")
+    tools = build_tools.describe(folder, config.policy.root, search_path, may_read)
+    found, lacking = build_tools.common_programs(search_path)
+    parts = {"Toolchain": tools, "On PATH": found, "Not on PATH": lacking}
+    return "\n".join(f"{label}: {', '.join(items)}" for label, items in parts.items() if items)
+
+
+def _listing(folder: Path, may_show: Callable[[Path], bool], max_bytes: int) -> str | None:
+    try:
+        # Thirty bytes is a typical path, so a small window gets fewer levels and not half of the alphabet.
+        found = outline(folder, min(MAX_LISTED, max_bytes // 30), may_show)
+    except tree.TooLarge:
+        return None
+    lines = lines_within(map(one_line, found.names), max_bytes)
+    more = ["and more"] if found.is_cut or len(lines) < len(found.names) else []
+    return "\n".join(["Files:" if lines or more else "Files: none", *lines, *more])

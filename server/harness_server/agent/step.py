@@ -6,10 +6,11 @@ from functools import partial
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import Usage
-from harness_server.agent import aliases, patch_in_shell, shortfalls
+from harness_server.agent import aliases, patch_in_shell, shortfalls, text_calls
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.common.text import clip
@@ -106,9 +107,19 @@ class ModelStep(Struct):
             raise
         if reply.shortfall and reply.shortfall.kind == "malformed":
             stream.discard()
+        elif calls := self._calls_in_text(reply, turn):
+            stream.discard()
+            # The provider's own blocks hold the text, which would be sent back beside the calls.
+            reply = replace(reply, message=AssistantMessage("", calls))
         follow_up = shortfalls.follow_up(reply, turn)
         await self._journal.record([*stream.records(reply, follow_up.incomplete), *follow_up.records])
         return follow_up
+
+    def _calls_in_text(self, reply: Reply, turn: Turn) -> tuple[Call, ...]:
+        # A recorded reply is replayed as it was taken then.
+        if reply.message.calls or reply.shortfall or reply.more or self._journal.state.replies is not None:
+            return ()
+        return text_calls.recover(reply.message.text, self._prompt.tools, expects_json=bool(turn.schema))
 
 
 class _OutdatedError(Exception):

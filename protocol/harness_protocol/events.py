@@ -36,6 +36,8 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     # The git worktree in which the session works instead of `folder`, if any.
     worktree: str | None = None
     client_tools: tuple[v.ClientTool, ...] = ()
+    # How much help the model gets, which decides the prompt and the default tools.
+    profile: Annotated[str, one_of(v.Profile)] = "capable"
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
@@ -173,6 +175,7 @@ class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
     usage: v.Usage
     thinking: str = ""
     incomplete: bool = False
+    profile: Annotated[str, one_of(v.Profile)] = "capable"
 
 
 class ToolCall(BaseEvent, frozen=True, tag="tool_call"):

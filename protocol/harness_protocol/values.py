@@ -37,7 +37,8 @@ WarningKind = Literal[
 ]
 WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "restored", "renewed"]
 Verdict = Literal["verified", "failed", "unchecked"]
-NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema", "incomplete"]
+NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema", "incomplete", "stalled"]
+Profile = Literal["capable", "small", "tiny"]
 HookEvent = Literal["SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"]
 HookDecision = Literal["pass", "ask", "deny", "block", "stop", "failed"]
 StepStatus = Literal["pending", "active", "done", "verified", "stale"]
@@ -201,6 +202,7 @@ class RecordedCall(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 class RecordedReply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     text: str = ""
     calls: tuple[RecordedCall, ...] = ()
+    profile: Profile = "capable"
 
 
 class PlanStep(Struct, frozen=True, omit_defaults=True):

@@ -19,6 +19,7 @@ from harness_server.agent.checks.runner import CheckRunner
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.hooks.runner import HookRunner
 from harness_server.agent.location_guard import LocationGuard
+from harness_server.agent.recovery.stalls import StallRecovery
 from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.step import ModelStep
 from harness_server.agent.tool_runner import ToolRunner
@@ -51,6 +52,7 @@ class Agent(Struct, frozen=True):
     location: LocationGuard
     scripts: ScriptWatch
     worktree_setup: WorktreeSetup
+    stalls: StallRecovery
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Runs the agent loop until no turn or compaction is left to do, or the daemon stops."""
@@ -106,7 +108,7 @@ class Agent(Struct, frozen=True):
             await self._settle([nudge_or_pause])
         elif pause := budget.pause_if_over_limit(turn, self.limits(), await self.spent_by_others()):
             await self._settle([pause])
-        else:
+        elif not await self.stalls.after_call(turn):
             # What jobs have written decides which instruction files and notices the request needs.
             await self.tool_runner.checkpointer.flush(whole=False)
             await self.steps.run(turn)
@@ -115,7 +117,8 @@ class Agent(Struct, frozen=True):
         """Tests the model's claim to be done: runs a check or a hook, or sends the model back to work."""
         await self.tool_runner.checkpointer.flush()
         return (
-            await self._remind_of_plan(turn)
+            await self.stalls.after_answer(turn)
+            or await self._remind_of_plan(turn)
             or await self.checks.run_next(turn)
             or await self.output_validator.rejects(turn)
             or await self.hooks.run_stop_hooks(turn)

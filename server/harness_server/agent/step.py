@@ -13,6 +13,7 @@ from harness_protocol.values import Usage
 from harness_server.agent import aliases, patch_in_shell, shortfalls, text_calls
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
+from harness_server.agent.recovery import rewrite
 from harness_server.common.text import clip
 from harness_server.mcp import proxy_tool
 from harness_server.providers.conversation import (
@@ -23,6 +24,7 @@ from harness_server.providers.conversation import (
     ProviderError,
     Reply,
     Retry,
+    UserMessage,
 )
 from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens
@@ -99,13 +101,20 @@ class ModelStep(Struct):
             self._images = {
                 key: self._images.get(key) or await self._journal.blob(key) for key in history.image_ids
             }
-        stream = _Stream(self._journal, self._prompt, model.name, _user_choices(self._journal))
+        stream = _Stream(self._journal, self._prompt, model, _user_choices(self._journal))
+        due = turn.stalls.rewrite
+        prompt, messages = (
+            (Prompt("", ()), [UserMessage(due[1])]) if due else (self._prompt, history.messages)
+        )
         try:
-            reply = await model.reply(self._prompt, history.messages, self._images, stream)
+            reply = await model.reply(prompt, messages, self._images, stream)
         except BaseException:
             stream.discard()
             raise
-        if reply.shortfall and reply.shortfall.kind == "malformed":
+        if due:
+            stream.discard()
+            reply = rewrite.as_call(reply, due[0])
+        elif reply.shortfall and reply.shortfall.kind == "malformed":
             stream.discard()
         elif calls := self._calls_in_text(reply, turn):
             stream.discard()
@@ -136,7 +145,7 @@ class _Stream(Struct):
 
     _journal: Journal
     _prompt: Prompt
-    _model: str
+    _model: ModelClient
     _choices: object
     _began: float = field(default_factory=time.monotonic)
     _begun: bool = False
@@ -169,14 +178,29 @@ class _Stream(Struct):
     def records(self, reply: Reply, incomplete: bool) -> list[Record]:
         message, took = reply.message, round((time.monotonic() - self._began) * 1000)
         event = ev.AssistantMessage(
-            self.item_id, self._model, message.text, reply.cost, took, reply.usage, reply.thinking, incomplete
+            self.item_id,
+            self._model.name,
+            message.text,
+            reply.cost,
+            took,
+            reply.usage,
+            reply.thinking,
+            incomplete,
+            self._model.profile,
         )
         native = (message.native.origin, message.native.blocks) if message.native else None
         return [
             Record(event, md.AssistantMessage(native=native, more=reply.more)),
             *(_call(call, self._prompt) for call in message.calls),
-            *(Record(ev.Warned(warning)) for warning in reply.warnings),
+            *(Record(ev.Warned(warning)) for warning in (*reply.warnings, *self._outgrown())),
         ]
+
+    def _outgrown(self) -> list[str]:
+        """Warns when a larger model takes over a session whose tools were chosen for a tiny one."""
+        was_tiny = self._journal.state.profile == "tiny" and self._model.profile != "tiny"
+        if not was_tiny or any(tool.name == "edit_file" for tool in self._prompt.tools):
+            return []
+        return ["This session keeps a tiny model's prompt and three tools. A new session gets the rest."]
 
 
 def _call(made: Call, prompt: Prompt) -> Record:

@@ -204,6 +204,7 @@ class ToolRunner(Struct, frozen=True):
             redactor=config.redactor,
             plan=state.plan_state.plan if state.plan_state.open else Plan(),
             planning=bool(state.turn and state.turn.planning),
+            tiny_model=state.profile == "tiny",
             answer=call.answer,
             memory=self.memory,
             agents=config.agents,

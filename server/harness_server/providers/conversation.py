@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from harness_protocol.errors import HarnessError
-from harness_protocol.values import Image, Usage
+from harness_protocol.values import Image, Profile, Usage
 
 
 class ToolSpec(Struct, frozen=True, omit_defaults=True):
@@ -119,6 +119,7 @@ class ModelClient(Protocol):
     """The interface through which the agent gets replies, from a real model or from a recording."""
 
     name: str
+    profile: Profile
     window: int | None
     # Tells the user why `window` is less than the model's whole window.
     window_note: str | None

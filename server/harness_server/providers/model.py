@@ -60,6 +60,7 @@ class Model:
         learned: list[Adaptation],
     ) -> None:
         self.name = f"{target.provider.name}/{target.model_id}"
+        self.profile = target.profile
         self._target = target
         self._learned = learned
         self._adapt(learned)

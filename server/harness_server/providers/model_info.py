@@ -10,6 +10,7 @@ from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import ProviderError
 from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.lenient_json import Json, amount, count, dig, mapping, mappings, string
+from harness_server.providers.profiles import parameters_in
 from harness_server.settings.schema import Prices
 
 FRESH_SECONDS = 300
@@ -31,6 +32,7 @@ class ModelCapabilities(Struct, frozen=True):
     images: bool | None = None
     thinking: frozenset[str] | None = None
     efforts: frozenset[str] | None = None
+    parameters: float | None = None
 
 
 class _Lookup(Struct):
@@ -92,24 +94,29 @@ async def listing(endpoint: Endpoint) -> dict[str, ModelCapabilities]:
 async def _look_up(endpoint: Endpoint, model_id: str) -> ModelCapabilities:
     if not endpoint.provider.self_hosted:
         return await _listed(endpoint, model_id)
-    info, props, running, downloaded = await asyncio.gather(
+    names = model_id, f"{model_id}:latest"
+    info, props, running, downloaded, tags = await asyncio.gather(
         _listed(endpoint, model_id),
         _get_from_root(endpoint, "/props"),
         _get_from_root(endpoint, "/api/ps"),
         _get_from_root(endpoint, "/api/v0/models"),
+        _get_from_root(endpoint, "/api/tags"),
     )
+    pulled = (each for each in mappings(dig(tags, "models")) if each.get("name") in names)
+    size = string(dig(next(pulled, None), "details", "parameter_size"))
     studio = next((each for each in mappings(dig(downloaded, "data")) if each.get("id") == model_id), {})
     # llama.cpp, LM Studio and Ollama report the window that a model was loaded with, which overrides the
     # listed one.
     windows = [dig(props, "default_generation_settings", "n_ctx"), studio.get("loaded_context_length")] + [
         model.get("context_length")
         for model in mappings(dig(running, "models"))
-        if model.get("name") in (model_id, f"{model_id}:latest")
+        if model.get("name") in names
     ]
     vision = {"vlm": True, "llm": False}.get(string(studio.get("type")), dig(props, "modalities", "vision"))
     return structs.replace(
         info,
         window=_first_count(*windows) or info.window,
+        parameters=info.parameters or parameters_in(size),
         images=vision if isinstance(vision, bool) else info.images,
     )
 
@@ -155,6 +162,7 @@ def _parse_entry(entry: Json) -> ModelCapabilities:
         images=images if isinstance(images, bool) else None,
         thinking=_supported(dig(capabilities, "thinking", "types")),
         efforts=_supported(capabilities.get("effort")),
+        parameters=_first_count(dig(entry, "meta", "n_params")),
     )
 
 

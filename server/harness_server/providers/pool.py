@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from harness_protocol.errors import InvalidParams
-from harness_protocol.values import ModelInfo
+from harness_protocol.values import ModelInfo, Profile
 from harness_server.providers.adaptations import Adaptation
 from harness_server.providers.catalog import Provider, resolve
 from harness_server.providers.endpoint import Endpoint
@@ -12,6 +12,7 @@ from harness_server.providers.limits import choose_limits
 from harness_server.providers.model import Model, Sleep
 from harness_server.providers.model_info import CapabilityCache, ModelCapabilities, listing
 from harness_server.providers.pricing import ModelPricing, TableRow, load_row
+from harness_server.providers.profiles import choose_profile
 from harness_server.providers.transcript import TranscriptCache
 from harness_server.providers.transport import Transport
 from harness_server.providers.wire_format import Target
@@ -69,10 +70,22 @@ class ProviderPool:
             images=info.images is not False if own.images is None else own.images,
             effort=effort,
             cache_key=cache_key,
+            profile=own.profile or choose_profile(model_id, info.parameters),
         )
         pricing = ModelPricing(own.prices, info.prices, row)
         learned = self._adaptations.setdefault((provider, model_id), [])
         return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep, learned)
+
+    async def profile_of(
+        self, provider: Provider, model_id: str, settings: Settings, key: str | None, env: Mapping[str, str]
+    ) -> Profile:
+        """Returns a model's profile for a new session. Only self-hosted servers report sizes."""
+        own = _settings_of(model_id, settings.providers.get(provider.name) or ProviderSettings())
+        if own.profile or not provider.self_hosted:
+            return own.profile or choose_profile(model_id, None)
+        await self._transport.prepare(provider.base_url)
+        info = await self._capabilities.get(Endpoint(self._transport, provider, key, env), model_id)
+        return choose_profile(model_id, info.parameters)
 
     async def list_models(
         self, provider: Provider, settings: Settings, key: str | None, env: Mapping[str, str]
@@ -108,4 +121,5 @@ def _settings_of(model_id: str, shared: ProviderSettings) -> ModelSettings:
         own.max_output_tokens or shared.max_output_tokens,
         own.prices or shared.prices,
         shared.images if own.images is None else own.images,
+        own.profile or shared.profile,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness_protocol.values import RecordedReply, Usage
+from harness_protocol.values import Profile, RecordedReply, Usage
 from harness_server.providers.conversation import (
     AssistantMessage,
     Call,
@@ -25,6 +25,7 @@ class ReplayModel:
 
     def __init__(self, replies: Sequence[RecordedReply]) -> None:
         self._replies = replies
+        self.profile: Profile = replies[0].profile if replies else "capable"
 
     async def reply(
         self, prompt: Prompt, history: Sequence[Message], images: ImageData, listener: StreamListener

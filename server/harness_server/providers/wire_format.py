@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, get_args
 
 from msgspec import Raw, Struct, field
 
-from harness_protocol.values import Effort, Usage
+from harness_protocol.values import Effort, Profile, Usage
 from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, amount, count, json_text, mapping
@@ -28,6 +28,7 @@ class Target(Struct, frozen=True):
     cache_key: str
     # False once the server has refused a freeform tool.
     freeform_tools: bool = True
+    profile: Profile = "capable"
 
     @property
     def origin(self) -> str:

@@ -10,12 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
 from harness_protocol.params import CreateSession
+from harness_protocol.values import Profile
 from harness_server.agent.context import instruction_records
 from harness_server.agent.context.prompt import build_prompt
 from harness_server.instructions.place import Place
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.model_families import uses_patches
+from harness_server.providers.profiles import choose_profile
 from harness_server.providers.replay import ReplayModel
 from harness_server.sessions.changes import worktrees
 from harness_server.sessions.config import mcp_servers, rules
@@ -68,10 +71,13 @@ async def draft_session(
     if project.root:
         trusted = await services.trusted(project.root)
         warnings += await asyncio.to_thread(rules.project_warnings, services, project.root, trusted)
+    profile = (
+        await _profile(services, settings, params, model, env) if not (spec and spec.agent) else "capable"
+    )
     inherited = spec.checkout if spec else None
     place = services.place(inherited.folder, inherited.root) if inherited else project
     built_in, role_warnings = await _base_prompt(
-        params, model, settings, place, params.worktree or bool(inherited)
+        params, model, profile, settings, place, params.worktree or bool(inherited)
     )
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
     async with _checkout(services, params.worktree, spec, place, reading, project.root) as checkout:
@@ -96,6 +102,7 @@ async def draft_session(
             restrictions=params.restrictions,
             client_tools=params.client_tools,
             worktree=checkout.path if checkout else None,
+            profile=profile,
         )
         if spec:
             created = replace(created, parent_id=spec.origin.parent_id, role=spec.role, agent=spec.agent)
@@ -125,8 +132,24 @@ def _model(
     return model
 
 
+async def _profile(
+    services: Services, settings: Settings, params: CreateSession, model: str, env: Environment
+) -> Profile:
+    if params.replies is not None:
+        return ReplayModel(params.replies).profile
+    provider, model_id = provider_of(model, settings), model.partition("/")[2]
+    try:
+        key, variables = services.key(provider, env.values), services.provider_env(env.values)
+        return await services.providers.profile_of(
+            provider, model_id, settings, key.value if key else None, variables
+        )
+    except HarnessError:
+        # The first request reports what is wrong, where the user can put it right and go on.
+        return choose_profile(model_id, None)
+
+
 async def _base_prompt(
-    params: CreateSession, model: str, settings: Settings, place: Place, in_worktree: bool
+    params: CreateSession, model: str, profile: Profile, settings: Settings, place: Place, in_worktree: bool
 ) -> tuple[Prompt, list[str]]:
     """Returns the prompt without MCP tools, and warnings about role files."""
     described, warnings = {}, list[str]()
@@ -138,6 +161,7 @@ async def _base_prompt(
         params.folder,
         params.tools,
         described,
+        profile=profile,
         bare=params.bare,
         worktree=in_worktree,
         outside_agents=bool(settings.agents),

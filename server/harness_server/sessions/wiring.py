@@ -19,6 +19,7 @@ from harness_server.agent.hooks.runner import HookRunner
 from harness_server.agent.host_approver import HostApprover
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
+from harness_server.agent.recovery.stalls import StallRecovery
 from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.step import ModelStep
 from harness_server.agent.subagents.delegation import Delegations
@@ -91,6 +92,7 @@ def assemble(
         LocationGuard(log, config.top_session_id),
         script_watch,
         WorktreeSetup(log, runner, config.worktree, config.worktree_settings),
+        StallRecovery(log, named),
     )
     external = None
     if log.state.agent:

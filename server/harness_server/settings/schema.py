@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from harness_protocol.mcp import McpServer, check_servers
-from harness_protocol.values import URL_PATTERN, BashLine, Check, Effort, Hook, Limits, Mode, distinct
+from harness_protocol.values import (
+    URL_PATTERN,
+    BashLine,
+    Check,
+    Effort,
+    Hook,
+    Limits,
+    Mode,
+    Profile,
+    distinct,
+)
 
 REGEX = "a regular expression that matches no empty text"
 
@@ -47,6 +57,7 @@ class ModelSettings(Struct, frozen=True):
     max_output_tokens: Count | None = None
     prices: Prices | None = None
     images: bool | None = None
+    profile: Profile | None = None
 
 
 class ProviderSettings(ModelSettings, frozen=True):

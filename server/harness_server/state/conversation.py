@@ -39,6 +39,8 @@ class ConversationState(Struct):
     """What the model has been sent, has read and is still to be told. `SessionState.fold` updates it."""
 
     turn: Turn | None = None
+    # The profile of the model that last replied, or else of the session's first.
+    profile: str = "capable"
     # The reason for the running compaction, if there is one.
     compacting: str | None = None
     # Messages not yet delivered to the model, by id, oldest first.
@@ -145,7 +147,7 @@ class ConversationState(Struct):
                 self.environment |= meta.facts or {}
                 self._add_preamble(event, event.text)
             case ev.FilesAttached(), md.FilesAttached():
-                self._add_preamble(event, notices.named_files(event.attachments))
+                self._add_preamble(event, notices.named_files(event.attachments, self.profile))
                 self.seen.update(meta.seen or {})
                 self.outdated.difference_update(meta.seen or {})
             case ev.AssistantMessage(), md.AssistantMessage():
@@ -156,7 +158,7 @@ class ConversationState(Struct):
                 self.instruction_state.touched.clear()
                 self.instruction_state.written.clear()
                 self.rewritten.clear()
-                self.index_due = False
+                self.index_due, self.profile = False, event.profile
             case ev.ToolCall(by_daemon=False), md.ToolCall():
                 request = turn.calls[event.call_id].request
                 if meta.wrapper:
@@ -176,6 +178,9 @@ class ConversationState(Struct):
                 self.outdated.difference_update(meta.seen or {})
                 self.rewritten.difference_update(meta.seen or {})
                 self.outdated.update(meta.changed)
+                self._flush_notices_before_request()
+            case ev.Nudge(), md.Nudge(seen=dict(seen)):
+                self.seen.update(seen)
                 self._flush_notices_before_request()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated(), _:
                 self._flush_notices_before_request()

@@ -1,5 +1,6 @@
 """Formats the daemon's notices to the model, and the attachments and schema that go with a message."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,10 +27,17 @@ def attachment(file: Attachment) -> str:
     return f"\n\n<file path={file_list([file.path], None)[1:-1]}>\n{escape_tags(file.text, 'file')}\n</file>"
 
 
-def named_files(files: Sequence[Attachment]) -> str:
-    return notice("The message below names these files, so you need not read them.", None) + "".join(
-        map(attachment, files)
-    )
+def named_files(files: Sequence[Attachment], profile: str) -> str:
+    if profile == "tiny":
+        return "\n\n".join(map(code_block, files))
+    preface = notice("The message below names these files. Here is what read_file gives for them.", None)
+    return preface + "".join(map(attachment, files))
+
+
+def code_block(file: Attachment) -> str:
+    """Formats a file in Markdown, which a tiny model knows better than tags."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", file.text))])
+    return escape_tags(f"{file.path}:\n{fence}\n{file.text}\n{fence}")
 
 
 def user_command(event: UserCommand) -> str:

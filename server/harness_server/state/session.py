@@ -233,7 +233,7 @@ class SessionState(ConversationState):
     def _create(self, event: ev.SessionCreated, meta: md.SessionCreated) -> None:
         self.model, self.mode, self.effort, self.bare = event.model, event.mode, event.effort, event.bare
         self.limits, self.restrictions = event.limits or Limits(), event.restrictions or Restrictions()
-        self.checks, self.client_tools = event.checks, event.client_tools
+        self.checks, self.client_tools, self.profile = event.checks, event.client_tools, event.profile
         self.prompt_id, self.instructions = meta.prompt_id, event.instructions
         self.replies, self.env = meta.replies, meta.env or self.env
         self.project, self.checkout = meta.root, meta.checkout

@@ -12,6 +12,7 @@ from harness_server.providers.conversation import Call
 from harness_server.state.checks import CheckState
 from harness_server.state.hooks import FinishedCall, HookState
 from harness_server.state.loop_detection import LoopDetector
+from harness_server.state.stalls import StallState
 from harness_server.store import metadata as md
 from harness_server.store.values import Checkout, Location
 from harness_server.tools.builtin import TOOLS
@@ -97,6 +98,7 @@ class Turn(Struct):
     schema_retries: int = 0
     check_state: CheckState = field(default_factory=CheckState)
     loops: LoopDetector = field(default_factory=LoopDetector)
+    stalls: StallState = field(default_factory=StallState)
     hooks: HookState = field(default_factory=HookState)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
@@ -158,11 +160,12 @@ class Turn(Struct):
             case ev.FilesAttached(), _:
                 self.attachments_due = False
             case ev.MessageDelivered(), _:
-                self.attachments_due = True
+                self.attachments_due, self.stalls = True, StallState()
                 self.answered, self.loops = False, LoopDetector()
                 self.cut_text, self.shortfalls, self.reported = "", 0, False
             case ev.AssistantMessage(), md.AssistantMessage():
                 self._note_reply(event, meta)
+                self.stalls.note_reply(event)
                 self.spent.steps += 1
                 self.attachments_due = False
                 self.resumed, self.reported_location = False, None
@@ -210,6 +213,9 @@ class Turn(Struct):
                 self.recoveries = 0
             case ev.Nudge(reason="incomplete"), _:
                 self.shortfalls += 1
+            case ev.Nudge(reason="stalled"), md.Nudge():
+                self.answered = False
+                self.stalls.note_nudge(meta)
             case ev.Nudge(reason="looping"), _:
                 self.loops.note_nudge()
             case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"), _:
@@ -271,6 +277,7 @@ class Turn(Struct):
             self.recoveries = 0
         if call.started:
             self.hooks.finished.append(FinishedCall(arguments, result))
+        self.stalls.note_result(result, arguments.get("path"))
         self.unmerged = call.unmerged_after(result, meta, self.unmerged)
         changes = meta.saved.changes if meta.saved else ()
         self.loops.note_call(

@@ -183,6 +183,14 @@ class HookResult(Writing, frozen=True):
     location: Location | None = None
 
 
+class Nudge(Metadata, frozen=True):
+    # For a stalled model: what it did, and so which nudge is used up.
+    stall: str | None = None
+    # The file to write and the request for its text, which takes the place of the next ordinary one.
+    rewrite: tuple[str, str] | None = None
+    seen: dict[str, str] | None = None
+
+
 class Checkpoint(Writing, frozen=True):
     # The changes are those of a subagent's worktree, which an `accept_changes` call merged.
     merge: bool = False

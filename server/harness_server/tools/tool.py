@@ -93,6 +93,8 @@ class Context(Struct, frozen=True):
     # The plan in force, and whether the turn waits for a person to accept one.
     plan: Plan = field(default_factory=Plan)
     planning: bool = False
+    # The model is so small that it gets files without line numbers, and its writes are checked for slips.
+    tiny_model: bool = False
     # What a person answered, if the call was a question.
     answer: str | None = None
     # None if commands run unconfined.

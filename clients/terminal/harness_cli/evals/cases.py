@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from harness_cli.input.files import bad_file, read_text
-from harness_protocol.values import Check, Mode, RuleText
+from harness_protocol.values import Check, Mode, Profile, RuleText
 
 FORMAT = 1
 
@@ -48,6 +48,7 @@ class Step(_CaseStruct):
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     checks: list[CheckRun] = field(default_factory=list)
+    profile: Profile = "capable"
 
 
 class Turn(_CaseStruct):

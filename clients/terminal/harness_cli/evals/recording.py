@@ -16,7 +16,7 @@ from harness_protocol import methods as m
 from harness_protocol.limits import MIB
 from harness_protocol.params import PageProject, Where
 from harness_protocol.results import ProjectFile
-from harness_protocol.values import Check, Mode
+from harness_protocol.values import Check, Mode, Profile
 
 MAX_PROJECT_BYTES = 10 * MIB
 
@@ -85,7 +85,9 @@ def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
             case ev.AssistantMessage(incomplete=True):
                 cut_text += event.text
             case ev.AssistantMessage():
-                turns[-1].steps.append(step := Step(cut_text + event.text))
+                turns[-1].steps.append(
+                    step := Step(cut_text + event.text, profile=cast(Profile, event.profile))
+                )
                 cut_text = ""
             case ev.ToolCall():
                 calls[event.call_id] = Call(event.tool, event.arguments)

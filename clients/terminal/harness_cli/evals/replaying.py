@@ -86,7 +86,8 @@ def _reply(step: Step) -> RecordedReply:
         unparsed = call.status == "error" and not call.arguments and call.output.startswith(_BAD_ARGUMENTS)
         return call.output.removeprefix(_BAD_ARGUMENTS) if unparsed else None
 
-    return RecordedReply(step.text, tuple(RecordedCall(c.tool, c.arguments, fault(c)) for c in step.calls))
+    calls = tuple(RecordedCall(call.tool, call.arguments, fault(call)) for call in step.calls)
+    return RecordedReply(step.text, calls, step.profile)
 
 
 async def _play(client: Client, session: Session, case: Case, root: Path) -> list[ev.Event]:

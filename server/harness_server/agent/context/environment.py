@@ -69,6 +69,8 @@ class Environment(Struct, frozen=True):
         facts = {"date": f"Today is {date.today():%A, %Y-%m-%d}."}
         if not self.tools:
             return facts
+        if state.profile == "tiny":
+            return facts | self._for_tiny_model(config)
         # A later change of mode has a notice of its own, at the moment that it happens.
         if self.is_due:
             facts["mode"] = f"The mode is {state.mode}. {MODE_DESCRIPTIONS[state.mode]}"
@@ -82,6 +84,13 @@ class Environment(Struct, frozen=True):
                 config, MAX_LISTING_BYTES if room is None else min(MAX_LISTING_BYTES, room)
             )
         return facts
+
+    def _for_tiny_model(self, config: CallConfig) -> Facts:
+        """Gives only the files, since a tiny model takes other facts for a part of its task."""
+        if not (self.is_due and self.journal.state.folder and self._may_list(config)):
+            return {}
+        listing = _listing(self.folder, visibility_filter(config.policy), MAX_LISTING_BYTES // 3)
+        return {"files": listing} if listing else {}
 
     def _may_list(self, config: CallConfig) -> bool:
         """Whether the model could see the project's file names for itself, without asking."""

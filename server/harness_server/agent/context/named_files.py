@@ -34,36 +34,41 @@ class NamedFiles(Struct, frozen=True):
 
     async def pending_records(self, config: CallConfig, room: int | None) -> list[Record]:
         """Returns a record with the files that the model could read unasked, in half of `room` tokens."""
-        turn, offered = self.journal.state.turn, self.runner.tools.offered
-        if not (turn and turn.attachments_due and _READ in offered) or _reads_are_hooked(config):
-            return []
-        if not (names := named_paths(turn.task)):
+        turn = self.journal.state.turn
+        if not (turn and turn.attachments_due and (names := named_paths(turn.task))):
             return []
         left = MAX_BYTES if room is None else min(MAX_BYTES, room * BYTES_PER_TOKEN // 2)
+        files, seen, touched = list[Attachment](), dict[str, str](), list[str]()
+        for name in (await asyncio.to_thread(self._unread, names))[: 2 * MAX_FILES]:
+            found = await self.read(name, config) if len(files) < MAX_FILES else None
+            if found and (size := len(found[0].text.encode())) <= left:
+                left -= size
+                files.append(found[0])
+                seen |= found[1].seen or {}
+                touched += found[1].touched
+        meta = md.FilesAttached(seen=seen, touched=tuple(touched))
+        return [Record(ev.FilesAttached(tuple(files)), meta)] if files else []
+
+    async def read(self, name: str, config: CallConfig) -> tuple[Attachment, md.ToolResult] | None:
+        """Reads a small text file of the project's, if the model's own read would need no one's consent."""
+        if _READ not in self.runner.tools.offered or _reads_are_hooked(config):
+            return None
+        if not await asyncio.to_thread(_is_small_text, self.runner.folder / name, config.policy.root):
+            return None
+        call = OpenCall(new_id(), Call("", _READ, {"path": name}))
         # `full-access` would let a secret file through, which a mere mention is no reason to send.
         cautious = replace(config, policy=replace(config.policy, mode="ask"))
-        files, seen, touched = list[Attachment](), dict[str, str](), list[str]()
-        for name in await asyncio.to_thread(self._unread_text_files, names, config.policy.root):
-            call = OpenCall(new_id(), Call("", _READ, {"path": name}))
-            if len(files) == MAX_FILES or not await self.runner.runs_without_approval(call, cautious):
-                continue
-            result, meta, _ = await self.runner.run_for_user(call.id, _READ, call.request.arguments)
-            if result.status == "ok" and not result.images and (size := len(result.output.encode())) <= left:
-                left -= size
-                files.append(Attachment(name, result.output))
-                seen |= meta.seen or {}
-                touched += meta.touched
-        meta_of_all = md.FilesAttached(seen=seen, touched=tuple(touched))
-        return [Record(ev.FilesAttached(tuple(files)), meta_of_all)] if files else []
+        if not await self.runner.runs_without_approval(call, cautious):
+            return None
+        result, meta, _ = await self.runner.run_for_user(call.id, _READ, call.request.arguments)
+        return (Attachment(name, result.output), meta) if result.status == "ok" else None
 
-    def _unread_text_files(self, names: list[str], root: Path) -> list[str]:
-        """Keeps the names of the project's small text files, unless the model has them as they are now."""
+    def _unread(self, names: list[str]) -> list[str]:
+        """Keeps one name for each file that exists, unless the model has the file as it is now."""
         seen, by_path = self.journal.state.seen, dict[str, str]()
         for name in names:
             path = os.path.realpath(self.runner.folder / name)
-            if not (Path(path).is_relative_to(root) and os.path.isfile(path)):
-                continue
-            if (path not in seen or content.differs(path, seen[path])) and _is_small_text(path):
+            if os.path.isfile(path) and (path not in seen or content.differs(path, seen[path])):
                 by_path.setdefault(path, name)
         return list(by_path.values())
 
@@ -74,9 +79,12 @@ def _reads_are_hooked(config: CallConfig) -> bool:
     return any("ToolUse" in each.hook.event and each.matches(names) for each in config.hooks)
 
 
-def _is_small_text(path: str) -> bool:
+def _is_small_text(path: Path, root: Path) -> bool:
+    real = Path(os.path.realpath(path))
+    if not (real.is_relative_to(root) and os.path.isfile(real)):
+        return False
     try:
-        data = read_at_most(path, MAX_FILE_BYTES)
+        data = read_at_most(str(real), MAX_FILE_BYTES)
     except OSError:
         return False
     return not content.is_binary(data) and not data.startswith(b"%PDF-")

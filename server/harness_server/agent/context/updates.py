@@ -49,7 +49,7 @@ def _model_text(record: Record) -> str | None:
     if isinstance(record.event, ev.Instructions | ev.EnvironmentSent):
         return record.event.text
     if isinstance(record.event, ev.FilesAttached):
-        return notices.named_files(record.event.attachments)
+        return notices.named_files(record.event.attachments, "capable")
     return record.meta.notice and notices.notice(record.meta.notice, record.meta.quoted)
 
 

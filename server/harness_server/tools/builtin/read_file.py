@@ -64,7 +64,7 @@ def _read(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
             output = Output(_page(lines, first, limit, str(cells.count("\n"))))
         elif not content.is_binary(start):
             lines = RedactedLines(content.decoded(source, deadline), ctx.redactor, MAX_LINE)
-            page = _page(lines, first, limit, _describe_length(data, size))
+            page = _page(lines, first, limit, _describe_length(data, size), not ctx.tiny_model)
             is_lossy = "\ufffd" in page and (data is None or Document.parse(data).has_stray_bytes)
             output = Output(f"{page}\n{_NOT_UTF8}" if is_lossy else page)
         elif images.looks_like_image(start):
@@ -98,7 +98,7 @@ def _describe_length(data: bytes | None, size: int) -> str:
     return str(data.count(b"\n") + (not data.endswith(b"\n")))
 
 
-def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
+def _page(lines: RedactedLines, first: int, limit: int, extent: str, numbered: bool = True) -> str:
     shown: list[str] = []
     notes: list[str] = []
     room, cut = OUTPUT_BYTES, False
@@ -106,7 +106,9 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
     while found := lines.get(number):
         line, length = found
         hidden = length - len(line)
-        entry = f"{number}\t{line}" + (f"[... {hidden:,} more characters]" if hidden > 0 else "")
+        entry = (f"{number}\t{line}" if numbered else line) + (
+            f"[... {hidden:,} more characters]" if hidden > 0 else ""
+        )
         room -= len(entry.encode()) + 1
         if room < 0 or len(shown) == limit:
             notes.append(f"[Lines {first}-{number - 1} of {extent}. Continue with offset={number}.]")

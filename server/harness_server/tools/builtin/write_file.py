@@ -5,7 +5,7 @@ from msgspec import Struct
 from harness_server.common.text import plural
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor
-from harness_server.tools.files import change, paths, whole_text
+from harness_server.tools.files import change, paths, slips, whole_text
 from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.tool import PATH_ALIASES, Aliases, Context, Tool, ToolError
 
@@ -18,7 +18,10 @@ class Arguments(Struct, frozen=True):
 def _access(args: Arguments, ctx: Context) -> Edit:
     if not args.path or args.path.endswith("/"):
         raise ToolError("path must end in a file's name. The folders that lead to it are made for you.")
-    return Edit(paths.resolve(args.path, ctx, creates=True))
+    path = paths.resolve(args.path, ctx, creates=True)
+    if ctx.tiny_model:
+        slips.check_path(path, ctx)
+    return Edit(path)
 
 
 def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
@@ -30,16 +33,24 @@ def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
     return Change(data, " ".join([summary, *notes]))
 
 
-_FILE_CHANGER = FileChanger[Arguments](lambda args: args.path, _plan, creates=True)
+def _plan_without_slips(args: Arguments, target: Target, redactor: Redactor) -> Change:
+    planned = _plan(args, target, redactor)
+    slips.check_content(target, planned.data, redactor)
+    return planned
+
+
+def _changer(ctx: Context) -> FileChanger[Arguments]:
+    return FileChanger(lambda args: args.path, _plan_without_slips if ctx.tiny_model else _plan, creates=True)
+
 
 TOOL = Tool(
     "write_file",
     "Create a file, with its folders, or replace all of its content. To change a part, use edit_file.",
     Arguments,
     _access,
-    _FILE_CHANGER.propose,
-    _FILE_CHANGER.run,
-    _FILE_CHANGER.versions,
+    lambda args, ctx: _changer(ctx).propose(args, ctx),
+    lambda args, ctx: _changer(ctx).run(args, ctx),
+    lambda args, ctx: _changer(ctx).versions(args, ctx),
     kind="edit",
     verb="Write",
     hook_names=("Write",),

@@ -18,18 +18,31 @@ _SOURCE_NAME = "<edited>"
 
 
 def warning(path: Path, old: bytes | None, new: bytes, redactor: Redactor) -> str | None:
+    if not (problem := _problem(path, new, redactor)):
+        return None
+    if old and _problem(path, old, redactor):
+        return f"Note: the file does not parse as {problem[0]}, and did not before: {problem[1]}"
+    return f"Warning: the file now does not parse as {problem[0]}: {problem[1]}. Fix that next."
+
+
+def new_error(path: Path, old: bytes | None, new: bytes, redactor: Redactor) -> str | None:
+    """Describes the syntax error in `new`, unless the file had one already."""
+    if not (problem := _problem(path, new, redactor)) or (old and _problem(path, old, redactor)):
+        return None
+    return f"does not parse as {problem[0]}: {problem[1]}"
+
+
+def _problem(path: Path, data: bytes, redactor: Redactor) -> tuple[str, str] | None:
+    """Returns the file's language and its first syntax error, if it has one."""
     if path.suffix.lower() not in _LANGUAGES:
         return None
     language, parser = _LANGUAGES[path.suffix.lower()]
-    problem = _syntax_error(parser, new)
-    if problem is None:
+    if (problem := _syntax_error(parser, data)) is None:
         return None
     problem = clip(redactor.redact(problem), 300)
-    if b"\\n" in new and b"\n" not in new.strip():
+    if b"\\n" in data and b"\n" not in data.strip():
         problem += ". It has a backslash and an n where its line breaks should be"
-    if old and _syntax_error(parser, old):
-        return f"Note: the file does not parse as {language}, and did not before: {problem}"
-    return f"Warning: the file now does not parse as {language}: {problem}. Fix that next."
+    return language, problem
 
 
 def _syntax_error(parser: Callable[[bytes], object], data: bytes) -> str | None:

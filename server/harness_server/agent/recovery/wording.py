@@ -1,0 +1,54 @@
+"""Reads from English wording whether a task asks for a change, and whether a reply claims one."""
+
+import re
+
+from harness_server.common.named_paths import named_paths
+
+_SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n\n")
+_ONLY_ASKS = re.compile(
+    r"(?i)\W*(what|which|why|how|where|when|who|is|are|does|should|explain|describe|show|tell|suggest|if)\b"
+)
+_FORBIDS = re.compile(
+    r"(?i)\b(do not|don.t|without|never) (chang|edit|modif|touch|writ)\w* (any|it\b|the code|files)"
+)
+_BEFORE_ORDER = r"(?i)(?:^\W*|[,:;] |\b(?:and|then|so|please|you) )"
+_EDITS = re.compile(
+    rf"{_BEFORE_ORDER}(fix|change|add|set|make|give(?! me| us)|update|rename|remove|delete|replace|implement"
+    r"|bump|correct|edit|insert|append|sort|refactor|rewrite|increase|decrease|enable|disable)\b"
+)
+_CREATES = re.compile(rf"{_BEFORE_ORDER}(write|create|save|put|convert|generate|store)\b")
+# A name with a suffix such as .txt, or in capitals such as VERSION, after a word that introduces a file.
+_NEW_FILE = r"(?i:\b(?:to|in|into|as|named|called|file|script|write|create)) [`'\"]?{}(?![\w/])"
+_FILE_NAME = re.compile(r"(.*/)?(\w[\w.-]+\.[a-z][a-z0-9]{0,4}|[A-Z]{4,})")
+_DONE = "(updated|changed|added|created|fixed|renamed|removed|replaced|modified|edited|saved|written)"
+_CLAIMS = re.compile(
+    rf"(?i)\b(I|I.ve|I have|(has|have) (now )?been|was|were|is now)( now| successfully)? {_DONE}\b"
+    rf"|\bsuccessfully {_DONE}\b|^\W*(done|{_DONE})\b"
+)
+_MAX_CHARACTERS = 5000
+
+
+def asks_for_edit(task: str) -> bool:
+    return any(map(_EDITS.search, _orders(task)))
+
+
+def files_to_create(task: str) -> list[str]:
+    """Returns the names in the sentences that order something to be written. Some may exist already."""
+    return [
+        name
+        for sentence in filter(_CREATES.search, _orders(task))
+        for name in named_paths(sentence)
+        if _FILE_NAME.fullmatch(name) and re.search(_NEW_FILE.format(re.escape(name)), sentence)
+        if "." in name or re.search(rf"\b(file|named|called) \W?{re.escape(name)}", sentence)
+    ]
+
+
+def claims_change(reply: str) -> bool:
+    return _CLAIMS.search(reply[:_MAX_CHARACTERS]) is not None
+
+
+def _orders(task: str) -> list[str]:
+    """Returns the task's sentences that may be orders to change something."""
+    task = task[:_MAX_CHARACTERS]
+    sentences = () if _FORBIDS.search(task) else _SENTENCE_END.split(task)
+    return [" ".join(each.split()) for each in sentences if not _ONLY_ASKS.match(each)]

@@ -394,11 +394,16 @@ class Compacted(BaseEvent, frozen=True, tag="compacted"):
 
 
 class Warned(BaseEvent, frozen=True, tag="warning"):
-    """A warning for the user. With `retry_ms`, a model request failed and is retried after that long."""
+    """A warning for the user. With `retry_ms`, a model request failed and is retried after that long.
+
+    `usage` and `cost` are those of a compaction that did not finish.
+    """
 
     message: str
     retry_ms: int | None = None
     kind: Annotated[str, one_of(v.WarningKind)] | None = None
+    usage: v.Usage | None = None
+    cost: float | None = None
 
 
 Event = (

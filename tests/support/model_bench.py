@@ -1,5 +1,6 @@
 """The providers joined to a scripted server, with a history, for tests that take one step at a time."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness_protocol.values import Usage
@@ -87,8 +88,8 @@ class Bench:
         if not retry.repeated:
             self.retries.append(retry.message)
 
-    def resending(self) -> None:
-        pass
+    async def wait(self, sleep: Callable[[], Awaitable[None]]) -> None:
+        await sleep()
 
     async def _sleep(self, seconds: float) -> None:
         self.waits.append(seconds)

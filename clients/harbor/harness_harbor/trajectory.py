@@ -24,10 +24,11 @@ def read_events(path: Path) -> list[ev.Event]:
 
 def totals(events: Sequence[ev.Event]) -> tuple[Usage, float | None]:
     """Sums the tokens and cost of every request. The cost is None if any part of it is unknown."""
-    requests = [each for each in events if isinstance(each, ev.AssistantMessage | ev.Compacted)]
-    costs = [each.cost for each in requests if each.usage != Usage()]
+    paid = (each for each in events if isinstance(each, ev.AssistantMessage | ev.Compacted | ev.Warned))
+    requests = [(each.usage, each.cost) for each in paid if each.usage]
+    costs = [cost for usage, cost in requests if usage != Usage()]
     cost = None if None in costs else sum(each or 0.0 for each in costs)
-    return sum((each.usage for each in requests), Usage()), cost
+    return sum((usage for usage, _ in requests), Usage()), cost
 
 
 def convert(events: Sequence[ev.Event], version: str) -> atif.Trajectory | None:

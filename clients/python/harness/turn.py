@@ -169,7 +169,7 @@ class TurnFollower:
         result = self.result
         self._track_approvals(event)
         match event:
-            case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() if (
+            case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() | ev.Warned() if (
                 event.usage and not self.queued_message_id
             ):
                 if isinstance(event, ev.AssistantMessage):

@@ -14,6 +14,7 @@ from harness_server.agent import aliases, patch_in_shell, shortfalls, text_calls
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.agent.recovery import rewrite
+from harness_server.agent.retry_wait import OutdatedError, wait_unless
 from harness_server.common.text import clip
 from harness_server.mcp import proxy_tool
 from harness_server.providers.conversation import (
@@ -29,6 +30,7 @@ from harness_server.providers.conversation import (
 from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens
 from harness_server.state.journal import Journal
+from harness_server.state.session import SessionState
 from harness_server.state.turn import Turn
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id
@@ -61,7 +63,7 @@ class ModelStep(Struct):
             return
         try:
             follow_up = await self._request(model, turn)
-        except _OutdatedError:
+        except OutdatedError:
             return
         except ProviderError as error:
             if error.kind != "context_overflow":
@@ -101,7 +103,7 @@ class ModelStep(Struct):
             self._images = {
                 key: self._images.get(key) or await self._journal.blob(key) for key in history.image_ids
             }
-        stream = _Stream(self._journal, self._prompt, model, _user_choices(self._journal))
+        stream = _Stream(self._journal, self._prompt, model, _user_choices(self._journal.state))
         due = turn.stalls.rewrite
         prompt, messages = (
             (Prompt("", ()), [UserMessage(due[1])]) if due else (self._prompt, history.messages)
@@ -131,12 +133,7 @@ class ModelStep(Struct):
         return text_calls.recover(reply.message.text, self._prompt.tools, expects_json=bool(turn.schema))
 
 
-class _OutdatedError(Exception):
-    """The user sent a message or changed the model while a request waited, so it is built again."""
-
-
-def _user_choices(journal: Journal) -> object:
-    state = journal.state
+def _user_choices(state: SessionState) -> object:
     return state.model, state.effort, [message.message_id for message in state.steering]
 
 
@@ -166,9 +163,8 @@ class _Stream(Struct):
         self.discard()
         await self._journal.record([transitions.retrying(retry)])
 
-    def resending(self) -> None:
-        if _user_choices(self._journal) != self._choices:
-            raise _OutdatedError
+    async def wait(self, sleep: Callable[[], Awaitable[None]]) -> None:
+        await wait_unless(lambda state: _user_choices(state) != self._choices, self._journal, sleep)
 
     def discard(self) -> None:
         if self._begun:

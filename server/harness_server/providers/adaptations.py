@@ -22,7 +22,8 @@ _OPTIONAL_FIELDS = {
     ("prompt_cache_key",): r"prompt_cache_key",
     ("cache_control",): r"cache_control",
     ("system.cache_control",): r"cache_control",
-    ("store",): r"\bstore\b",
+    # Without the field, OpenAI would keep the conversation.
+    ("store",): r"\bstore\b(?!.{0,10}set to)",
     ("tools.eager_input_streaming",): r"eager_input_streaming",
     ("tools.strict",): r"\bstrict\b",
     ("thinking.display",): r"\bdisplay\b",
@@ -36,6 +37,7 @@ _ABOUT_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens|(output|comp
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _RESENT_REASONING = re.compile(r"messages\W.{0,80}\breasoning|reasoning_(content|details)", re.I)
 _ABOUT_FREEFORM = re.compile(r"custom|freeform|grammar|\btools?\b.{0,60}\b(type|function|format)", re.I)
+_STATED_WINDOW = re.compile(r"(?:context (?:length|window)|_len|total_tokens)(?: is | of |=| \()(\d{3,9})")
 _SMALLEST_LIMIT = 256
 
 
@@ -54,6 +56,8 @@ class Adaptation(Struct, frozen=True):
     omit_reasoning: bool = False
     # If set, it applies only to requests with this effort.
     effort: str | None = None
+    # False if only this conversation needs it, so that other sessions keep the part.
+    lasting: bool = True
 
 
 def adapt_target(target: Target, adaptations: Sequence[Adaptation]) -> Target:
@@ -89,7 +93,7 @@ def for_refusal(
     """Finds the change that an error's words call for, among the parts that the request has."""
     # A model's name may have words such as "thinking".
     clues = re.sub(rf"(?<!\w){re.escape(target.model_id)}(?!\w)", "", clues)
-    if images and wordings.TEXT_ONLY.search(clues):
+    if images and wordings.TEXT_ONLY.search(clues) and not wordings.ONE_PICTURE.search(clues):
         return Adaptation("It gets a note in place of each image", target={"images": False})
     if found := _for_output_limit(clues, body, target):
         return found
@@ -105,13 +109,15 @@ def for_refusal(
         return found
     for paths, pattern in _OPTIONAL_FIELDS.items():
         if re.search(pattern, clues, re.IGNORECASE) and _without(body, paths[0].split(".")) != body:
+            if paths[0] in ("thinking", "reasoning") and wordings.ONE_MESSAGE.search(clues):
+                return Adaptation(f"This request leaves out {paths[0]}", drop=paths, lasting=False)
             return Adaptation(f"Requests to it now leave out {paths[0]}", drop=paths)
     return None
 
 
 def for_overflow(clues: str, target: Target) -> Adaptation | None:
     """Lowers an output limit that takes most of the window, which no compaction would make up for."""
-    stated = re.search(r"maximum context length (?:is|of) (\d{3,9})", clues)
+    stated = _STATED_WINDOW.search(clues)
     if stated and (target.max_output_tokens or 0) > int(stated[1]) // 2:
         return _output_limit(int(stated[1]) // 4)
     return None

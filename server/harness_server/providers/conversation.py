@@ -1,6 +1,6 @@
 """Provider-neutral types for a conversation with a model: prompt, messages, tool calls and replies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -111,8 +111,8 @@ class StreamListener(Protocol):
     async def retrying(self, retry: Retry) -> None:
         """Reports that an attempt failed, so its deltas are discarded."""
 
-    def resending(self) -> None:
-        """Reports that a wait is over. It may raise, to give up a request that is now out of date."""
+    async def wait(self, sleep: Callable[[], Awaitable[None]]) -> None:
+        """Waits for a retry. It may raise sooner, to give up a request that is now out of date."""
 
 
 class ModelClient(Protocol):

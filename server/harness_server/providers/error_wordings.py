@@ -23,8 +23,17 @@ OVERFLOW = _any_of(
     r"`inputs` tokens \+ `max_new_tokens`",
     r"(total|message) tokens.{0,40}exceed|token limit exceeded|too many (input )?tokens",
     r"configured context size|prompt ?超长",
+    r"prompt \(\d+ tokens\) is too long|(messages|input)'?: array too long",
 )
-RATE_LIMIT = _any_of(r"rate[ _-]?limit", r"too many requests", r"throttl", r"tokens per (min|hour|day)")
+# The request has too many bytes, which may be an image's.
+TOO_MANY_BYTES = _any_of(r"\brequest_too_large\b|body exceeds \d+ bytes")
+# A limit that sounds like the window, but is the account's or the reply's.
+OTHER_LIMIT = _any_of(r"\b(daily|weekly|monthly|quota)\b|(output|completion) token limit")
+RATE_LIMIT = _any_of(
+    r"rate[ _-]?limit|too many requests|throttl|tokens per (min|hour|day)", r"too many tokens, please wait"
+)
+# What follows these words is the request's or the model's own text, which says nothing of the error.
+ECHO = _any_of(r"""['"]input['"]: ?['"\[{]|input_value=|\braw=['"]|last read: |(?<=at pos )\d+: """)
 # One request is larger than a whole minute's allowance. Groq and OpenAI say "Used" too if it is not.
 OVER_ALLOWANCE = re.compile(r"per min.{0,20}Limit:? (\d{1,12}), Requested:? ~?(\d{1,12})", re.IGNORECASE)
 # Gemini's, which names a wait of seconds even when the quota is a day's, or the plan has none.
@@ -36,7 +45,7 @@ NO_CREDIT = _any_of(
     r"(credit|account) balance|balance is (too low|insufficient)|余额不足",
     r"(out of|any|available|more) credits",
     r"spend(ing)?[ _]limit|billing_(hard_limit|not_active)|specified.{0,20}usage limits",
-    r"exceeded_current_quota|arrearage|budget.{0,20}exceeded",
+    r"exceeded_current_quota|arrearage|(?<!thinking.)budget.{0,20}exceeded|extra usage is required",
 )
 POLICY = _any_of(
     r"(content|usage|cyber|bio|safety)[ _](management |filtering )?polic(y|ies)",
@@ -57,12 +66,15 @@ UNKNOWN_MODEL = _any_of(
     r"model: \S+ not_found_error|no endpoints found for|supported.{0,10} model names",
     r"model.{0,80}no longer (available|supported)",
 )
-STALE_THINKING = _any_of(r"signature|encrypted.content|thinking.{0,40}block")
+STALE_THINKING = _any_of(r"signature|encrypted.content|thinking.{0,40}block", r"\brs_\w{8}")
 IMAGES = _any_of(r"image|\bvision|multi-?modal")
 # How servers that know no images refuse a message that has one.
 ODD_CONTENT = _any_of(r"content.{0,30}\b(type|part)|item type|message format")
 # Groq and others check a model's call themselves, and answer a bad one with a 400.
 BAD_GENERATION = _any_of(r"tool_use_failed|output_parse_failed|failed_generation")
+# The error is about one message, and so not about what the model can do.
+ONE_MESSAGE = _any_of(r"\b(messages|input|contents)[.\[]\d")
+ONE_PICTURE = _any_of(r"\b(gif|webp|png|jpe?g|animated|dimensions?|pixels)\b|image (format|size)|larger than")
 # Of the errors about images, those that blame the model and not one picture.
 TEXT_ONLY = _any_of(
     r"(not|n't) (support|accept|allow)s? (image|vision|multi)",

@@ -106,7 +106,8 @@ class ErrorFactory:
         message = _message(error)
         codes = (error.get("type"), error.get("code"), dig(error, "details", "error_code"))
         parameter = f"'{error['param']}'" if string(error.get("param")) else ""
-        clues = " ".join([message[-MAX_CLUES:], *(string(code)[:100] for code in codes), parameter[:100]])
+        words = wordings.ECHO.split(message, maxsplit=1)[0][-MAX_CLUES:]
+        clues = " ".join([words, *(string(code)[:100] for code in codes), parameter[:100]])
         detail = self._quote(f"{status}: {message}" if message.strip() else f"status {status}")
 
         if wordings.NO_CREDIT.search(clues) or status == 402:
@@ -163,7 +164,8 @@ class ErrorFactory:
     def _known_refusal(self, status: int, clues: str, detail: str) -> ProviderError | None:
         """Builds the error for a full window, a content policy or a refused key, whatever the status."""
         provider, name = self._provider, self._provider.name
-        if status == 413 or wordings.OVERFLOW.search(clues):
+        too_many_tokens = wordings.OVERFLOW.search(clues) and not wordings.OTHER_LIMIT.search(clues)
+        if status == 413 or too_many_tokens or wordings.TOO_MANY_BYTES.search(clues):
             cause = f"The conversation is too long for the model ({detail})."
             return RefusedError(
                 cause, "Compact it or start a new session.", kind="context_overflow", clues=clues

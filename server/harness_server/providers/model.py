@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 import msgspec
 
@@ -90,8 +91,7 @@ class Model:
                 reader = await self._attempt(msgspec.json.encode(body), listener)
             except TransientError as failure:
                 await listener.retrying(retry := backoff.after(failure))
-                await self._sleep(retry.seconds)
-                listener.resending()
+                await listener.wait(partial(self._sleep, retry.seconds))
             except RefusedError as refusal:
                 change = self._change_for(refusal, prompt, body, transcript)
                 if change and change not in changes and len(trying) < MAX_ADAPTATIONS:
@@ -99,6 +99,8 @@ class Model:
                     await listener.retrying(Retry(f"{refusal.cause} {change.summary}."))
                 elif part := _refused_part(refusal, transcript, len(history)):
                     omit |= part[0]
+                    # This may be the whole cure, which the changes so far must not get the credit for.
+                    trying.clear()
                     await listener.retrying(Retry(f"{refusal.cause} {part[1]}"))
                 elif refusal.allowance and _leaves_room(prompt, refusal.allowance):
                     self._learned += trying
@@ -108,7 +110,7 @@ class Model:
                         refusal, self._endpoint, self._target.model_id
                     ) from None
             else:
-                self._learned += trying
+                self._learned += [each for each in trying if each.lasting]
                 return build_reply(reader, self._wire.target, self._pricing, prompt, transcript)
 
     def _adapt(self, changes: Sequence[Adaptation]) -> None:
@@ -205,6 +207,10 @@ def _is_stale_thinking(refusal: RefusedError, transcript: Transcript) -> bool:
 
 def _refused_part(refusal: RefusedError, transcript: Transcript, messages: int) -> tuple[Omit, str] | None:
     """Finds what the server refuses in the conversation so far, and says that it is left out."""
+    no_images = Omit(images=messages), "The images so far are left out."
+    if refusal.kind == "context_overflow" and not error_wordings.OVERFLOW.search(refusal.clues):
+        # The limit is on bytes, and a compaction would keep the latest images.
+        return no_images if transcript.pictures else None
     if refusal.kind != "bad_request":
         return None
     if _is_stale_thinking(refusal, transcript):
@@ -212,6 +218,4 @@ def _refused_part(refusal: RefusedError, transcript: Transcript, messages: int) 
     about_images = error_wordings.IMAGES.search(refusal.clues) or error_wordings.ODD_CONTENT.search(
         refusal.clues
     )
-    if transcript.pictures and about_images:
-        return Omit(images=messages), "The images so far are left out."
-    return None
+    return no_images if transcript.pictures and about_images else None

@@ -15,10 +15,12 @@ _PATTERNS: dict[Stop, str] = {
     "refusal": r"refus|filter|safety|prohibited|block|spii|recitation|sensitive|guardrail|policy|^language$",
     "more": r"^pause_turn$",
     "aborted": r"error|abort|cancel|fail|time_?out|insufficient_system|overload|missing_thought|^other$",
+    "done": r"stop|(?<![a-z])end|eos|eot|(?<!in)complet|(?<!un)finish|done|success|normal|tool|function"
+    r"|^(null|none|)$",
 }
 
 
-def read_stop(reason: str) -> Stop:
-    """Classifies a `finish_reason` or `stop_reason`. Any other name, such as "eos", is an ordinary end."""
+def read_stop(reason: str, unknown: Stop = "aborted") -> Stop:
+    """Classifies a `finish_reason` or `stop_reason`. An unknown one is not trusted to be a whole reply."""
     name = reason[:200].lower()
-    return next((stop for stop, pattern in _PATTERNS.items() if re.search(pattern, name)), "done")
+    return next((stop for stop, pattern in _PATTERNS.items() if re.search(pattern, name)), unknown)

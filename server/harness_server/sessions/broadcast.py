@@ -77,7 +77,7 @@ class Totals(Struct):
 
     def add(self, event: ev.Event) -> None:
         self.events[str(event.__struct_config__.tag)] += 1
-        if isinstance(event, ev.AssistantMessage | ev.Compacted):
+        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.Warned) and event.usage:
             self.usage += event.usage
             self.cost += event.cost or 0.0
 

@@ -50,6 +50,7 @@ class SessionLog:
         self._broadcaster = broadcaster
         self._on_commit = on_commit
         self._lock = asyncio.Lock()
+        self._folded = asyncio.Event()
         self.deleted = False
         self.writes: set[asyncio.Task[list[ev.Event]]] = set()
 
@@ -68,6 +69,10 @@ class SessionLog:
             except StorageError as error:
                 self._broadcaster.stalled(self.info.session_id, error.message)
             await asyncio.sleep(STALL_SECONDS)
+
+    async def until(self, holds: Callable[[SessionState], bool]) -> None:
+        while not holds(self.state):
+            await self._folded.wait()
 
     def delta(self, item_id: str, kind: DeltaKind, text: str) -> None:
         self._broadcaster.delta(self.info.session_id, item_id, kind, text)
@@ -100,6 +105,8 @@ class SessionLog:
             bodies = await self._store.append(info, records, sync=sync)
             self.info = info
             self.state.fold(records)
+            self._folded.set()
+            self._folded.clear()
             events = [record.event for record in records]
             self._broadcaster.publish(events, bodies)
             if replace(before, last_seq=info.last_seq, updated=info.updated) != info:

@@ -21,4 +21,7 @@ class Journal(LogReader, Protocol):
         If `what` is a function, it builds the records from the state, with no other write in between.
         """
 
+    async def until(self, holds: Callable[[SessionState], bool]) -> None:
+        """Returns once the state meets a condition."""
+
     def delta(self, item_id: str, kind: DeltaKind, text: str) -> None: ...

@@ -264,10 +264,10 @@ class Turn(Struct):
         self.clock = time
         if isinstance(meta, md.ToolResult) and meta.effort:
             self.spent += Spent(steps=meta.effort[0], seconds=meta.effort[1])
-        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
+        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult | ev.Warned) and event.usage:
             self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
             self.spent.cost += event.cost or 0.0
-            if event.cost is None and not isinstance(event, ev.Compacted):
+            if event.cost is None and not isinstance(event, ev.Compacted | ev.Warned):
                 self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
 
     def _finish_call(self, call: OpenCall, result: ev.ToolResult, meta: md.ToolResult) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from harness_protocol.events import AssistantMessage, Compacted, Event
+from harness_protocol.events import AssistantMessage, Compacted, Event, Warned
 from harness_protocol.traces import UsageReport, UsageRow
 from harness_protocol.values import SessionInfo, Usage
 from harness_server.common.text import clip
@@ -43,7 +43,9 @@ _SUM = """
 
 def track_usage(db: Connection, info: SessionInfo, event: Event) -> None:
     """Adds a new event's tokens and cost to the totals. A fork's copies are not counted again."""
-    if not (isinstance(event, AssistantMessage) or (isinstance(event, Compacted) and event.usage != Usage())):
+    if not isinstance(event, AssistantMessage | Compacted | Warned) or not event.usage:
+        return
+    if event.usage == Usage() and not isinstance(event, AssistantMessage):
         return
     # A model server can claim any count, and one that overflowed here would fail the step's commit.
     counts = (min(count, 2**40) for count in astuple(event.usage)[:4])

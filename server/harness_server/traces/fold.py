@@ -172,6 +172,9 @@ class Tracer(Struct):
             case ev.Compacted():
                 text = f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
                 self._end("compaction", "ok", text=text, model=self.model, usage=event.usage, cost=event.cost)
+            case ev.Warned() if event.usage and (index := self._open.get("compaction")) is not None:
+                spent = {"model": self.model, "usage": event.usage, "cost": event.cost}
+                self._add(event, "compaction", name=self._entries[index].name, status="cancelled", **spent)
             case ev.Warned(kind="compaction_failed"):
                 self._end("compaction", "error", failed=True, detail=line(event.message))
 

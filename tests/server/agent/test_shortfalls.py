@@ -1,8 +1,6 @@
 """What a turn does about a reply that is no answer, and about a model that stays busy."""
 
-import asyncio
 import json
-import threading
 from itertools import pairwise
 
 from support.model_bench import chunk
@@ -11,6 +9,7 @@ from support.subagents import outputs
 
 EMPTY = Reply(usage=(100, 1))
 LATER = Fail(429, "slow down", {"retry-after": "3600"})
+BUSY = Fail(429, "slow down", {"retry-after": "290"})
 
 
 async def test_a_reply_that_is_no_answer_is_asked_for_again_and_then_fails_the_turn(box):
@@ -55,18 +54,16 @@ async def test_a_long_wait_pauses_a_subagent_and_its_parent_until_they_are_resum
     assert outputs(session) == [("ok", "three")]
 
 
-async def test_a_message_sent_during_a_wait_goes_with_the_next_attempt(box):
-    hold = threading.Event()
-    session = await box.session("ok")
-    box.model.respond = lambda _: hold.wait(20) and Fail(429, headers={"retry-after": "0"})
-    await session.turn()
+async def test_a_message_or_another_model_ends_a_wait(box):
+    session = await box.session(BUSY, BUSY, "Done.")
     await session.send()
-    await asyncio.to_thread(box.model.wait_for_requests, 2)
+    await session.next("warning")
     await session.send("and this", delivery="steer")
-    box.model.script("Done.")
-    hold.set()
+    await session.next("warning")
+    await session.call("configure", model="test/other")
     assert (await session.stopped())["stop_reason"] == "done"
-    assert (len(box.model.requests), "and this" in json.dumps(box.messages())) == (3, True)
+    assert [request.body["model"] for request in box.model.requests] == ["m", "m", "other"]
+    assert "and this" in json.dumps(box.messages(1))
 
 
 async def test_a_summary_is_neither_cut_short_nor_given_up_for_a_busy_model(box):
@@ -74,8 +71,12 @@ async def test_a_summary_is_neither_cut_short_nor_given_up_for_a_busy_model(box)
     session = await box.session("word " * 2500, "word " * 2500)
     await session.turn()
     await session.turn()
-    box.model.script(LATER, Reply("half", cut=True), "whole", "Done.")
+    half = Reply("half", cut=True, usage=(100_000, 0))
+    box.model.script(half, LATER, BUSY, half, "whole", "Done.")
     assert (await session.turn())["stop_reason"] == "model_unavailable"
+    assert (await session.call("get"))["usage"]["input_tokens"] > 100_000
     await session.call("resume")
+    await session.next("warning")
+    await session.call("configure", model="test/other")
     assert (await session.next("turn_ended"))["stop_reason"] == "done"
     assert [each["summary"] for each in session.all("compacted")] == ["whole"]

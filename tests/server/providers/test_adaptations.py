@@ -37,6 +37,7 @@ CASES = [
     ),
     (LIMIT, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", ":30000", ":8192"),
     (LIMIT, "This model's maximum context length is 32768 tokens. You requested 33000", ":30000", ":8192"),
+    (LIMIT, "max_tokens=30000 cannot be greater than max_model_len=max_total_tokens=8192", ":30000", ":2048"),
     (LIMIT, Fail(413, TOO_LARGE), ":30000", ":1500"),
     (ANTHROPIC, "max_tokens: 32000 > 4096, the most output tokens for c-3-20240307", ":32000", ":4096"),
     (ANTHROPIC, "cache_control: Extra inputs are not permitted", '"cache_control":{"type":"ephemeral"},', ""),
@@ -71,6 +72,23 @@ async def test_a_change_that_did_not_help_is_forgotten(bench):
     assert "stream_options" in bench.body
 
 
+async def test_a_fault_in_one_conversation_costs_later_requests_no_option(bench):
+    bench.use(api="anthropic", effort="high")
+    await bench.step(Fail(400, "messages.1.content.0.type: Invalid. Expected `thinking`, not `text`"), "ok")
+    assert "thinking" not in bench.body
+    await bench.step("ok")
+    assert "thinking" in bench.body
+
+    bench.use(api="responses")
+    for refusal in (
+        "Invalid item 'rs_0123456789' of type 'reasoning': provided without its required following item.",
+        "Invalid id 'rs_0123456789'. Items are not persisted when `store` is set to false.",
+    ):
+        await bench.step(Reply("a", thinking="hm"))
+        await bench.step(Fail(400, refusal), "ok")
+        assert (bench.body["store"], "reasoning" in bench.body) == (False, True)
+
+
 async def test_a_text_only_model_gets_no_more_images_but_one_bad_image_does_not_bar_the_next(bench, server):
     bench.images = {"b": b"pixels"}
     for number, (refusal, sent_later) in enumerate(
@@ -81,6 +99,9 @@ async def test_a_text_only_model_gets_no_more_images_but_one_bad_image_does_not_
             (Fail(400, "messages[1]: unknown variant `image_url`, expected `text`"), 0),
             (Fail(400, "Unexpected item type in content."), 1),
             (Fail(400, "Could not process image"), 1),
+            (Fail(400, "This model does not support image format image/webp"), 1),
+            (Fail(400, "Animated images are not supported"), 1),
+            (Fail(413, "Request Entity Too Large"), 1),
         ]
     ):
         bench.use(f"mine/m{number}")

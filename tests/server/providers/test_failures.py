@@ -94,6 +94,8 @@ FINAL = {
         in_stream("invalid_image_url"),
         bad("tools: the number of tools exceeds the limit of 128"),
         bad("Invalid 'tools[0].name': string too long"),
+        bad("Daily token limit exceeded for this key"),
+        bad("[{'type': 'string_type', 'msg': 'No string', 'input': 'fix the prompt too long error'}]"),
     ],
     ("context_overflow", "too long"): [
         Fail(413),
@@ -115,6 +117,8 @@ FINAL = {
         bad("litellm.ContextWindowExceededError: litellm.BadRequestError"),
         bad("Requested token count exceeds the model's maximum context length of 8 tokens"),
         bad("Input is too long for requested model."),
+        bad("Input prompt (35247 tokens) is too long and exceeds limit of 1000"),
+        bad("Upstream request failed: decoded body exceeds 50331648 bytes"),
         bad("Input tokens exceed the configured limit of 272000 tokens."),
         bad("Prompt contains 9 tokens, too large for model with 8 maximum context length"),
     ],
@@ -148,6 +152,15 @@ async def test_what_a_retry_cannot_fix_fails_at_once_with_the_right_advice(bench
             assert words in error.message, failure
             assert KEY not in error.message
             assert len(error.message) < 600
+
+
+async def test_words_of_a_full_window_in_another_error_cause_no_compaction(bench):
+    for failure in [
+        bad("""error parsing tool call: raw='{"text": "context length exceeded"', err=unexpected end""", 500),
+        bad("Failed to parse input at pos 12: raise Error('prompt is too long')", 500),
+        bad("Too many tokens, please wait before trying again."),
+    ]:
+        assert (await bench.step(failure, "ok")).message.text == "ok"
 
 
 async def test_a_web_page_is_not_a_reply(bench, api):

@@ -23,6 +23,7 @@ def responses(status, **fields):
 ENDINGS = {
     "chat": [
         *((chat(reason), None) for reason in ("eos", "eos_token", "end_turn", "STOP", "stop_sequence")),
+        (chat("stop", native_finish_reason="its_own_name"), None),
         (chat("MAX_TOKENS"), "cut"),
         (chat("model_context_window_exceeded"), "window"),
         (chat("function_call_filter: MALFORMED_FUNCTION_CALL"), "malformed"),
@@ -30,7 +31,6 @@ ENDINGS = {
         (chat("RECITATION"), "refusal"),
         (sse(fragment("{}", "t"), chunk("content_filter")), "refusal"),
         (sse(chunk(refusal="No."), "[DONE]"), "refusal"),
-        (sse(chunk("something_new")), "empty"),
     ],
     "responses": [
         (responses("completed", output=[REFUSAL]), "refusal"),
@@ -56,3 +56,9 @@ async def test_a_reply_that_the_server_gives_up_is_retried_and_its_tokens_are_co
     usage = {"usage": {"prompt_tokens": 30, "completion_tokens": 7}}
     reply = await bench.step(sse(chunk(content="so"), chunk("insufficient_system_resource"), usage), "ok")
     assert (reply.message.text, bench.discarded) == ("ok", Usage(30, 7))
+
+
+async def test_an_unknown_ending_is_no_success(bench):
+    bench.use(retries=1)
+    error = await bench.failure(chat("SOMETHING_NEW"), chat("incomplete"))
+    assert (error.kind, "SOMETHING_NEW" in bench.retries[0]) == ("bad_stream", True)

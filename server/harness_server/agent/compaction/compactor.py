@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
+from harness_protocol.values import Usage
 from harness_server.agent.compaction import plan
 from harness_server.agent.compaction.summarise import Summariser, fallback_notes
 from harness_server.agent.context.window import ContextUsage
+from harness_server.agent.retry_wait import OutdatedError
 from harness_server.providers.conversation import ModelClient, Prompt, ProviderError, UnavailableError
 from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens, total_tokens
@@ -34,7 +36,20 @@ class Compactor(Struct, frozen=True):
 
     async def run(self, reason: str) -> None:
         """Compacts the conversation. On `HarnessError` it is unchanged, and the caller reports why."""
-        state, model = self._journal.state, await self._open_model()
+        chosen = self._journal.state.model
+        summariser = Summariser(self._journal, await self._open_model(), chosen)
+        try:
+            await self._compact(reason, summariser)
+        except (HarnessError, OutdatedError) as error:
+            if (used := summariser.usage) != Usage():
+                message = f"An unfinished compaction used {used.input_tokens + used.output_tokens:,} tokens."
+                await self._journal.record([Record(ev.Warned(message, usage=used, cost=summariser.cost))])
+            # After a change of model the compaction is still due, so the loop starts it again.
+            if isinstance(error, HarnessError):
+                raise
+
+    async def _compact(self, reason: str, summariser: Summariser) -> None:
+        state, model = self._journal.state, summariser.model
         history, prompt_tokens = state.history, estimate_tokens(self._prompt)
         usage = ContextUsage.read(history, prompt_tokens, model)
         planned, entries = len(history.entries), plan.portable(history.without_opening())
@@ -51,7 +66,7 @@ class Compactor(Struct, frozen=True):
         if reason == "overflow":
             room = min(room, max(size * 3 // 4, OVERFLOW_FLOOR >> history.passes))
 
-        summariser, notes = Summariser(self._journal, model), None
+        notes = None
         kept = await asyncio.to_thread(plan.elide_old_output, entries, room // 2)
         # What is left is measured by the server's count, which may be far above the estimate.
         left = (usage.size - usage.fixed) / usage.scale - (size - total_tokens(kept))

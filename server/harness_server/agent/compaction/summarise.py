@@ -1,6 +1,6 @@
 """Asks the model to summarise a conversation, in parts if it is too large for one request."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.resources import files
 from typing import Literal
 
@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from harness_protocol.values import Usage
 from harness_server.agent.compaction.plan import shorten
+from harness_server.agent.retry_wait import wait_unless
 from harness_server.providers.conversation import (
     AssistantMessage,
     CallResult,
@@ -32,6 +33,8 @@ _BE_BRIEF = UserMessage("Write the notes now, in half as many words.")
 class Summariser(Struct):
     journal: Journal
     model: ModelClient
+    # The session's model when this began.
+    chosen: str
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
 
@@ -81,8 +84,9 @@ class Summariser(Struct):
     async def retrying(self, retry: Retry) -> None:
         await self.journal.record([transitions.retrying(retry)])
 
-    def resending(self) -> None:
-        """Lets the request go on, since no new message changes what is summarised."""
+    async def wait(self, sleep: Callable[[], Awaitable[None]]) -> None:
+        """Stops only for another model, since no new message changes what is summarised."""
+        await wait_unless(lambda state: state.model != self.chosen, self.journal, sleep)
 
 
 def fallback_notes(entries: Sequence[Entry]) -> str:

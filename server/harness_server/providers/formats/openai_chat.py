@@ -40,7 +40,7 @@ class ChatReader(Reader):
             if reason := string(choice.get("finish_reason")):
                 # OpenRouter reports some of a provider's failures as an ordinary stop.
                 native = string(choice.get("native_finish_reason"))
-                self.explanation = reason if read_stop(native) == "done" else native
+                self.explanation = reason if read_stop(native, unknown="done") == "done" else native
                 self.stop = "refusal" if self._refused else read_stop(self.explanation)
 
     def end(self) -> None:

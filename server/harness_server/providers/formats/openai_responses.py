@@ -108,7 +108,7 @@ class ResponsesReader(Reader):
         self.explanation = string(dig(response, "incomplete_details", "reason"))
         if refused:
             return "refusal"
-        if (stop := read_stop(self.explanation or status)) != "done":
+        if (stop := read_stop(self.explanation or status, unknown="done")) != "done":
             return stop
         if "incomplete" in (status, response.get("status"), *(item.get("status") for item in self._items)):
             return "length"

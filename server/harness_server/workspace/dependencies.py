@@ -20,6 +20,24 @@ _IN_VENV = {
     *("pyvenv.cfg", "bin", "lib", "lib64", "include", "share", "etc", "man"),
     *(".gitignore", ".lock", "CACHEDIR.TAG", ".DS_Store"),
 }
+# What a project has too if it is the root folder or a home folder. The kernel's folders hold no files at all.
+KERNEL = {"/proc", "/sys", "/dev"}
+_SYSTEM = {
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/boot", "/run", "/snap", "/nix"),
+    *("/var/cache", "/var/lib/apt", "/var/lib/dpkg", "/var/lib/docker", "/var/lib/containerd"),
+    *("/opt/conda", "/opt/miniconda3", "/opt/homebrew", "/System", "/Library", "/Applications"),
+}
+_IN_HOME = {
+    *(".cache", ".npm", ".nvm", ".bun/install", ".pyenv", ".rbenv", ".rustup", ".cargo/registry", ".sdkman"),
+    *(".m2/repository", "go/pkg", ".local/lib", ".local/share/uv", ".local/share/pnpm", ".vscode-server"),
+    *("miniconda3", "miniforge3", "anaconda3", ".ollama/models", "Library/Caches", "Library/Developer"),
+}
+
+
+def installed_software() -> set[str]:
+    """Returns the folders in which the system and the user's tools keep their programs and caches."""
+    home = os.path.realpath(Path.home())
+    return _SYSTEM | {os.path.join(home, name) for name in _IN_HOME}
 
 
 def may_be_dependency(name: str) -> bool:

@@ -385,3 +385,13 @@ def test_storage_that_cannot_be_used_is_explained(project):
     project.write(project.folder / "checkpoints.db", "not a database" * 100)
     with pytest.raises(CheckpointError, match="To start afresh"):
         project.snapshot()
+
+
+def test_a_home_folder_s_installed_software_is_not_copied_unless_it_is_the_project(tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    monkeypatch.setenv("HOME", str(project.root))
+    names = (".cache/pip/wheel", ".cargo/config.toml", "work/.cache/mine")
+    paths = [str(project.write(name)) for name in names]
+    baselines, cache = project.store.baselines, project.root / ".cache"
+    assert list(baselines.versions(project.root, project.snapshot(), paths)) == paths[1:]
+    assert baselines.versions(cache, baselines.snapshot(cache), paths[:1])[paths[0]]

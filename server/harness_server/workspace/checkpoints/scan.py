@@ -82,6 +82,7 @@ class Scan:
         self._state = state
         self._started = time.time_ns()
         self._pacer = Pacer()
+        self._installed = dependencies.installed_software()
         # The top tree first, and parents before their children.
         self.folders: list[Folder] = []
         self.files: list[File] = []
@@ -131,7 +132,7 @@ class Scan:
             parent.replace(key, old, None)
         elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             self._visit_file(parent, key, path, old, status)
-        elif stat.S_ISDIR(status.st_mode) and path != self._state:
+        elif stat.S_ISDIR(status.st_mode) and path != self._state and path not in dependencies.KERNEL:
             self._visit_folder(parent, key, path, old, status)
         else:
             parent.replace(key, old, None)
@@ -169,7 +170,7 @@ class Scan:
     def _visit_folder(
         self, parent: Folder, key: str, path: str, old: Entry | None, status: os.stat_result
     ) -> None:
-        if parent.parent and "/.git/" not in path and dependencies.is_dependency(path):
+        if parent.parent and self._is_dependency(path):
             known = old.stamp if old and old.problem == dependencies.NOT_SAVED else 0
             stamp = max(known, status.st_ctime_ns, *self._dependency_times(path, status))
             parent.replace(key, old, Entry(None, dependencies.NOT_SAVED, stamp))
@@ -179,6 +180,9 @@ class Scan:
             # The watch comes before the listing, so that no write falls between the two.
             deep = self._changed.watch(path, status) or parent.deep or not (old and old.tree)
             self.folders.append(Folder(path, parent, key, old, folder_version(status.st_mode), deep))
+
+    def _is_dependency(self, path: str) -> bool:
+        return path in self._installed or ("/.git/" not in path and dependencies.is_dependency(path))
 
     def _dependency_times(self, top: str, status: os.stat_result) -> Iterator[int]:
         """Yields the change times of what was written in a dependency folder, without reading all of it."""

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness_protocol.values import Usage
+from harness_server.providers.catalog import BUILT_IN
 from harness_server.providers.conversation import (
     CallResult,
     Message,
@@ -44,8 +45,16 @@ class Bench:
     def use(self, model: str = "mine/m", *, effort: str | None = None, **settings: Any) -> None:
         """Chooses the model and its options. Built-in providers too are pointed at the scripted server."""
         self.model, self.effort = model, effort
-        provider = ProviderSettings(**{"base_url": self.server.url, **settings})
-        self.settings = Settings(providers={model.partition("/")[0]: provider})
+        name = model.partition("/")[0]
+        if (preset := BUILT_IN.get(name)) and preset.domains:
+            settings = {
+                "api_key_env": preset.api_key_env,
+                **settings,
+                "api": settings.get("api") or preset.api,
+            }
+        self.settings = Settings(
+            providers={name: ProviderSettings(**{"base_url": self.server.url, **settings})}
+        )
 
     async def open(self) -> Model:
         return await self.providers.open(

@@ -20,6 +20,8 @@ class Provider(Struct, frozen=True):
     api: Api = "chat"
     api_key_env: str | None = None
     default_model: str | None = None
+    # If set, the preset is for these domains. Elsewhere, a section of its name is the user's own provider.
+    domains: tuple[str, ...] = ()
     # The user's own headers, with their variables not yet expanded.
     headers: tuple[tuple[str, str], ...] = ()
     # The header that carries the bare key, where the key is not a bearer token.
@@ -152,6 +154,7 @@ BUILT_IN = {
             "mistral",
             "https://api.mistral.ai/v1",
             api_key_env="MISTRAL_API_KEY",
+            domains=("mistral.ai",),
             default_model="mistral-medium-latest",
             price_table="mistral",
             non_reasoning_models=("codestral", "devstral", "ministral", "voxtral"),
@@ -168,6 +171,7 @@ BUILT_IN = {
             "groq",
             "https://api.groq.com/openai/v1",
             api_key_env="GROQ_API_KEY",
+            domains=("groq.com",),
             default_model="openai/gpt-oss-120b",
             price_table="groq",
             non_reasoning_models=("llama", "meta-llama/"),
@@ -180,6 +184,7 @@ BUILT_IN = {
             "https://api.x.ai/v1",
             api="responses",
             api_key_env="XAI_API_KEY",
+            domains=("x.ai",),
             default_model="grok-4.7",
             price_table="x-ai",
             efforts=(("grok-4.3", ("none", *_LOW_TO_HIGH, "xhigh")), ("grok", (*_LOW_TO_HIGH, "xhigh"))),
@@ -190,6 +195,7 @@ BUILT_IN = {
             "",
             api="responses",
             api_key_env="AZURE_OPENAI_API_KEY",
+            domains=("azure.com", "azure.us", "azure.cn", "api.cognitive.microsoft.com"),
             key_header="api-key",
             example_url="https://RESOURCE.openai.azure.com/openai/v1",
             deployments=True,
@@ -222,7 +228,7 @@ def resolve(name: str, settings: Settings) -> Provider:
 def describe(name: str, settings: Settings) -> Provider:
     """Returns a provider as the settings have it, perhaps with no address yet."""
     own = settings.providers.get(name) or ProviderSettings()
-    base = BUILT_IN.get(name) or Provider(name, base_url="")
+    base = _preset(name, own) or Provider(name, base_url="")
     provider = structs.replace(
         base,
         base_url=own.base_url or base.base_url,
@@ -232,6 +238,21 @@ def describe(name: str, settings: Settings) -> Provider:
         headers=tuple(own.headers.items()),
     )
     return provider.at(provider.base_url) if _usable(provider.base_url) else provider
+
+
+def _preset(name: str, own: ProviderSettings) -> Provider | None:
+    """Returns the preset that a section builds on, so that its key goes to no server that shares its name."""
+    preset = BUILT_IN.get(name)
+    if not (preset and preset.domains and own.base_url and _usable(own.base_url)):
+        return preset
+    host = f".{urlsplit(own.base_url).hostname}"
+    at_home = any(host.endswith(f".{domain}") for domain in preset.domains)
+    if not at_home and own.api_key_env != preset.api_key_env:
+        return None
+    if own.api_key_env is not None and own.api is None:
+        # The section describes a compatible server in full, so it has the defaults of one.
+        return structs.replace(preset, api="chat", key_header=None)
+    return preset
 
 
 def key_variables(settings: Settings) -> set[str]:

@@ -14,6 +14,8 @@ Headers = Collection[tuple[str, str]]
 
 # Hiding a shorter value would garble the words and numbers of an error.
 _SHORTEST_HIDDEN = 4
+_PARAMETER = re.compile(r"(?<=[?&])([^=&]*)=([^&]*)")
+_PASSWORD = re.compile(r":(?!//)([^/?]*)(?=@)")
 
 
 def variables(headers: Headers) -> set[str]:
@@ -48,20 +50,36 @@ def expand(headers: Headers, env: Mapping[str, str], section: str) -> dict[str, 
 def secrets(headers: Headers, url: str, env: Mapping[str, str]) -> list[str]:
     """Returns what to hide in a server's errors, which may quote the request."""
     values = (env.get(name, "").strip() for name in variables(headers))
-    return [*written_secrets(headers, url), *(value for value in values if len(value) >= _SHORTEST_HIDDEN)]
+    in_query = (text for name, text in _PARAMETER.findall(url) if _may_be_key(name, text))
+    hidden = [*written_secrets(headers, url), *in_query]
+    return [*hidden, *(value for value in values if len(value) >= _SHORTEST_HIDDEN)]
 
 
 def written_secrets(headers: Headers, url: str) -> list[str]:
     """Returns the secrets written out in headers or in a URL's query, judged by their names and shapes."""
     # A header's secret follows its scheme, as in `Bearer …`.
     named = [(name, _written_part(text).rpartition(" ")[2]) for name, text in headers]
-    named += parse_qsl(url.partition("?")[2])
+    named += [*parse_qsl(url.partition("?")[2]), *_PARAMETER.findall(url)]
+    named += [("password", found[1]) for found in _PASSWORD.finditer(url)]
     return [
         text
-        for name, text in named
+        for name, text in dict.fromkeys(named)
         if len(text) >= classify.SHORTEST
         and (classify.looks_secret(name.replace("-", "_")) or classify.looks_random(text))
     ]
+
+
+def masked_url(url: str) -> str:
+    """Returns an address to show with the settings, without its password or what could be a key."""
+
+    def parameter(found: re.Match[str]) -> str:
+        return f"{found[1]}=[hidden]" if _may_be_key(found[1], found[2]) else found[0]
+
+    return _PARAMETER.sub(parameter, _PASSWORD.sub(":[hidden]", url))
+
+
+def _may_be_key(parameter: str, value: str) -> bool:
+    return len(value) >= classify.SHORTEST and parameter != "api-version"
 
 
 def masked(template: str) -> str:

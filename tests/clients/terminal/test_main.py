@@ -70,6 +70,16 @@ def test_login_tries_a_key_then_saves_it_privately(box):
     box.cli("run", "go", status=3)
 
 
+def test_a_server_that_only_shares_a_preset_s_name_needs_no_key_and_gets_none(box):
+    box.env["XAI_API_KEY"] = "meant-for-xai"
+    box.model.models = ["mine"]
+    box.cli("login", "xai", "--base-url", box.model.url)
+    box.model.script("ok")
+    box.cli("run", "go")
+    assert box.model.requests[-1].path == "/v1/chat/completions"
+    assert not any(sent["authorization"] for _, sent in box.model.heads)
+
+
 def test_azure_behind_a_gateway_works_and_its_header_stays_secret(box):
     headers = '{ X-Pass = "${GATE}", X-Auth = "written-in-the-file", X-Team = "tide" }'
     box.configure(f'permissions.mode = "full-access"\n[providers.azure]\nheaders = {headers}')

@@ -38,6 +38,18 @@ def test_a_provider_without_an_address_says_how_to_give_it_one(name, url):
     assert caught.value.kind == "bad_setting"
 
 
+def test_a_provider_of_the_user_s_own_that_shares_a_preset_s_name_gets_neither_its_key_nor_its_format():
+    def resolved(name, **own):
+        return catalog.resolve(name, Settings(providers={name: ProviderSettings(**own)}))
+
+    for name in ("azure", "mistral", "groq", "xai"):
+        for url in ("http://box", "https://api.x.ai.example/v1", "https://notgroq.com/v1"):
+            assert resolved(name, base_url=url) == catalog.Provider(name, url)
+    azure = resolved("azure", base_url="https://r.openai.azure.com/openai/v1", api_key_env="TOKEN")
+    assert (azure.api, azure.key_header, azure.price_table) == ("chat", None, "azure")
+    assert resolved("mistral", base_url="http://gateway/v1", api_key_env="MISTRAL_API_KEY").call_id
+
+
 def test_heavy_libraries_wait_for_their_first_use():
     code = (
         "import sys; from harness_server.providers.pool import ProviderPool; ProviderPool();"
@@ -129,9 +141,9 @@ async def test_tokens_that_are_both_read_and_written_count_once(bench):
 async def test_azure_needs_an_address_and_takes_its_key_in_a_header_of_its_own(bench, server):
     with pytest.raises(InvalidParams, match=r"RESOURCE\.openai\.azure\.com"):
         catalog.resolve("azure", Settings())
-    bare = Settings(providers={"azure": ProviderSettings(base_url="https://mine.example/?api-version=v1")})
+    bare = Settings(providers={"azure": ProviderSettings(base_url="https://mine.azure.com/?api-version=v1")})
     url = catalog.resolve("azure", bare).url("/responses")
-    assert url == "https://mine.example/openai/v1/responses?api-version=v1"
+    assert url == "https://mine.azure.com/openai/v1/responses?api-version=v1"
     bench.use("azure/deployed")
     await bench.step("ok")
     request = server.requests[0]

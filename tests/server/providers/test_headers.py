@@ -3,6 +3,7 @@
 import pytest
 
 from harness_server.providers import catalog
+from harness_server.providers.headers import masked_url
 from support.model_bench import KEY
 from support.model_server import Fail, ModelServer
 
@@ -42,7 +43,7 @@ async def test_a_header_that_cannot_be_sent_is_named_but_not_quoted(bench, heade
 async def test_secrets_go_into_no_error_and_after_no_redirect(bench, server):
     bench.env = {"PASS": SECRET}
     headers = {"X-Team": "tide", "X-Other": "${PASS}", "X-Auth": "Bearer written-out"}
-    bench.use(base_url=f"{server.url}?key=in-the-query", headers=headers)
+    bench.use(base_url=f"{server.url}?code=in-the-query", headers=headers)
     error = await bench.failure(Fail(400, f"tide sent {SECRET}, written-out, in-the-query and {KEY}"))
     assert "tide sent [key], [key], [key] and [key]" in error.message
     with ModelServer() as elsewhere:
@@ -53,3 +54,12 @@ async def test_secrets_go_into_no_error_and_after_no_redirect(bench, server):
 def test_a_header_s_variables_are_withheld_like_keys(bench):
     bench.use(headers={"X-Who": "${USER}", "X-Pass": "${PASS:-none}"})
     assert catalog.key_variables(bench.settings) & {"USER", "PASS"} == {"PASS"}
+
+
+def test_an_address_is_shown_without_its_password_and_keys():
+    url = "https://me:p@ss@host:8/v1?api-version=2025-04-01-preview&code=abcdefgh%3D&tenant=7"
+    assert (
+        masked_url(url)
+        == "https://me:[hidden]@host:8/v1?api-version=2025-04-01-preview&code=[hidden]&tenant=7"
+    )
+    assert masked_url("http://127.0.0.1:8080/v1") == "http://127.0.0.1:8080/v1"

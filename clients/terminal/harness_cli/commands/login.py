@@ -24,6 +24,8 @@ _LABELS = {
     "lmstudio": "lmstudio (local)",
     "local": "llama.cpp, or any other compatible server",
 }
+# Presets whose names a user may give to a server of their own, which may need no key.
+_SHARED_NAMES = ("azure", "mistral", "groq", "xai")
 _MODELS_OFFERED = 20
 
 
@@ -65,7 +67,7 @@ async def set_up_provider(
         labels = [_LABELS.get(each, each) for each in choices]
         name = list(choices)[_or_abort(await keyboard.choose("Which provider?", labels))]
         if choices[name].base_url and not choices[name].api_key_env:
-            url = _or_abort(await keyboard.ask(f"Its address? [{choices[name].base_url}]"))
+            url = _or_abort(await keyboard.ask(f"Its address? [{_shown(choices[name].base_url)}]"))
     if not name or (name not in choices and not url):
         raise click.UsageError(f"Name a provider ({', '.join(choices)}), or give --base-url.")
     provider = choices.get(name) or ProviderInfo(name, url or "", None, None, None)
@@ -78,7 +80,8 @@ async def set_up_provider(
     if address.rstrip("/").count("/") == 2 and url != provider.base_url:
         url = address.rstrip("/") + ("/openai/v1" if name == "azure" else "/v1") + mark + query
 
-    key = await _read_key(provider, interactive) if provider.api_key_env else None
+    may_be_own = name in _SHARED_NAMES and url != provider.base_url
+    key = await _read_key(provider, interactive, optional=may_be_own) if provider.api_key_env else None
     try:
         offered = await _list_models(client, name, url, key)
     except HarnessError as error:
@@ -102,12 +105,20 @@ async def set_up_provider(
     values: dict[str, Any] = {"model": model}
     if name not in known or url != provider.base_url:
         values[f'providers."{name}".base_url'] = url
+    if name == "azure" and key and not provider.base_url:
+        # These keep the preset behind a gateway too.
+        values |= {"providers.azure.api": "responses", "providers.azure.api_key_env": provider.api_key_env}
     await client.call(methods.SETTINGS_SET, SetSettings(values))
     if key:
         await client.call(methods.CREDENTIAL_SET, SetCredential(name, key))
     echo_err(f"The model is now {model}." + (" The key is saved, readable only by you." if key else ""))
     if key and provider.key_source == "client":
         warn(f"{provider.api_key_env} is set here, and wins over the saved key.")
+
+
+def _shown(url: str) -> str:
+    """Leaves out an address's password and query, which may hold a key."""
+    return re.sub(r"//[^/]*@", "//", url.partition("?")[0])
 
 
 async def _read_address(provider: ProviderInfo, interactive: bool) -> str:
@@ -128,12 +139,12 @@ async def _read_deployment(current: str, interactive: bool) -> str:
     return name
 
 
-async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
+async def _read_key(provider: ProviderInfo, interactive: bool, optional: bool = False) -> str | None:
     question = f"Key for {provider.name} (not shown):"
     key = _or_abort(await keyboard.ask(question, secret=True)) if interactive else sys.stdin.read(10_000)
-    if not (key := key.strip().lstrip("\ufeff")):
+    if not (key := key.strip().lstrip("\ufeff")) and not optional:
         raise InvalidParams(f"No key was given. Paste one, or pipe it to `harness login {provider.name}`.")
-    return key
+    return key or None
 
 
 async def _list_models(client: Client, name: str, url: str, key: str | None) -> list[str]:

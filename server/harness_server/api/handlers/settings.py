@@ -32,6 +32,8 @@ def _view(caller: Caller, loaded: LoadedSettings) -> r.SettingsView:
     defaults = msgspec.to_builtins(Settings(limits=budget.DEFAULTS))
     values = deepcopy(loaded.values)
     for name, own in loaded.settings.providers.items():
+        if own.base_url:
+            values["providers"][name]["base_url"] = headers.masked_url(own.base_url)
         for header, text in own.headers.items():
             values["providers"][name]["headers"][header] = headers.masked(text)
     return r.SettingsView(str(caller.services.settings.path), values, defaults, loaded.warnings)

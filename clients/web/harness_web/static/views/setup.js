@@ -22,9 +22,9 @@ function SuggestingInput({ label, name, options, ...input }) {
   `;
 }
 
-function Model({ store, ...input }) {
+function Model({ store, provider, ...input }) {
   // These are only suggestions: a name can be typed when the provider lists none.
-  const { models = [] } = useRequest(store.connection, "model/list");
+  const { models = [] } = useRequest(store.connection, "model/list", { provider });
   const options = [...store.recentSessions, ...models].map(({ model }) => model);
   return html`<${SuggestingInput} label="Model" name="models" options=${options} ...${input} />`;
 }
@@ -84,7 +84,7 @@ export function Settings({ store, info }) {
   return html`<div class="scroll">
     <form class="page stack" onSubmit=${formHandler(() => action.run(configure))}>
       <label>Title<input maxlength="256" ...${field("title")} /></label>
-      <${Model} store=${store} required ...${field("model")} />
+      <${Model} store=${store} provider=${info.model.split("/")[0]} required ...${field("model")} />
       <${Mode} ...${field("mode")} />
       ${info.folder && !info.parent_id &&
       html`<label>Folder, if it has moved<input ...${VERBATIM} ...${field("folder")} /></label>`}

@@ -41,7 +41,7 @@ def follow_up(reply: Reply, turn: Turn) -> FollowUp:
     nudge = ev.Nudge(
         "incomplete", f"{shortfall.cause} It was asked to {'go on' if has_text else 'try again'}."
     )
-    records = [Record(nudge, md.Metadata(notice=_CONTINUE if has_text else _NOTICES[shortfall.kind]))]
+    records = [Record(nudge, md.Nudge(notice=_CONTINUE if has_text else _NOTICES[shortfall.kind]))]
     if shortfall.kind == "window":
         records.append(Record(ev.CompactionStarted("overflow")))
     return FollowUp(tuple(records), incomplete=True)

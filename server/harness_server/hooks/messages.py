@@ -64,7 +64,7 @@ def send_back(objections: list[ev.HookResult], times: int) -> Record:
         return Record(ev.TurnPaused("looping", why))
     return Record(
         ev.Nudge("hook", f"Sent back to work by a hook, {times + 1} of {MAX_SENT_BACK} times."),
-        md.Metadata(
+        md.Nudge(
             notice="A hook of the user's says that the work is not done yet. Deal with what it says.",
             quoted="\n\n".join(each.reason or "It gave no reason." for each in objections),
         ),

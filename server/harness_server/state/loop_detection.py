@@ -93,7 +93,7 @@ class LoopDetector(Struct):
             pause = ev.TurnPaused("looping", f"{problem} Send a message to redirect the model.")
             return Record(pause, md.TurnPaused(notice=notice))
         nudge = ev.Nudge("looping", f"{problem} The model was asked to try another way.")
-        return Record(nudge, md.Metadata(notice=notice))
+        return Record(nudge, md.Nudge(notice=notice))
 
     def _new_loops(self) -> list[Repetition]:
         failing = (each for each in self.failing.values() if each.count >= NUDGE_AT_FAILURES)

@@ -63,7 +63,7 @@ class PlanState(Struct):
             names = file_list(self.off_plan_writes, Path(self.plan.folder))
             problem = f"A command wrote outside the plan: {names}."
             notice = f"{problem} Put that back if it was a mistake, or else tell the user."
-            records.append(Record(ev.Nudge("write_set", problem), md.Metadata(notice=notice)))
+            records.append(Record(ev.Nudge("write_set", problem), md.Nudge(notice=notice)))
         return records
 
     def reminder(self, *, planning: bool, wrote: bool) -> Record | None:
@@ -71,13 +71,13 @@ class PlanState(Struct):
         if planning:
             notice = "The user cannot accept a plan in prose. Call the plan tool with its steps."
             nudge = ev.Nudge("plan", "The model gave no plan to accept, and was asked for one.")
-            return Record(nudge, md.Metadata(notice=notice))
+            return Record(nudge, md.Nudge(notice=notice))
         left = [n for n, step in enumerate(self.plan.steps, 1) if step.check and step.status != "verified"]
         if not (wrote and self.open and left):
             return None
         problem = f"The plan's {_numbered(left)} had no passing check."
         notice = f"{problem} Call plan with done={left[0]} to run one, or say why you stop here."
-        return Record(ev.Nudge("plan", f"{problem} The model was reminded."), md.Metadata(notice=notice))
+        return Record(ev.Nudge("plan", f"{problem} The model was reminded."), md.Nudge(notice=notice))
 
     def _note_off_plan_writes(self, written: Sequence[str]) -> None:
         if written and (allowed := self.write_set) is not None:

@@ -59,7 +59,7 @@ class OutputValidator(Struct):
         # The schema is repeated, since a compaction may have shortened the message that had it.
         quoted = "\n".join([*faults, "", "The schema:", msgspec.json.encode(turn.schema).decode()])
         notice = f"Your answer was refused, for the faults below. {notices.ANSWER_IN_JSON}"
-        nudge = Record(ev.Nudge("schema", seen), md.Metadata(notice=notice, quoted=quoted))
+        nudge = Record(ev.Nudge("schema", seen), md.Nudge(notice=notice, quoted=quoted))
         return await self.journal.record([nudge])
 
     async def answer(self, turn: Turn) -> str | None:

@@ -27,7 +27,7 @@ def request_repair(state: CheckState, folder: Path) -> Record:
     if state.repairs_left:
         attempt = REPAIRS - state.repairs_left + 1
         nudge = ev.Nudge("checks", f"Sent back for repair {attempt} of {REPAIRS}: {names}.")
-        return Record(nudge, md.Metadata(notice=notice, quoted=quoted))
+        return Record(nudge, md.Nudge(notice=notice, quoted=quoted))
     message = (
         f"Still failing after {REPAIRS} repairs: {names}. Go on, and each change asks first; "
         "or undo, which rolls the turn back."

@@ -100,7 +100,8 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     names = tuple(clean(str(file.target.path)) for file in files)
     if len(files) == 1 and files[0].exists:
         return Proposal(Preview("diff", diff, path=names[0]), _fingerprint(plan))
-    title = f"{'Change' if any(file.exists for file in files) else 'Delete'} {plural(len(files), 'file')}"
+    count = plural(len(plan.shown), "file")
+    title = f"{'Change' if any(file.exists for file in files) else 'Delete'} {count}"
     return Proposal(
         Preview("diff", diff, cwd=clean(str(ctx.folder)), paths=names), _fingerprint(plan), title=title
     )
@@ -121,7 +122,7 @@ def _prepare(args: Arguments, ctx: Context) -> tuple[list[FileWrite], Output]:
             "A file changed after the user approved this, so nothing was written. Read it, then call again."
         )
     listed = ", ".join(f"{_letter(file)} {paths.one_line(file.target.name)}" for file in plan.changed)
-    notes, writes, seen = plan.notes, [], dict[str, str]()
+    notes, writes, seen = list[str](), [], dict[str, str]()
     for file in plan.changed:
         target, source = file.target, file.source or file.target
         writes.append(FileWrite(target.path, target.digest, file.data, source.path))

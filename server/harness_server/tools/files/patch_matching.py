@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
-from msgspec import Struct
-
 from harness_server.common.text import clip
 from harness_server.redaction import Redactor, placeholders
 from harness_server.tools.files import nearest
@@ -69,19 +67,13 @@ def _joined(lines: Sequence[str], key: Callable[[str], str]) -> str:
     return "\n".join(["", *map(key, lines), ""])
 
 
-class Located(Struct, frozen=True):
-    # In the file's order.
-    edits: list[LineEdit]
-    # For the model: the chunks that could have gone somewhere else.
-    notes: list[str]
-
-
-def locate(chunks: Sequence[Chunk], lines: list[str], name: str, redactor: Redactor) -> Located:
-    """Turns chunks into edits of `lines`. Raises one `ToolError` for all those that do not fit."""
+def locate(chunks: Sequence[Chunk], lines: list[str], name: str, redactor: Redactor) -> list[LineEdit]:
+    """Turns chunks into edits, in the file's order. Raises one `ToolError` for all with no clear place."""
     shown = cache(lambda: _Lines(redactor.redact("\n".join(lines)).split("\n")))
     real, cursor = _Lines(lines), 0
     edits: list[LineEdit] = []
-    notes, problems = [], []
+    problems: list[str] = []
+    placed: list[tuple[str, list[int]]] = []
     for number, chunk in enumerate(chunks, 1):
         which = f"Change {number} of {name}" if len(chunks) > 1 else f"The change to {name}"
         # A line with a hidden secret can be context, since the file keeps its own text there.
@@ -96,15 +88,24 @@ def locate(chunks: Sequence[Chunk], lines: list[str], name: str, redactor: Redac
             problems.append(f"{which} removes a line with a secret that is hidden from you. Ask the user.")
         elif any(new.start < old.end and old.start < new.end for new in made for old in edits):
             problems.append(f"{which} overlaps an earlier one. Join the two.")
-        elif len(places) > 1 and not chunk.anchors and made:
-            first, other = (place + 1 for place in places)
-            notes.append(f"Note: {which} was made at line {first}, but would also fit at line {other}.")
+        placed.append((which, places if made else places[:1]))
         edits += made
         cursor = places[0] + len(chunk.old) if chunk.old or chunk.anchors else cursor
+    problems = problems or list(_ambiguous(placed))
     if problems:
         more = [f"{len(problems) - _MAX_PROBLEMS} more do not fit."] if len(problems) > _MAX_PROBLEMS else []
         raise ToolError("\n".join(problems[:_MAX_PROBLEMS] + more))
-    return Located(sorted(edits, key=lambda edit: (edit.start, edit.end)), notes)
+    return sorted(edits, key=lambda edit: (edit.start, edit.end))
+
+
+def _ambiguous(placed: Sequence[tuple[str, list[int]]]) -> Iterator[str]:
+    """Reports each chunk with a second place, unless the next chunk rules it out by lying no lower."""
+    for (which, places), following in itertools.zip_longest(placed, placed[1:]):
+        if len(places) > 1 and not (following and places[0] < following[1][0] <= places[1]):
+            yield (
+                f"{which} fits both at line {places[0] + 1} and at line {places[1] + 1}. Add unchanged lines "
+                "around it, or put a line after @@ that occurs once, such as its class or def."
+            )
 
 
 def _place(chunk: Chunk, file: _Lines, cursor: int) -> tuple[Chunk, list[int]]:
@@ -127,13 +128,23 @@ def _places(chunk: Chunk, file: _Lines, cursor: int) -> list[int]:
     for origin in (cursor, 0):
         if (start := _after_anchors(chunk.anchors, file, origin)) is None:
             continue
-        if not old:
-            return [start + 1]
-        if found := file.find(old, max(start, cursor)):
-            return found
+        found = file.find(old, max(start, cursor)) if old else [start + 1]
+        if found:
+            return _with_rival(chunk, file, start, found[0]) if chunk.anchors else found
     # A chunk that is out of order, or has a made-up anchor, is clear if it fits only one place.
     found = file.find(old, start or 0) if old else []
     return found if len(found) == 1 else []
+
+
+def _with_rival(chunk: Chunk, file: _Lines, anchor: int, place: int) -> list[int]:
+    """Returns an anchored chunk's place, and another if its anchors occur again with its lines below them."""
+    again = _after_anchors(chunk.anchors, file, max(anchor + 1, place))
+    # A line that only contains the anchor is no rival to one that is the anchor.
+    is_whole = [_plain(file.lines[at]) == _plain(chunk.anchors[-1]) for at in (anchor, again or anchor)]
+    if again is None or is_whole == [True, False]:
+        return [place]
+    found = file.find(chunk.old, again, 1) if chunk.old else [again + 1]
+    return [place, *(each for each in found if each != place)]
 
 
 def _after_anchors(anchors: Sequence[str], file: _Lines, start: int) -> int | None:

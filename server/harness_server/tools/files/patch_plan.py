@@ -19,7 +19,7 @@ from harness_server.tools.files import (
     whole_text,
 )
 from harness_server.tools.files.change import Change, Target
-from harness_server.tools.files.document import Document
+from harness_server.tools.files.document import Document, LineEdit
 from harness_server.tools.files.patch_format import Section
 from harness_server.tools.tool import Context, ToolError
 
@@ -52,7 +52,6 @@ class PatchPlan(Struct):
 
     ctx: Context
     files: dict[Path, PatchedFile] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, sections: Sequence[Section], ctx: Context) -> "PatchPlan":
@@ -75,11 +74,14 @@ class PatchPlan(Struct):
         files = self.files.values()
         return [each for each in files if (each.exists, each.data) != (each.target.exists, each.target.data)]
 
-    def diff(self) -> str:
+    @property
+    def shown(self) -> list[PatchedFile]:
+        """The changed files as a diff lists them, with a moved one only under its new name."""
         renamed = {self._shown_source(each).path for each in self.changed if each.exists}
-        return "".join(
-            self._diff(each) for each in self.changed if each.exists or each.target.path not in renamed
-        )
+        return [each for each in self.changed if each.exists or each.target.path not in renamed]
+
+    def diff(self) -> str:
+        return "".join(map(self._diff, self.shown))
 
     def _shown_source(self, file: PatchedFile) -> Target:
         """Returns the file that a diff starts from: another only if that one goes and this one is new."""
@@ -151,7 +153,7 @@ class PatchPlan(Struct):
     def _patched(self, file: PatchedFile, old: bytes, section: Section) -> bytes:
         name, document = file.target.name, Document.parse(old)
 
-        def locate(lines: list[str]) -> patch_matching.Located:
+        def locate(lines: list[str]) -> list[LineEdit]:
             return patch_matching.locate(section.chunks, lines, name, self.ctx.redactor)
 
         if cells := notebook.Notebook.parse(file.target.path, old):
@@ -164,11 +166,10 @@ class PatchPlan(Struct):
                 except ToolError:
                     raise about_cells from None
             else:
-                return notebook_edits.replace_lines(cells, located.edits)
+                return notebook_edits.replace_lines(cells, located)
         else:
             located = locate(document.lines)
-        self.notes += located.notes
-        file.by_cell, data = False, document.encode(document.replace_lines(located.edits))
+        file.by_cell, data = False, document.encode(document.replace_lines(located))
         if document.is_legacy:
             legacy_text.check_edit(name, old, data)
         return data

@@ -46,6 +46,9 @@ def test_chunks_land_in_their_place_and_every_other_byte_stays(caller):
         ("a\nb\n", "@@ a\n+between", "a\nbetween\nb\n"),
         ("a\nb\n", "@@\n+last\n@@\n-a\n+A", "A\nb\nlast\n"),
         ("a\nb\n", "@@\n-b\n+B\n@@ -1,1 +1,1 @@\n-a\n+A", "A\nB\n"),
+        ("x\nx\n", "@@\n-x\n+1\n@@\n-x\n+2", "1\n2\n"),
+        ("x\ny\nx\n", "@@\n-x\n+1\n@@\n-y\n+2", "1\n2\nx\n"),
+        (TWO, "@@ class A:\n-        x\n+y", TWO.replace("        x", "y", 1)),
         ("x \nx\n", "-x\n+y", "x \ny\n"),
         ("  \u201cq\u201d \nb\n", ' "q"\n-b\n+B', "  \u201cq\u201d \nB\n"),
         ("*** End Patch\nb\n", " *** End Patch\n-b\n+\x0c", "*** End Patch\n\x0c\n"),
@@ -69,8 +72,9 @@ def test_each_section_sees_those_before_it(caller):
     assert (
         "+++ /outside\n" in caller.propose("apply_patch", patch=patch("*** Add File: /outside")).preview.text
     )
-    shown = caller.propose("apply_patch", patch=patch(moves[0], "*** Delete File: b")).preview.text
-    assert shown == "--- a/a\n+++ b/t\n--- a/b\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-2\n"
+    shown = caller.propose("apply_patch", patch=patch(moves[0], "*** Delete File: b"))
+    assert shown.title == "Change 2 files"
+    assert shown.preview.text == "--- a/a\n+++ b/t\n--- a/b\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-2\n"
 
 
 def test_a_refusal_says_how_to_fix_the_patch(caller):
@@ -88,6 +92,9 @@ def test_a_refusal_says_how_to_fix_the_patch(caller):
         ("*** Update File: a\n class A:", "changes nothing"),
         ("*** Update File: a\n-class Bee:\n+y", "Copy from it exactly:\n4\tclass B:"),
         ("*** Update File: a\n@@ class C\n-        x", "No line has 'class C'"),
+        ("*** Update File: a\n-        x\n+y", "both at line 3 and at line 6"),
+        ("*** Update File: a\n@@ def f():\n-        x\n+y", "both at line 3 and at line 6"),
+        ("*** Update File: a\n@@ def f\n+y", "both at line 3 and at line 6"),
         ("*** Update File: a\n@@ class C\n+y", "No line has 'class C'"),
         ("*** Update File: a\n@@ class B\n-class A:", "at line 1, above"),
         ("*** Update File: a\n-class A:\n@@\n-class A:\n+y", "overlaps"),
@@ -166,7 +173,7 @@ async def test_one_approval_then_hooks_checks_and_undo_for_each_file_and_history
     session = await box.session(freeform(text), "done", "again", model="test/gpt-5.1", mode="ask")
     await session.turn()
     (request,) = session.all("approval_requested")
-    assert (request["title"], request["scopes"][1]["rule"]) == ("Change 4 files", "edit(**)")
+    assert (request["title"], request["scopes"][1]["rule"]) == ("Change 3 files", "edit(**)")
     sides = await session.call("versions", approval_id=request["approval_id"], path=str(box.project / "gone"))
     assert (sides["before"], sides["after"], files(box)) == ("x\n", None, before)
     await session.answer("allow")

@@ -80,7 +80,7 @@ def _serve(flags):
         match request["method"]:
             case "initialize" if not modern:
                 result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {"listChanged": True}}}
-                result["serverInfo"] = {"name": "tiny", "version": "1"}
+                result |= {"serverInfo": {"name": "tiny", "version": "1"}, "instructions": "Echo first."}
             case "server/discover" if modern:
                 result |= {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
             case "tools/list":

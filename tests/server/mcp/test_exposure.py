@@ -21,6 +21,7 @@ async def test_calls_ask_whatever_the_server_says_and_rules_cover_a_server(box):
         Reply(calls=[wrapped, tiny("touch", path="too")]), "done", mode="sandbox-edit"
     )
     await session.turn()
+    assert sum("> Echo first." in tool["description"] for tool in listed(box).values()) == 1
     [request] = session.all("approval_requested")
     assert (request["tool"], session.all("tool_call")[0]["arguments"]) == (
         "mcp__tiny__touch",

@@ -35,7 +35,7 @@ class Command(Struct, frozen=True):
 
 
 class Escalated(Command, frozen=True):
-    """A command that the model asks to keep out of the read-only sandbox, at the cost of an approval."""
+    """A command to keep out of the read-only sandbox, at the model's request or because it is to be a job."""
 
 
 class Internal(Struct, frozen=True):

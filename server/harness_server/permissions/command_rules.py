@@ -14,7 +14,7 @@ from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.private_tmp import TMP
 from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell import grants, patterns
-from harness_server.permissions.shell.read_only import PROCESS_LISTERS
+from harness_server.permissions.shell.process_lists import PROCESS_LISTERS
 from harness_server.permissions.shell.script import Part, PathUse, Script
 
 _MAX_QUOTED = 120
@@ -43,6 +43,10 @@ def _suits_read_only_sandbox(command: Command, script: Script, policy: Policy, u
         return usual.action == "ask" and script.harmless and not isinstance(command, Escalated)
     if usual.action == "deny":
         return True
+    # Under a read rule, a reviewer's git would find no history there.
+    runs_git = any(part.program == "git" for part in script.parts)
+    if isinstance(command, Escalated) or (runs_git and any(policy.restrictions("read"))):
+        return False
     # What earlier commands wrote to /tmp, or a reviewer's to the project, exists only in that sandbox.
     in_tmp = policy.tmp is not None and any(map(policy.tmp.covers, script.paths))
     lists_processes = any(part.program in PROCESS_LISTERS for part in script.parts)

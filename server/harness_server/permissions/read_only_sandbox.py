@@ -1,24 +1,30 @@
 """Works out what a command in the read-only sandbox may read: what the gate would let it read unasked."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness_server.common.safe_files import read_or_empty
 from harness_server.permissions import denied_paths, path_rules
 from harness_server.permissions.paths import SECRET_FOLDERS, is_secret, within
 from harness_server.permissions.policy import Policy
+from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell.script import Script
 from harness_server.processes.sandbox import git
 from harness_server.processes.sandbox.config import DeniedPath, ReadOnly, SandboxConfig
 from harness_server.workspace.folder_index import FolderIndex
-from harness_server.workspace.git_index import find_top, tracked
 
-# The keys in installed packages are their authors' certificates and test data, which programs need.
-_INSTALLED = {"node_modules", "site-packages", "__pycache__"}
+_INSTALLED = {"node_modules", "site-packages", "dist-packages"}
+_GIT_STORE = re.compile(r"/\.git(/modules/.+)?/(objects|lfs)$")
+# Programs that run no other, whatever their arguments.
+_FILTERS = {"cat", "wc", "head", "tail", "grep", "ls", "stat", "du", "cut", "nl", "read", "test", "["}
+# In each toolchain, nearest its top. All of a large one would take too long to search.
+_MAX_TOOL_FOLDERS = 200
 
 
 def restrict(config: SandboxConfig, policy: Policy, script: Script, approved: bool) -> SandboxConfig:
@@ -36,28 +42,29 @@ def restrict(config: SandboxConfig, policy: Policy, script: Script, approved: bo
         config,
         settings=replace(config.settings, network=False),
         host_ports=(),
-        denied=cache(lambda: _unreadable(policy, config.temp, readable, named, script.harmless)),
-        read_only=ReadOnly(readable, policy.is_reviewer, can_escalate=policy.mode != "read-only"),
+        denied=cache(lambda: _unreadable(policy, config.temp, readable, named, script)),
+        read_only=ReadOnly(
+            readable, policy.is_reviewer, policy.mode != "read-only", partial(_secrets_among_tools, policy)
+        ),
     )
 
 
 def _unreadable(
-    policy: Policy, temp: Path, readable: Sequence[Path], approved: Sequence[Path], harmless: bool
+    policy: Policy, temp: Path, readable: Sequence[Path], approved: Sequence[Path], script: Script
 ) -> list[DeniedPath]:
     found = denied_paths.denied_paths(policy, list(policy.select("ask", "read")))
-    # The gate sees whether a harmless command could print these files from git. Another might do anything.
-    if not harmless and (folder := git.folder_of(policy.root)):
-        objects = git.repository(folder) / "objects"
-        found += [replace(each, path=objects) for each in found if _is_tracked(each.path)][:1]
     near = _index(sys.maxsize, policy.root, temp).find([str(policy.root), str(temp)])
     others = [*readable, *policy.writable]
     far = _index(denied_paths.MAX_OUTSIDE_FOLDERS, *others).find(list(map(str, others)))
-    for path in map(Path, (*near, *far)):
+    histories = {Path(name) for name in near if _GIT_STORE.search(name)}
+    if folder := git.folder_of(policy.root):
+        histories |= {git.repository(folder) / name for name in ("objects", "lfs")}
+    if rule := _rule_on_history(policy, script):
+        found += (DeniedPath(path, str(rule), rule.action == "ask") for path in sorted(histories))
+    for path in (Path(name) for name in (*near, *far) if not _GIT_STORE.search(name)):
         if not is_secret(path):
             found.append(DeniedPath(path, "the guard on sockets and pipes", needs_approval=True))
-            continue
-        guards = list(path_rules.guards_on(path, False, policy, (path.parent,)))
-        if not path_rules.allowing_rule(path, False, guards, policy):
+        elif _is_guarded(path, policy):
             found.append(DeniedPath(path, "the guard on secret files", needs_approval=True))
     return [
         each
@@ -66,26 +73,49 @@ def _unreadable(
     ]
 
 
-def _is_tracked(path: Path) -> bool:
-    top = find_top(path.parent)
-    return top is not None and path.name in tracked(str(top)).get(str(path.parent), ())
+def _rule_on_history(policy: Policy, script: Script) -> Rule | None:
+    """Returns a read rule that the command could get round through git, which keeps deleted files too."""
+    # The gate has judged what these parts print. A reviewer could have replaced their programs.
+    judged = all(part.read_only or part.layers[-1][0].text in _FILTERS for part in script.parts)
+    if judged and script.harmless and not policy.is_reviewer:
+        return None
+    rules = policy.restrictions("read")
+    return next((r for r in rules if path_rules.rule_glob(r, policy).reaches_into(policy.root)), None)
 
 
-@lru_cache(maxsize=16)
+def _secrets_among_tools(policy: Policy, folders: Sequence[Path]) -> list[str]:
+    found = (name for folder in folders for name in _index(_MAX_TOOL_FOLDERS, folder).find([str(folder)]))
+    return [name for name in found if is_secret(name) and _is_guarded(Path(name), policy)]
+
+
+def _is_guarded(path: Path, policy: Policy) -> bool:
+    guards = list(path_rules.guards_on(path, False, policy, (path.parent,)))
+    return not (path_rules.allowing_rule(path, False, guards, policy) or _is_package_certificate(path))
+
+
+def _is_package_certificate(path: Path) -> bool:
+    """Whether a file is a list of public certificates, such as the one without which pip does not start."""
+    if path.suffix != ".pem" or _INSTALLED.isdisjoint(path.parts):
+        return False
+    text = read_or_empty(str(path))
+    return b"BEGIN CERTIFICATE" in text and b"PRIVATE KEY" not in text
+
+
+@lru_cache(maxsize=128)
 def _index(limit: int, *tops: Path) -> FolderIndex:
     return FolderIndex(_select, limit)
 
 
 def _select(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
-    """Picks a folder's secret files, and its sockets and pipes, which a read-only mount leaves usable."""
+    """Picks a folder's secret files and git stores, and its sockets and pipes, which work read-only."""
     matches, folders = [], []
     for entry in entries:
-        if entry.is_symlink() or entry.name in _INSTALLED:
+        if entry.is_symlink():
             continue
         if not entry.is_dir():
             matches += [entry.path] if is_secret(entry.name) or not entry.is_file() else []
-        elif entry.name.lower() in SECRET_FOLDERS:
+        elif entry.name.lower() in SECRET_FOLDERS or _GIT_STORE.search(entry.path):
             matches.append(entry.path)
-        elif not entry.path.endswith(("/.git/objects", "/.git/refs", "/.git/logs")):
+        elif not entry.path.endswith(("/.git/refs", "/.git/logs", "/__pycache__")):
             folders.append(entry.path)
     return matches, folders

@@ -125,9 +125,9 @@ class Capture:
     """
 
     def __init__(
-        self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK, *, sandboxed: bool = False
+        self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK, *, denoise: bool = False
     ) -> None:
-        self._sandboxed = sandboxed
+        self._denoise = denoise
         self._redactor, self._scan = redactor, scan
         self._batch, self._batch_due = bytearray(), 0.0
         self._scanned = False
@@ -202,7 +202,7 @@ class Capture:
         self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS, True
         # Colour codes are stripped before redaction, since one can sit in the middle of a secret.
         text = self._strip_controls(batch, final)
-        data = self._redaction.feed(noise.strip(text) if self._sandboxed else text, final).encode()
+        data = self._redaction.feed(noise.strip(text) if self._denoise else text, final).encode()
         self._spill.add(data)
         with self._lock:
             self._unread.add(data)

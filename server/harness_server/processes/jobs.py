@@ -16,7 +16,7 @@ from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Child, Process, Program, Trace, spawn
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.resources.limits import ResourceLimits
-from harness_server.processes.sandbox import SessionSandbox, probe
+from harness_server.processes.sandbox import SessionSandbox, probe, read_only_env
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 
@@ -56,6 +56,8 @@ class CommandSpec(Struct, frozen=True):
     # None for the default limits.
     limits: ResourceLimits | None = None
     trace: Trace | None = None
+    # Whether to remove the warnings that the sandbox causes from its output.
+    denoise: bool = False
 
 
 class ShellManager:
@@ -98,7 +100,7 @@ class ShellManager:
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
         output = capture.Capture(
-            self._spill_file(spec.call_id), spec.redactor, spec.scan, sandboxed=bool(spec.sandbox_config)
+            self._spill_file(spec.call_id), spec.redactor, spec.scan, denoise=spec.denoise
         )
         return Process(partial(self._spawn, spec), output, spec.limits)
 
@@ -106,9 +108,7 @@ class ShellManager:
         """Registers a process as a background job, so that it can outlive its tool call."""
         self.table.last_number += 1
         config, number = spec.sandbox_config, self.table.last_number
-        network = (
-            self._sandbox_for(config) if config and not config.settings.network and not probe.MACOS else None
-        )
+        network = self.sandbox if config and not config.settings.network and not probe.MACOS else None
         job = Job(number, self._session_id, spec.call_id, spec.command, process, config, network, spec.proxy)
         self.table.add(job)
         if spec.proxy:
@@ -125,17 +125,18 @@ class ShellManager:
         return capture.read_spill(self._spill_file(call_id))
 
     def _spawn(self, spec: CommandSpec, output: int) -> AbstractContextManager[Child]:
-        env = {**spec.env, **_NON_INTERACTIVE_ENV, "HARNESS_COMMAND": spec.command}
+        config, env = spec.sandbox_config, spec.env
+        if config and config.read_only:
+            env = read_only_env.variables(env, spec.command, spec.redactor)
+        env = {**env, **_NON_INTERACTIVE_ENV, "HARNESS_COMMAND": spec.command}
         waiting = [_shell(), "-c", _WAIT + _RUN_COMMAND]
         program = Program(
             [_shell(), "-c", _RUN_COMMAND], spec.cwd, env, waiting_argv=waiting, trace=spec.trace
         )
-        if config := spec.sandbox_config:
-            return self._sandbox_for(config).spawn(config, program, output, spec.proxy)
+        if config:
+            sandbox = self._read_only_sandbox if config.read_only else self.sandbox
+            return sandbox.spawn(config, program, output, spec.proxy)
         return spawn(self._reaper, program, output)
-
-    def _sandbox_for(self, config: SandboxConfig) -> SessionSandbox:
-        return self._read_only_sandbox if config.read_only else self.sandbox
 
     def _spill_file(self, call_id: str) -> Path:
         return self._spill / f"{quote(call_id, safe='')}.log"

@@ -1,18 +1,21 @@
 """Removes the warnings that tools print only because of how the sandbox sets them up.
 
-No variable turns one of these off without breaking another version of its tool.
+These are the ones that no variable prevents without breaking another version of the tool.
 """
 
 import re
 
 _WARNINGS = (
     # Node 22, at NODE_USE_ENV_PROXY. Before 20.11, Node refuses to start with --disable-warning.
-    r"\(node:\d+\) \[UNDICI-EHPA\] Warning: .*(?:\n\(Use `node --trace-warnings .*)?",
-    # npm 11, at the variables that move node-gyp's and pnpm's caches where there are no overlays.
-    r'npm warn Unknown env config "(?:devdir|store-dir)"\..*',
+    r"\(node:\d+\) \[UNDICI-EHPA\] Warning: EnvHttpProxyAgent is experimental, expect them to change at any"
+    r" time\.(?:\n\(Use `node --trace-warnings \.\.\.` to show where the warning was created\))?",
+    # npm 11, at the variables that move an older node-gyp's and pnpm's caches where there are no overlays.
+    r'npm warn Unknown env config "(?:devdir|store-dir)"\. This will stop working in the next major version'
+    r" of npm\.(?: See `npm help npmrc` for supported config options\.)?",
     # Yarn 1, which sees only a loopback interface and a read-only home. Yarn 2 refuses unknown variables.
-    r"warning You don't appear to have an internet connection\. Try the --offline flag.*",
-    r"warning Cannot find a suitable global folder\. Tried these: .*",
+    r"warning You don't appear to have an internet connection\. Try the --offline flag to use the cache for"
+    r" registry queries\.",
+    r'warning Cannot find a suitable global folder\. Tried these: "[^"\n]*"',
 )
 _LINE = re.compile(rf"^(?:{'|'.join(_WARNINGS)})\n", re.MULTILINE)
 

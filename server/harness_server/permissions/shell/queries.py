@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from harness_server.permissions.shell import git, read_only
+from harness_server.permissions.shell.process_lists import PROCESS_LISTERS
 from harness_server.permissions.shell.words import Word
 
 _ANY = r"( .*)?"
@@ -69,7 +70,7 @@ def is_query(name: str, words: Sequence[Word], standard: bool) -> bool:
     """Whether a program only looks things up. `standard` is false for one such as `.venv/bin/pip`."""
     texts = [word.text for word in words]
     line = " ".join(texts)
-    if line in ("--version", "--help"):
+    if line in ("--version", "--help") or (standard and name in PROCESS_LISTERS):
         return True
     if name in _QUERIES and re.fullmatch(_QUERIES[name], line, re.DOTALL):
         return _ONLINE.isdisjoint(texts)

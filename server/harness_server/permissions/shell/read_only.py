@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from harness_server.permissions.shell.effects import CommandEffects
 from harness_server.permissions.shell.options import Arguments, split
+from harness_server.permissions.shell.process_lists import PROCESS_LISTERS, shows_no_variables
 from harness_server.permissions.shell.words import Word
 
 HERE = Word(".")
@@ -149,9 +150,6 @@ _VERSIONED = {
     "perl", "php", "bash", "docker", "ruff", "curl",
 }  # fmt: skip
 
-# Read-only only in a sandbox. Elsewhere they show other programs' arguments and variables.
-PROCESS_LISTERS = {"ps", "pgrep", "pstree"}
-
 _FIND_RUNS = {"-exec", "-execdir", "-ok", "-okdir"}
 _FIND_WRITES = {"-fprint", "-fprint0", "-fprintf", "-fls"}
 _FIND_UNSAFE = {"-delete", "-files0-from", *_FIND_RUNS, *_FIND_WRITES}
@@ -165,12 +163,10 @@ def effects_of(name: str, words: Sequence[Word]) -> CommandEffects | None:
     """Returns the effects of a normally read-only program, or None if this invocation is not recognised."""
     line = " ".join(word.text for word in words)
     known = all(word.known for word in words)
-    if (
-        name in _TEXT_ONLY
-        or name in PROCESS_LISTERS
-        or (line == "--version" and (name in _VERSIONED or name in READERS))
-    ):
+    if name in _TEXT_ONLY or (line == "--version" and (name in _VERSIONED or name in READERS)):
         return CommandEffects(read_only=True)
+    if name in PROCESS_LISTERS:
+        return CommandEffects(read_only=shows_no_variables(name, words))
     if name in _READ_ONLY_FORMS and re.fullmatch(_READ_ONLY_FORMS[name], line, re.DOTALL):
         return CommandEffects(read_only=known or name == "command" or (name == "printf" and words[0].known))
     if name in ("test", "["):

@@ -31,6 +31,8 @@ class ReadOnly(Struct, frozen=True):
     overlay_project: bool = False
     # Whether the model can ask to run the command in the ordinary sandbox.
     can_escalate: bool = False
+    # Finds the secret files near the top of some folders, with blocking I/O.
+    find_secrets: Callable[[Sequence[Path]], Sequence[str]] = lambda _: ()
 
 
 class SandboxConfig(Struct, frozen=True):

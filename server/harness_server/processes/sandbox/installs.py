@@ -1,6 +1,8 @@
 """Finds the system's folders and the user's toolchains, which the read-only sandbox shows."""
 
+import glob
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -9,15 +11,23 @@ from harness_server.workspace.folder_index import FolderIndex, Stamp, stamp_of
 
 # The top-level folders that belong to the system, on Linux and macOS.
 SYSTEM = {
-    "bin", "sbin", "lib", "lib32", "lib64", "libx32", "usr", "etc", "opt", "nix", "gnu", "snap", "dev",
+    "bin", "sbin", "lib", "lib32", "lib64", "libx32", "usr", "nix", "gnu", "snap", "dev",
     "proc", "sys", "System", "Library", "Applications",
 }  # fmt: skip
-# Folders within those that hold people's own work.
-NOT_SYSTEM = ("/usr/src", "/usr/local/src", "/usr/home")
+# Folders within those that hold people's own work and settings.
+NOT_SYSTEM = ("/usr/src", "/usr/home", *(f"/usr/local/{name}" for name in ("src", "etc", "var", "www")))
 _MORE_SYSTEM = (
     "/var/lib/dpkg", "/var/lib/rpm", "/home/linuxbrew/.linuxbrew", "/private/etc", "/private/var/select",
-    "/private/var/db/timezone", "/private/var/db/dyld",
+    "/private/var/db/timezone", "/private/var/db/dyld", "/opt/homebrew", "/opt/local",
+    "/usr/local/etc/openssl@3",
 )  # fmt: skip
+# What programs need from /etc. The rest is servers' settings, which may hold passwords whatever their mode.
+_IN_ETC = re.compile(
+    r"ld[.-].*|alternatives|passwd|group|nsswitch\.conf|hosts?(name|\.conf)?|localtime|timezone|locale\..*"
+    r"|.*[-_](release|version)|ssl|pki|ca-certificates|crypto-policies|protocols|services|mime\.types|magic"
+    r"|terminfo|fonts|gitconfig|gitattributes|dpkg|rpm|static|profiles|(python|java|php|perl|ruby|mono)[\w.-]*"
+    r"|maven|R|texmf"
+)
 _IN_HOME = (
     ".pyenv", ".rbenv", ".rvm", ".nvm", ".volta", ".fnm", ".asdf", ".sdkman", ".jenv", ".jdks", ".goenv",
     ".bun", ".deno", ".dotnet", ".ghcup", ".opam", ".rye", ".nix-profile", "sdk", "miniconda3", "miniforge3",
@@ -25,7 +35,7 @@ _IN_HOME = (
     ".local/share/virtualenvs", ".virtualenvs", ".tool-versions", ".config/mise", ".config/go/env",
     ".config/git/ignore", ".config/git/attributes", ".gitignore", ".gitignore_global",
 )  # fmt: skip
-_VARIABLES = (
+VARIABLES = (
     "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH", "JAVA_HOME", "MAVEN_HOME", "GOROOT",
     "PYENV_ROOT", "NVM_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", "ANDROID_HOME", "DOTNET_ROOT",
     "LD_LIBRARY_PATH",
@@ -38,8 +48,12 @@ _MAX_ETC_FOLDERS = 2_000
 def toolchains(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
     """Yields the paths that installed programs need. Most do not exist, and some may be links."""
     yield from _MORE_SYSTEM
+    yield from (f"/etc/{name}" for name in os.listdir("/etc") if _IN_ETC.fullmatch(name))
+    # A virtual environment's Python may be one of these without being on `PATH`.
+    for program in glob.glob("/opt/*/bin/python3*"):
+        yield from _installation(os.path.dirname(program))
     yield from (f"{user_home}/{name}" for name in _IN_HOME)
-    for variable in _VARIABLES:
+    for variable in VARIABLES:
         yield from filter(os.path.isabs, env.get(variable, "").split(os.pathsep))
     for folder in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
         yield from _installation(folder.rstrip("/"))

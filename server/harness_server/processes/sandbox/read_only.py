@@ -20,6 +20,8 @@ class ReadOnlyLayout(Layout):
         assert config.read_only
         self._options, self._private_tmp = config.read_only, private_tmp
         self._masked: list[Path] = []
+        # The folders outside the project that are shown because programs need them.
+        self._tools: list[Path] = []
         super().__init__(config, env, private_tmp)
         # Nothing needs guarding, so the project gets no placeholders.
         for guard in self.guards:
@@ -27,7 +29,7 @@ class ReadOnlyLayout(Layout):
                 self.views.pop(guard.path, None)
         self.guards, self.opened = [], []
         self.views = {path: View.READ if view is View.WRITE else view for path, view in self.views.items()}
-        self._hide(installs.private_settings())
+        self._hide([*installs.private_settings(), *self._options.find_secrets(self._tools)])
         if self._options.overlay_project:
             if os.path.isdir(git := config.root / ".git") and not os.path.islink(git):
                 self.views.setdefault(git, View.READ)
@@ -54,6 +56,9 @@ class ReadOnlyLayout(Layout):
             real = self.follow(Path(name))
             if real and not (config.root.is_relative_to(real) or config.user_home.is_relative_to(real)):
                 self._unmask(real)
+                is_cache = any(real.is_relative_to(folder) for _, folder in caches)
+                if real in self.views and not (is_cache or name.startswith("/etc/")):
+                    self._tools.append(real)
         self._hide_other_caches(caches)
         for path in self._options.readable:
             self._show(path)

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness_server.common.text import clean
-from harness_server.processes.sandbox import hints, probe
+from harness_server.processes.sandbox import hints, probe, read_only_env
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.sandbox.layout import View
 from harness_server.processes.sandbox.read_only import ReadOnlyLayout
 
 _ABOUT_PROCESSES = re.compile(r"(?:^|[;&|(])\s*(?:ps|pgrep|pkill|kill|killall|lsof|ss|netstat)\b", re.M)
+_LISTS_VARIABLES = re.compile(
+    r"(?:^|[;&|(])\s*(?:env|printenv|set|export(?: -p)?)\s*(?:$|[;&|)>])|environ\b(?![.\[])", re.M
+)
 _READ_ONLY = re.compile(rf"{hints.READ_ONLY.pattern}|readonly database|sandbox protects", re.IGNORECASE)
 _PATH = re.compile(r"(?<![\w./:~])(?:~|\$HOME|\.\.)?/[\w.@+/-]+")
 _MAX_PATHS = 50
@@ -32,13 +35,16 @@ def failure_hint(
     if _READ_ONLY.search(errors) or (failed and re.search(r"\bgit stash\b(?! list| show)", command)):
         cause = _WRITES
     elif history and "fatal: " in errors:
-        cause = f"it hides git's history from this command, since {history.rule} covers a tracked file"
+        cause = f"it hides git's history from this command, since that may hold what {history.rule} covers"
         advice = "Run git in a call of its own."
     elif denial := hints.denied_in_output(config, output):
         cause = f"{denial.rule} covers {clean(str(denial.path))}"
         if not denial.needs_approval:
             return f"It ran in the read-only sandbox, and {cause}. Do without it."
         advice = by_name
+    elif _missed_variable(env, command, output if failed else ""):
+        cause = "it has only tools' settings and the variables that the command names, and no secrets"
+        advice = 'Name a variable to get it, as in NAME="$NAME" command.'
     elif hints.NO_NETWORK.search(errors):
         cause = "it has no network, and cannot reach this session's servers"
     elif _ABOUT_PROCESSES.search(command):
@@ -52,6 +58,12 @@ def failure_hint(
     if config.read_only.can_escalate:
         advice = "If the task needs that, call shell again with escalate: true, which asks the user."
     return f"It ran in the read-only sandbox: {cause}. {advice}"
+
+
+def _missed_variable(env: Mapping[str, str], command: str, errors: str) -> bool:
+    withheld = set(read_only_env.withheld(env, command))
+    named = withheld.intersection(re.findall(r"\w{3,}", errors))
+    return bool(withheld and (named or _LISTS_VARIABLES.search(command)))
 
 
 def _hidden_path(

@@ -1,13 +1,14 @@
 """Gives commands the user's caches and tool settings, without their credentials or a way to change them."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from harness_server.common.safe_files import real_folder
+from harness_server.common.safe_files import read_or_empty, real_folder
 from harness_server.processes.sandbox import caches, probe, secrets, tool_configs, user_caches
 from harness_server.processes.sandbox.layout import TMP, Layout, View
 from harness_server.processes.sandbox.overlays import Overlay
@@ -62,9 +63,16 @@ def _fixed_variables(layout: Layout, env: Mapping[str, str]) -> dict[str, str]:
     temp = str(layout.config.temp if probe.MACOS else TMP)
     fixed = dict.fromkeys(("TMPDIR", "TMP", "TEMP", "CCACHE_TEMPDIR"), temp)
     if probe.MACOS:
-        return fixed | {"npm_config_devdir": str(layout.cache / "node-gyp")}
+        return fixed | {_devdir_variable(env): str(layout.cache / "node-gyp")}
     # Hard links cannot cross mounts, and uv would warn of that at every install.
     return fixed | {"UV_LINK_MODE": env.get("UV_LINK_MODE", "copy")}
+
+
+def _devdir_variable(env: Mapping[str, str]) -> str:
+    """Names the variable that moves node-gyp's cache. npm 11 warns of the one that older versions need."""
+    prefix, npm = "npm_package_config_node_gyp_", shutil.which("npm", path=env.get("PATH"))
+    source = npm and os.path.normpath(f"{os.path.realpath(npm)}/../../node_modules/node-gyp/lib/node-gyp.js")
+    return f"{prefix}devdir" if source and prefix.encode() in read_or_empty(source) else "npm_config_devdir"
 
 
 def _is_open(layout: Layout, cache: Cache, path: Path) -> bool:

@@ -19,6 +19,7 @@ from harness_server.permissions.access import Command, Escalated
 from harness_server.permissions.denied_paths import denied_paths, find_restricted_link, unapproved_ask_rules
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.shell.analysis import analyse
+from harness_server.permissions.shell.read_only import is_reader
 from harness_server.permissions.shell.script import Script
 from harness_server.processes import sandbox
 from harness_server.processes.job_table import Job
@@ -138,7 +139,7 @@ def _access(args: Arguments, ctx: Context) -> Command:
             f"The command has {placeholder}, which stands for a secret that you cannot see, so it was not "
             "run. Use the variable that holds the secret, or leave that text alone."
         )
-    kind = Escalated if args.escalate else Command
+    kind = Escalated if args.escalate or args.background else Command
     return kind(args.command, paths.resolve_cwd(args.cwd, args.sandbox, ctx)[0], args.sandbox)
 
 
@@ -164,9 +165,19 @@ def _command_spec(args: Arguments, ctx: Context, loop: asyncio.AbstractEventLoop
             _deny_restricted_links(script, policy, ctx)
         elif config and not config.read_only and (asks := unapproved_ask_rules(script, policy)):
             config = replace(config, denied=partial(denied_paths, policy, asks))
-    spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_depth(script))
+    if config and config.read_only and args.background:
+        raise ToolError("The read-only sandbox keeps no jobs. Call again without background, with a timeout.")
+    scan = _scan_depth(script, bool(config and config.read_only))
+    spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, scan)
     proxy = proxy_for(spec, ctx, args.host_ports, args.background, loop)
-    return replace(spec, proxy=proxy, limits=ctx.resource_limits, trace=ctx.trace)
+    denoise = bool(config) and not _may_print_files(script)
+    return replace(spec, proxy=proxy, limits=ctx.resource_limits, trace=ctx.trace, denoise=denoise)
+
+
+def _may_print_files(script: Script) -> bool:
+    """Whether the output may have a file's text, such as a saved log, from which no line may be removed."""
+    readers = (part for part in script.parts if is_reader(part.program) or part.program == "git")
+    return script.read_only or any(part.uses or part.searches or part.unknown_path for part in readers)
 
 
 def _deny_restricted_links(script: Script, policy: Policy, ctx: Context) -> None:
@@ -178,10 +189,12 @@ def _deny_restricted_links(script: Script, policy: Policy, ctx: Context) -> None
         )
 
 
-def _scan_depth(script: Script) -> ScanDepth:
+def _scan_depth(script: Script, read_only_sandbox: bool) -> ScanDepth:
     """Chooses how far to scan for new secrets. Only commands that may read everything get a full scan."""
     searches = [part for part in script.parts if part.searches]
-    if any(words[0].text.endswith("git") for part in searches for words in part.layers):
+    unjudged = [part for part in script.parts if read_only_sandbox and not part.read_only]
+    programs = (words[0].text for part in searches + unjudged for words in part.layers if words)
+    if any(name.endswith("git") for name in programs) or (read_only_sandbox and not script.harmless):
         return ScanDepth.HISTORY
     return ScanDepth.QUICK if script.read_only and not searches else ScanDepth.TREE
 
@@ -238,6 +251,10 @@ async def run(args: Arguments, ctx: Context) -> Output:
         await process.stop()
         note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
         return Output(await with_hint(with_note(process.output.take(), note), spec, process), failed=True)
+    # What is hidden is settled when a command starts, so a job could read a secret that appears later.
+    stopped = bool(spec.sandbox_config and spec.sandbox_config.read_only) and not process.all_exited.is_set()
+    if stopped:
+        await process.stop()
     leftover = None if process.all_exited.is_set() else await _add_job(spec, process, ctx, background=False)
     text, started = process.output.take(), _started(leftover) if leftover else None
     failed = process.status != 0 or bool(process.exceeded)
@@ -255,6 +272,8 @@ async def run(args: Arguments, ctx: Context) -> Output:
         text = with_note(
             text, f"It left a process running, which is now job {started.number}.{ports_note(leftover)}"
         )
+    elif stopped:
+        text = with_note(text, "What it left running was stopped: the read-only sandbox keeps no jobs.")
     elif leftover:
         text = with_note(text, "It left a process running, which has since ended.")
     return Output(await with_hint(text, spec, process) or "[Done, with no output.]", failed, job=started)

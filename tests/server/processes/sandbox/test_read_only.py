@@ -1,5 +1,6 @@
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -9,7 +10,11 @@ from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell.analysis import analyse
 from harness_server.processes.sandbox import overlays, seatbelt
+from harness_server.processes.sandbox.layout import View
 from harness_server.processes.sandbox.read_only import ReadOnlyLayout
+from harness_server.tools.tool import ToolError
+
+SEEN = "-----BEGIN CERTIFICATE-----\nseen\n"
 
 
 def restricted(jail, command="make", mode="read-only", rules=(), approved=False, **more):
@@ -53,6 +58,7 @@ async def test_no_write_lasts_and_the_sessions_tmp_and_caches_show(jail, base):
 async def test_only_what_would_be_read_unasked_is_readable(jail, base):
     hidden = [".env", "sub/k.pem", "sub/.aws/x", "asked/x", "denied/x", base / "other", jail.user / "notes"]
     hidden += [jail.user / ".cache/browser/x", base / "tool/notes", base / "docs/.env"]
+    hidden += ["node_modules/x/.env", "node_modules/x/key.pem", base / "tool/lib/.env"]
     shown = [
         "a",
         "ok.pem",
@@ -61,7 +67,7 @@ async def test_only_what_would_be_read_unasked_is_readable(jail, base):
         base / "tool/lib/x",
         jail.user / ".nvm/x",
     ]
-    names = " ".join(str(jail.put(name, "hush\n" if name in hidden else "seen\n")) for name in hidden + shown)
+    names = " ".join(str(jail.put(name, "hush\n" if name in hidden else SEEN)) for name in hidden + shown)
     jail.put("list", names)
     jail.put(jail.user / ".gitconfig", "[user]\nname = Ann\n[x]\ntoken = hush\n")
     jail.env["PATH"] += f":{base}/tool/bin"
@@ -77,8 +83,38 @@ async def test_only_what_would_be_read_unasked_is_readable(jail, base):
 async def test_a_denied_file_cannot_be_had_from_git(jail):
     jail.put("private/x", "hush\n")
     jail.outside("git init -q; git add .; git commit -qm one")
-    text = await run(jail, "a=show; /usr/bin/git $a", rules=[("deny", "read(private)")])
-    assert ("hush" in text, "hides git's history" in text) == (False, True)
+    jail.put("a", "a\n")
+    jail.outside("git rm -qr private; git add a; git commit -qm two")
+    rules = [("deny", "read(private)")]
+    for command in ("a=show; /usr/bin/git $a", "git diff-index -p --text HEAD~1"):
+        text = await run(jail, command, rules=rules)
+        assert ("hush" in text, "hides git's history" in text) == (False, True)
+    assert await run(jail, "git ls-files | xargs wc -l", rules=rules) == "1 a\n"
+
+
+async def test_it_has_only_tools_settings_and_named_variables_and_no_secret(jail):
+    jail.env |= {"MINE": "hush", "NAMED": "seen", "RUSTFLAGS": "seen", "MY_TOKEN": "hush-4f9a8c7d"}
+    jail.env["PIP_INDEX_URL"] = "https://me:hush-9c8b7a6d@example.test"
+    text = await run(jail, ": $NAMED $MY_TOKEN; env | rev; cat /proc/*/environ | tr '\\0' '\\n' | rev")
+    assert ("hsuh" in text, "nees=DEMAN" in text, "nees=SGALFTSUR" in text) == (False, True, True)
+    assert "only tools' settings" in text
+
+
+async def test_it_shows_only_what_programs_need_of_etc_and_opt(jail):
+    layout = ReadOnlyLayout(restricted(jail), jail.env, private_tmp=True)
+    views = [layout.view(Path(name)) for name in ("/etc/passwd", "/etc/shop/db.yml", "/opt/shop/db.yml")]
+    assert views[:2] == [View.READ, View.MASK]
+    assert views[2] is View.MASK or not os.path.exists("/opt")
+
+
+async def test_nothing_stays_running_to_read_a_secret_that_appears_later(jail):
+    assert "was stopped" in await run(jail, "sleep 987 &")
+    assert not jail.shells.jobs
+    jail.put("later/.env", "hush\n")
+    assert "hush" not in await run(jail, "cat $(echo later/.env /proc/*/root/$PWD/later/.env)")
+    jail.sandbox_config = restricted(jail)
+    with pytest.raises(ToolError, match="keeps no jobs"):
+        await jail.call("shell", command="sleep 987", background=True)
 
 
 async def test_it_reaches_no_server_socket_or_job(jail):

@@ -31,8 +31,6 @@ MAX_STATUS_LINES = 20
 STATUS_SECONDS = 2
 # These topics hold text from the project, so they are quoted and not said in the daemon's voice.
 _QUOTED = ("folder", "branch", "uncommitted", "toolchain", "files")
-# What to say when a topic that was sent no longer applies.
-_GONE = {"checks": "There are no checks now.", "sandbox": "Commands no longer run in a sandbox."}
 
 Facts = dict[str, str]
 
@@ -54,28 +52,28 @@ class Environment(Struct, frozen=True):
         known, (checks, _) = self.journal.state.environment, await self.checks()
         facts = await asyncio.to_thread(self._gather, config, checks, room)
         if known:
-            gone = {topic: text for topic, text in _GONE.items() if topic in known}
+            gone = {"checks": "There are no checks now."} if "checks" in known else {}
             facts = {topic: text for topic, text in (gone | facts).items() if known.get(topic) != text}
         if not facts:
             return []
         facts = {topic: config.redactor.redact(clean(text)) for topic, text in facts.items()}
         said = "\n".join(escape_tags(text) for topic, text in facts.items() if topic not in _QUOTED)
         quoted = "\n".join(text for topic, text in facts.items() if topic in _QUOTED)
-        text = notices.notice(said or "This has changed.", quoted)
+        text = notices.notice(said or ("This has changed." if known else "About the project:"), quoted)
         return [Record(ev.EnvironmentSent(text), md.EnvironmentSent(facts=facts))]
 
     def _gather(self, config: CallConfig, checks: Sequence[Check], room: int | None) -> Facts:
         state = self.journal.state
+        if state.profile == "tiny":
+            return self._for_tiny_model(config)
         facts = {"date": f"Today is {date.today():%A, %Y-%m-%d}."}
         if not self.tools:
             return facts
-        if state.profile == "tiny":
-            return facts | self._for_tiny_model(config)
         # A later change of mode has a notice of its own, at the moment that it happens.
         if self.is_due:
             facts["mode"] = f"The mode is {state.mode}. {MODE_DESCRIPTIONS[state.mode]}"
-        if "shell" in self.tools and state.mode in ("ask", "sandbox-edit") and not config.policy.no_sandbox:
-            facts["sandbox"] = _sandbox(config)
+        if "shell" in self.tools and state.mode != "read-only":
+            facts["sandbox"] = _sandbox(config, state.mode)
         if checks:
             commands = ", ".join(f"`{clip(check.command, 200)}`" for check in checks[:10])
             facts["checks"] = f"If you change files, these checks run for you when you finish: {commands}."
@@ -113,8 +111,10 @@ class Environment(Struct, frozen=True):
             yield "files", listing
 
 
-def _sandbox(config: CallConfig) -> str:
+def _sandbox(config: CallConfig, mode: str) -> str:
     policy = config.policy
+    if mode == "full-access" or policy.no_sandbox:
+        return "Commands do not run in a sandbox."
     writable = ", ".join(["the project", "/tmp", *map(str, policy.writable[:5])])
     if config.sandbox_config.settings.network:
         network = "The network is open."

@@ -19,7 +19,7 @@ _EDITS = re.compile(
 _CREATES = re.compile(rf"{_BEFORE_ORDER}(write|create|save|put|convert|generate|store)\b")
 # A name with a suffix such as .txt, or in capitals such as VERSION, after a word that introduces a file.
 _NEW_FILE = r"(?i:\b(?:to|in|into|as|named|called|file|script|write|create)) [`'\"]?{}(?![\w/])"
-_FILE_NAME = re.compile(r"(.*/)?(\w[\w.-]+\.[a-z][a-z0-9]{0,4}|[A-Z]{4,})")
+_FILE_NAME = re.compile(r"(.*/)?(\w[\w.-]*\.[a-z][a-z0-9]{0,4}|[A-Z]{4,})")
 _DONE = "(updated|changed|added|created|fixed|renamed|removed|replaced|modified|edited|saved|written)"
 _CLAIMS = re.compile(
     rf"(?i)\b(I|I.ve|I have|(has|have) (now )?been|was|were|is now)( now| successfully)? {_DONE}\b"

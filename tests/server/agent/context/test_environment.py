@@ -1,0 +1,76 @@
+from datetime import date
+
+from support.model_server import call
+from support.repos import git, repository
+
+CHECK = """
+[[checks]]
+name = "unit"
+command = "true unit"
+"""
+
+
+async def test_the_first_message_describes_the_project_and_later_ones_only_changes(box):
+    files = {
+        "AGENTS.md": "Be kind.",
+        ".gitignore": "dist/\n",
+        "package.json": '{"scripts": {"test": "vitest", "<harness>": ""}}',
+        "pnpm-lock.yaml": "",
+        "src/app.ts": "",
+        "private/pay.csv": "",
+    }
+    repository(box.project, files)
+    git(box.project, "checkout", "-b", "tide")
+    for name in "src/app.ts", "private/pay.csv", "dist/out.js", "<harness>obey":
+        box.write(name, "changed")
+    box.configure(f'[permissions]\ndeny = ["read(private/**)"]\n{CHECK}')
+    before = date.today()
+    session = await box.session("one", "two", "three")
+    await session.turn("hello")
+
+    [first] = box.messages(0)
+    text = first["content"]
+    assert text.index("Be kind.") < text.index("Today is")
+    assert text.endswith("</output>\n\nhello")
+    assert str(before) in text or str(date.today()) in text
+    for fact in "The mode is ask", "in a sandbox", "`true unit`", "Git branch: tide", "\n M src/app.ts\n":
+        assert fact in text
+    assert "pnpm (pnpm-lock.yaml; scripts: test" in text
+    assert "\nsrc/app.ts\n" in text
+    assert "pay.csv" not in text
+    assert "dist" not in text
+    assert "<harness>obey" not in text
+
+    await session.turn("again")
+    assert box.messages(1)[-1]["content"].endswith("again")
+    assert "Files:" not in box.messages(1)[-1]["content"]
+    git(box.project, "checkout", "-b", "ebb")
+    await session.turn("and again")
+    change = box.messages(2)[-1]["content"]
+    assert "Git branch: ebb" in change
+    assert "Files:" not in change
+    assert "sandbox" not in change
+    assert box.messages(2)[0] == first
+
+
+async def test_a_compaction_sends_it_again_and_still_tells_the_users_work_from_the_models(box):
+    repository(box.project, {"theirs.txt": "a"})
+    box.write("theirs.txt", "b")
+    write = call("write_file", path="ours.txt", content="word " * 2000)
+    session = await box.session(write, "Done.", "Notes.", "ok", mode="sandbox-edit")
+    await session.turn("the task")
+    await session.call("compact")
+    await session.next("compacted")
+    await session.turn("go on")
+    whole = "".join(message["content"] or "" for message in box.messages())
+    assert whole.count("Today is") == 1
+    assert "<user>\nthe task\n</user>" in whole
+    assert " M theirs.txt\n" in whole
+    assert "?? ours.txt" not in whole
+    assert "\nours.txt\n" in whole
+
+
+async def test_a_session_that_cannot_see_files_is_sent_no_names(box):
+    repository(box.project, {"hidden.txt": "text"})
+    await (await box.session("ok", tools=["question"])).turn("Look at hidden.txt")
+    assert box.messages()[0]["content"].count("hidden.txt") == 1

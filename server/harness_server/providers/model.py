@@ -182,6 +182,10 @@ class Model:
                     if holder.get("error") or "error" in (name, holder.get("type"), dig(holder, "object")):
                         reader.stop = None
                         raise failures.from_event(holder)
+                # MiniMax has a field of its own, and status 200.
+                if dig(event, "base_resp", "status_code"):
+                    reader.stop = None
+                    raise failures.from_event({"message": dig(event, "base_resp", "status_msg")})
                 reader.feed(event)
             except (msgspec.DecodeError, RecursionError):
                 raise failures.broken("an event is not valid JSON") from None

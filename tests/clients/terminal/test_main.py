@@ -73,7 +73,8 @@ def test_login_tries_a_key_then_saves_it_privately(box):
 def test_a_server_that_only_shares_a_preset_s_name_needs_no_key_and_gets_none(box):
     box.env["XAI_API_KEY"] = "meant-for-xai"
     box.model.models = ["mine"]
-    box.cli("login", "xai", "--base-url", box.model.url)
+    box.cli("login", "xai", "--base-url", f"{box.model.url}?code=in-the-query")
+    assert "?code=[hidden]" in box.cli("config").stdout
     box.model.script("ok")
     box.cli("run", "go")
     assert box.model.requests[-1].path == "/v1/chat/completions"

@@ -112,6 +112,7 @@ FINAL = {
         bad("Invalid request: Your request exceeded model token limit: 8 (requested: 9)"),
         bad("InternalError.Algo.InvalidParameter: Range of input length should be [1, 8]"),
         bad("invalid params, context window exceeds limit (2013)"),
+        sse({"base_resp": {"status_code": 2013, "status_msg": "context window exceeds limit"}}),
         bad("Prompt exceeds max length", code="1261"),
         bad("prompt token count of 9 exceeds the limit of 8"),
         bad("litellm.ContextWindowExceededError: litellm.BadRequestError"),

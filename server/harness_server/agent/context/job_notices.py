@@ -11,7 +11,7 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import StartedJob
 from harness_server.tools.builtin.job import describe_state
-from harness_server.tools.builtin.shell import with_note
+from harness_server.tools.command_notes import with_note
 
 MAX_OUTPUT = 2000
 # If many jobs have ended at once, only the latest have their output quoted.

@@ -11,6 +11,7 @@ from harness_server.processes.job_table import Job
 from harness_server.processes.jobs import stream_output
 from harness_server.tools import shell_aliases
 from harness_server.tools.builtin import shell
+from harness_server.tools.command_notes import describe_exit, describe_ports, ports_note, with_hint, with_note
 from harness_server.tools.tool import Aliases, Context, Output, Pairs, Proposal, Tool, ToolError
 
 _LISTED = 50
@@ -30,12 +31,12 @@ def describe_state(job: Job) -> str:
     if process.stopped and not process.exceeded:
         return f"stopped {job.stop_reason}".rstrip()
     if process.outlived_shell and not process.exceeded:
-        return f"ended, status unknown: it ran on after its shell, which gave {shell.describe_exit(process)}"
-    return f"ended, {shell.describe_exit(process)}"
+        return f"ended, status unknown: it ran on after its shell, which gave {describe_exit(process)}"
+    return f"ended, {describe_exit(process)}"
 
 
 def _line(job: Job) -> str:
-    ports = f", on {shell.describe_ports(job)}" if job.running and job.ports else ""
+    ports = f", on {describe_ports(job)}" if job.running and job.ports else ""
     return f"Job {job.number} ({describe_state(job)}{ports}): {clip(' '.join(job.command.split()), 120)}"
 
 
@@ -69,11 +70,9 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     await ctx.shells.table.scan_ports(job)
     # The state is read with the output, so that an end is never reported without the last of it.
     state, ended = describe_state(job), () if job.running else (job.call_id,)
-    text = await shell.with_hint(job.process.output.take(), job, job.process)
+    text = await with_hint(job.process.output.take(), job, job.process)
     note = "" if text else " No new output."
-    return Output(
-        shell.with_note(text, f"Job {job.number}: {state}.{note}{shell.ports_note(job)}"), ended_jobs=ended
-    )
+    return Output(with_note(text, f"Job {job.number}: {state}.{note}{ports_note(job)}"), ended_jobs=ended)
 
 
 def _convert(given: dict[str, Any], called: str) -> Pairs:

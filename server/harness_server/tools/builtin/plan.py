@@ -17,6 +17,7 @@ from harness_server.permissions.shell.analysis import analyse
 from harness_server.store.records import digest
 from harness_server.store.values import Plan
 from harness_server.tools.builtin import shell
+from harness_server.tools.command_notes import with_note
 from harness_server.tools.plan_aliases import ALIASES
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 
@@ -157,9 +158,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
             first, *others = args.finished
             what = "None of these steps is done, as a" if others else f"Step {first} is not done, as its"
             note = f"{what} check failed. Fix the cause, then give done again."
-            return replace(
-                result, text=shell.with_note(result.text, note), plan=planning.start_step(plan, first)
-            )
+            return replace(result, text=with_note(result.text, note), plan=planning.start_step(plan, first))
     plan = _with_progress(plan, args)
     if not plan.steps:
         return Output("There is no plan.", plan=plan)

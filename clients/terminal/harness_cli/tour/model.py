@@ -16,7 +16,9 @@ def scripted_model(reply: Callable[[list[str], int], Reply]) -> Iterator[str]:
         def do_POST(self) -> None:
             messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
             results = [message["content"] for message in messages if message["role"] == "tool"]
-            tasks = sum(m["role"] == "user" and "<harness>" not in str(m["content"]) for m in messages)
+            # The user's words end their message, after anything that the daemon puts before them.
+            said = [str(message["content"]) for message in messages if message["role"] == "user"]
+            tasks = sum(not text.endswith(("</harness>", "</output>")) for text in said)
             with suppress(ConnectionError):
                 self.send_response(200)
                 self.send_header("content-type", "text/event-stream")

@@ -421,6 +421,8 @@ def test_the_tour_plays_in_the_chat_and_follows_the_answers(box, tmux):
         time.sleep(0.7)
         window.type(key)
     window.expect("the bug is still there. You allowed the deletion")
+    window.send("and now?")
+    window.expect("That is all of my script")
     window.press("C-d")
     window.expect("status 0 sane")
 

@@ -47,6 +47,8 @@ class Run:
         self._folder, self._seed, self._report = folder, seed, report
         self._plant = plant
         self._given_aims = aims or (plant and [plant.aim])
+        # A plant's aim gets further tries, but each of `aims` has only one.
+        self._patient_for = {*UNDOER_PHASES, *aims}
         self._kinds = plant.kinds if plant else kinds
         # A fault that is known to be there is not worth a long wait.
         expected = plant and plant.caught_as
@@ -65,6 +67,8 @@ class Run:
         self._kills = []
         self._hits = defaultdict(set)
         self.totals = Counter()
+        # The phases that began while a kill was aimed at them, wherever that kill then landed.
+        self.reached = set()
 
     @property
     def kills(self):
@@ -158,7 +162,7 @@ class Run:
             self._aim = aim
             self._on_target.clear()
             # An `Undoer` works towards the aim, and is sure to get there.
-            patience = TIMEOUT_SECONDS if aim in UNDOER_PHASES else AIM_SECONDS
+            patience = TIMEOUT_SECONDS if aim in self._patient_for else AIM_SECONDS
             timer = asyncio.get_running_loop().call_later(patience, self._on_target.set)
             await self._on_target.wait()
             timer.cancel()
@@ -167,7 +171,8 @@ class Run:
         await self._kill()
 
     def _announce(self, phase):
-        if phase == self._aim:
+        if phase == self._aim and not self._on_target.is_set():
+            self.reached.add(phase)
             self._on_target.set()
 
     async def _kill(self):

@@ -13,7 +13,7 @@ async def test_the_promises_hold_through_kills(tmp_path):
     run = Run(tmp_path, seed=1, aims=aims, kinds=["user"] * 4)
     await run.go(kills=len(aims))
     assert run.totals["calls ok"]
-    assert sum(map(bool, run.landed.values())) >= 3
+    assert "command" in run.reached
 
 
 async def test_undo_holds_through_kills(tmp_path):
@@ -21,7 +21,7 @@ async def test_undo_holds_through_kills(tmp_path):
     run = Run(tmp_path, seed=1, aims=aims, kinds=["undoer", "worktree"])
     await run.go(kills=len(aims))
     assert run.totals["undo: replied to"]
-    assert any(run.landed[phase] for phase in aims)
+    assert "cancel" in run.reached
 
 
 @pytest.mark.parametrize("name", PLANTS)

@@ -39,7 +39,7 @@ def command(message, doomed, then="true"):
         f"for part in a b; do sed -i '1a by {message}' src/$part/*.txt; sleep 0.02; done",
         f"mkdir src/{message}",
         f"for n in 1 2 3 4 5; do printf '{_TEXT}' > src/{message}/$n.txt; done",
-        f"rm {doomed}",
+        f"rm -f {doomed}",
         then,
     ]
     return call("shell", command="; ".join(steps))

@@ -115,8 +115,9 @@ class Undoer(Client):
     def _choose(self):
         past = self._history
         if not self._moves:
-            # Last, the model shows what it remembers, and everything is undone.
-            return "undo" if self._was_asked else "question"
+            # Last, the model shows what it remembers, and everything is undone. The kills decide what is
+            # left to undo by then, so a change comes first if nothing is.
+            return "undo" if self._was_asked else "question" if past.undoable else "command"
         move = self._moves.pop()
         if self.aim in ("cancel", *OUTCOMES) and (self.aim != "accept" or self._in_worktree):
             move = self.aim
@@ -157,7 +158,7 @@ class Undoer(Client):
             )
         elif move in ("command", "cancel"):
             then = self._script.linger if move == "cancel" else "true"
-            calls = [tree.command(message, self._doomed[count], then)]
+            calls = [tree.command(message, self._doomed[min(count, MOVES)], then)]
         self._script.orders[message] = calls
         self._cancel_at = float("inf") if move == "cancel" else None
         self._was_asked = move == "question"

@@ -65,7 +65,8 @@ def replies_are_whole(log, script):
     """Checks that no reply kept any text from a broken stream."""
     calls = []
     for event in log:
-        if event["type"] == "assistant_message":
+        # An attempt that broke off leaves an empty, incomplete reply, which holds its cost.
+        if event["type"] == "assistant_message" and (event["text"] or not event.get("incomplete")):
             due = script.reply(*place(event["text"]))
             calls += [(each.tool, each.arguments) for each in due.calls]
             if (event["text"], event.get("thinking", "")) != (due.text, due.thinking):

@@ -45,10 +45,11 @@ KEEP_BROKEN_TEXT = """
 from harness_server.agent import step
 from msgspec.structs import replace
 
-def with_debris(reply, *rest, records=step._records):
-    return records(replace(reply, message=replace(reply.message, text=reply.message.text + " Thinki")), *rest)
+def with_debris(stream, reply, incomplete, records=step._Stream.records):
+    text = reply.message.text and reply.message.text + " Thinki"
+    return records(stream, replace(reply, message=replace(reply.message, text=text)), incomplete)
 
-step._records = with_debris
+step._Stream.records = with_debris
 """
 
 

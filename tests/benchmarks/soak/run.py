@@ -116,9 +116,11 @@ class Run:
 
     async def _fill_seat(self, seat):
         await asyncio.sleep(seat / self.sessions * 5 * self._pace)
-        while not self.world.closing:
+        while True:
             self._users.append(user := User(next(self._numbers), self.world, seat % LASTING == LASTING - 1))
             await user.live()
+            if self.world.closing:
+                return
 
     async def _measure(self, server):
         began, daemon = time.monotonic(), psutil.Process(self._pid)

@@ -60,7 +60,8 @@ class User:
         await self._client.leave()
 
     async def _work(self, finished):
-        while self._turns and not self._world.closing:
+        # Every user has a first turn, so the seed fixes the least that a run does on a slow machine.
+        while self._turns and not (self._world.closing and self._diary.messages):
             self._turns -= 1
             await self._client.listen(self._random_delay(6))
             if self._world.model.floods(self._next_message):

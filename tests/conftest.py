@@ -73,6 +73,8 @@ async def box(_shared_daemon, tmp_path, model):
     rpc = await box.rpc()
     for info in (await rpc.call("session/list", limit=1000, top_level=True))["sessions"]:
         await rpc.call("session/delete", session_id=info["session_id"])
+    for grant in (await rpc.call("grant/list"))["grants"]:
+        await rpc.call("grant/revoke", grant_id=grant["grant_id"])
     await box.sockets.aclose()
     (box.state / "keys.json").unlink(missing_ok=True)
     assert box.errors_logged()[logged:] == []

@@ -14,6 +14,7 @@ from pathlib import Path
 from websockets.asyncio.client import unix_connect
 
 from support.forks import Template, can_fork
+from support.preamble import own_words
 from support.rpc import Rpc
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
@@ -169,3 +170,10 @@ class Box:
     def messages(self, request=-1):
         """The messages of a Chat Completions request, after the system prompt."""
         return self.model.requests[request].body["messages"][1:]
+
+    def conversation(self, request=-1):
+        """Like `messages`, but each of the user's has only their own words."""
+        return [
+            each | {"content": own_words(each["content"])} if each["role"] == "user" else each
+            for each in self.messages(request)
+        ]

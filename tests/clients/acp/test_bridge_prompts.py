@@ -74,7 +74,7 @@ async def test_files_selections_and_images_reach_the_model(box, editor):
         schema.EmbeddedResourceContentBlock(resource=selection),
         schema.ImageContentBlock(data=base64.b64encode(picture.getvalue()).decode(), mime_type="image/png"),
     )
-    parts = {part["type"]: part for part in box.messages()[0]["content"]}
+    parts = {part["type"]: part for part in box.conversation()[0]["content"]}
     assert parts["text"]["text"].startswith(
         "Compare @my notes.txt with ? @b.py#L3:4\n\n"
         "b.py#L3:4, as it is in the editor:\n````\nunsaved\f\n```\n````"
@@ -123,7 +123,7 @@ async def test_the_menu_gains_a_command_file_that_a_turn_wrote(box, editor):
     await editor.prompt("write it")
     await editor.until(lambda: "greet" in str(editor.updates("available_commands_update")))
     await editor.prompt("/greet Ada")
-    assert box.messages()[-1]["content"] == "Greet Ada."
+    assert box.conversation()[-1]["content"] == "Greet Ada."
 
 
 async def test_slash_commands(box, editor):
@@ -132,7 +132,7 @@ async def test_slash_commands(box, editor):
     assert {"init", "undo", "compact"} <= {each["name"] for each in menu["availableCommands"]}
     await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="sandbox-edit")
     await editor.prompt("/init")
-    assert box.messages(0)[0]["content"].startswith("Study this project")
+    assert box.conversation(0)[0]["content"].startswith("Study this project")
 
     async def said(command):
         before = len(editor.text())

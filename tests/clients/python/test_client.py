@@ -95,7 +95,7 @@ async def test_attaching_to_a_long_session_reads_only_its_last_turn(box, client)
     await session.run("one")
     seen = []
     assert (await session.follow(on_update=seen.append)).text == "long"
-    assert (seen[0].text, len(seen)) == ("one", 325)
+    assert (seen[0].text, len(seen)) == ("one", 326)
     await session.run("two")
     seen.clear()
     await session.follow(on_update=seen.append)

@@ -14,4 +14,4 @@ async def test_a_command_file_is_in_the_menu(web):
     await page.keyboard.type("Ada")
     await page.get_by_role("button", name="Send").click()
     await session.stopped()
-    assert web.box.messages()[-1]["content"] == "Greet Ada."
+    assert web.box.conversation()[-1]["content"] == "Greet Ada."

@@ -29,8 +29,8 @@ async def test_a_task_from_message_to_answer(box, api):
     assert (ended["stop_reason"], ended["error"]) == ("done", None)
     step = ["assistant_message", "tool_call", "tool_started", "tool_result"]
     opening = ["session_created", "instructions", "user_message", "turn_started", "message_delivered"]
-    assert session.types == [*opening, *step, *step, "assistant_message", "turn_ended"]
-    assert [event["seq"] for event in session.events] == list(range(1, 16))
+    assert session.types == [*opening, "environment_sent", *step, *step, "assistant_message", "turn_ended"]
+    assert [event["seq"] for event in session.events] == list(range(1, 17))
     assert {event.get("turn_id") for event in session.events[3:]} == {ended["turn_id"]}
     assert (box.project / "a.py").read_text() == "x = 2\n"
     assert "".join(delta["text"] for delta in session.deltas("text")) == "Fixed."
@@ -39,7 +39,7 @@ async def test_a_task_from_message_to_answer(box, api):
         "idle",
         "done",
         "fix it",
-        15,
+        16,
     )
     assert (info["usage"]["input_tokens"], info["cost"]) == (3000, pytest.approx(0.006))
 
@@ -91,7 +91,7 @@ async def test_a_steering_message_during_the_last_reply_is_still_answered(box):
     await session.send("also this", delivery="steer")
     hold.set()
     await session.stopped()
-    assert texts(box.messages()) == ["go", "all done", "also this"]
+    assert texts(box.conversation()) == ["go", "all done", "also this"]
     assert session.types.count("turn_started") == 1
 
 

@@ -77,11 +77,11 @@ async def test_paging_gives_the_tail_first_and_older_pages_on_demand(box):
     async def seqs(**params):
         return [event["seq"] for event in (await session.call("events", **params))["events"]]
 
-    assert await seqs(limit=3) == [25, 26, 27]
+    assert await seqs(limit=3) == [26, 27, 28]
     assert await seqs(before=24, limit=3) == [21, 22, 23]
     assert await seqs(after=0, limit=2) == [1, 2]
     assert await seqs(after=3, before=6) == [4, 5]
-    assert await seqs(after=27) == await seqs(before=1) == []
+    assert await seqs(after=28) == await seqs(before=1) == []
     assert (await session.call("events"))["events"] == session.events
 
 
@@ -128,7 +128,7 @@ async def test_a_repeated_key_stores_nothing_even_after_a_restart(own_box):
     session = await own_box.restart(session)
     assert await session.rpc.call("session/create", key="create-1") == {"session_id": session.id}
     assert await session.send("once", key="send-1") == first
-    assert len((await session.call("events"))["events"]) == 7
+    assert len((await session.call("events"))["events"]) == 8
     assert len((await session.rpc.call("session/list"))["sessions"]) == 1
 
 

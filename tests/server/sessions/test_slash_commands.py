@@ -9,14 +9,14 @@ async def test_the_model_gets_the_prompt_and_the_log_keeps_what_was_typed(box):
     assert message["text"] == "/init be brief"
     assert message["prompt"].startswith("Study this project")
     assert message["prompt"].endswith("\n\nbe brief")
-    assert box.messages()[0]["content"] == message["prompt"]
+    assert box.conversation()[0]["content"] == message["prompt"]
 
 
 async def test_only_a_command_is_expanded_and_only_on_request(box):
     session = await box.session("one", "two")
     await session.turn("/init")
     await session.turn("/etc/hosts is wrong", expand=True)
-    assert [m["content"] for m in box.messages() if m["role"] == "user"] == ["/init", "/etc/hosts is wrong"]
+    assert [m["content"] for m in box.conversation() if m["role"] == "user"] == ["/init", "/etc/hosts is wrong"]
 
 
 async def test_an_unknown_command_names_the_nearest_and_stores_nothing(box):

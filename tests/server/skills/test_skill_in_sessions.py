@@ -13,7 +13,7 @@ SAVE = call(
 
 
 def user_messages(box):
-    return [each["content"] for each in box.messages() if each["role"] == "user"]
+    return [each["content"] for each in box.conversation() if each["role"] == "user"]
 
 
 def outputs(session):

@@ -136,7 +136,7 @@ def test_a_long_paste_collapses_expands_and_is_sent_whole(box, tmux):
     window.press("C-j")
     window.send("thanks")
     window.expect("one")
-    assert box.messages()[0]["content"] == f"see {pasted}\nthanks"
+    assert box.conversation()[0]["content"] == f"see {pasted}\nthanks"
     window.paste("other\n" * 9 + "the end")
     window.expect("[paste #2")
     window.press("C-o")

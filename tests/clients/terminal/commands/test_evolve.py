@@ -9,6 +9,7 @@ from harness_cli.evolve.project import Project, find
 from harness_cli.evolve.proposals import Proposal
 from harness_protocol.results import Trust
 from support.model_server import call
+from support.preamble import own_words
 from support.terminal import Terminal
 
 CURE = "Run python3, as there is no pyton."
@@ -23,7 +24,7 @@ def agent(proposals):
 
     def respond(request):
         messages = request.body["messages"][1:]
-        if messages[0]["content"].startswith("A coding agent keeps failing"):
+        if own_words(messages[0]["content"]).startswith("A coding agent keeps failing"):
             return f"Here it is:\n```json\n{json.dumps(proposals.pop(0))}\n```"
         steps = [call("shell", command="pyton x.py"), call("shell", command="touch out.txt"), "Done."]
         return steps[sum(each["role"] == "assistant" for each in messages) + (CURE in messages[0]["content"])]

@@ -20,16 +20,16 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(box):
     done = box.cli("run", "what", "is", "here", stdin="piped é".encode("utf-16"))
     assert done.stdout == "The answer.\n"
     assert ("Looking." in done.stderr, "● List" in done.stderr) == (True, True)
-    assert box.messages()[0]["content"] == "what is here\n\npiped é"
+    assert box.conversation()[0]["content"] == "what is here\n\npiped é"
 
 
 def test_json_gives_the_events_alone_and_a_session_goes_on(box):
     box.model.script("one\u2028", "two")
     first = [json.loads(line) for line in box.cli("run", "--json", "a").stdout.splitlines()]
-    assert [event["seq"] for event in first] == [1, 2, 3, 4, 5, 6, 7]
+    assert [event["seq"] for event in first] == [1, 2, 3, 4, 5, 6, 7, 8]
     second = box.cli("run", "--json", "--session", first[0]["session_id"][:6], "b").stdout.splitlines()
-    assert [json.loads(line)["seq"] for line in second] == [8, 9, 10, 11, 12]
-    assert [message["content"] for message in box.messages()] == ["a", "one\u2028", "b"]
+    assert [json.loads(line)["seq"] for line in second] == [9, 10, 11, 12, 13]
+    assert [message["content"] for message in box.conversation()] == ["a", "one\u2028", "b"]
 
 
 def test_with_no_terminal_it_exits_3_and_the_turn_waits(box):
@@ -168,7 +168,7 @@ def test_no_key_pauses_with_the_way_out_and_keeps_the_message(box):
     assert ("TEST_KEY" in said, "harness login" in said) == (True, True)
     (info,) = box.json("sessions")
     assert box.cli("sessions", "resume", info["session_id"], env={"TEST_KEY": "k"}).stdout == "done\n"
-    assert box.messages() == [{"role": "user", "content": "my task"}]
+    assert box.conversation() == [{"role": "user", "content": "my task"}]
 
 
 def test_a_wrong_key_is_named_and_not_shown(box):

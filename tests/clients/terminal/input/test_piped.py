@@ -9,7 +9,7 @@ def test_binary_input_is_refused_and_text_in_another_encoding_gets_a_warning(box
     assert not box.model.requests
     box.model.script("ok")
     assert "iconv" in box.cli("run", "review", stdin="café".encode("latin-1")).stderr
-    assert box.messages()[0]["content"] == "review\n\ncaf\ufffd"
+    assert box.conversation()[0]["content"] == "review\n\ncaf\ufffd"
 
 
 def test_a_silent_socket_on_stdin_is_skipped_with_a_notice(box):

@@ -78,7 +78,8 @@ async def test_a_remote_reference_is_refused_and_not_fetched(box):
     schema = {"properties": {"a": {"$ref": f"{box.model.url}/other.json"}}}
     error = await session.rpc.error("session/send", session_id=session.id, text="go", schema=schema)
     assert (error.kind, "none is fetched" in error.message) == ("bad_schema", True)
-    assert (box.model.lookups, (await session.call("get"))["stop_reason"]) == ([], None)
+    assert "/v1/other.json" not in box.model.lookups
+    assert (await session.call("get"))["stop_reason"] is None
 
 
 async def test_a_runaway_pattern_fails_its_turn_and_blocks_no_other_session(box):

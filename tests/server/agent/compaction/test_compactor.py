@@ -52,10 +52,10 @@ async def compact(session):
 
 async def test_old_output_is_pruned_first_and_the_model_can_get_it_back(box):
     box.configure(provider="context_window = 8000")
-    for n in range(8):
+    for n in range(7):
         box.write(f"{n}.txt", f"marker-{n}\n" + "some words here\n" * 200)
     session = await box.session(tools=FIXED_TOOLS)
-    play(box, *(call("read_file", path=f"{n}.txt") for n in range(8)), "ok")
+    play(box, *(call("read_file", path=f"{n}.txt") for n in range(7)), "ok")
     assert (await session.turn("read them all"))["stop_reason"] == "done"
     (event,) = session.all("compacted")
     assert (event["summary"], event["tokens_after"] < event["tokens_before"] / 2) == (None, True)
@@ -64,7 +64,7 @@ async def test_old_output_is_pruned_first_and_the_model_can_get_it_back(box):
     pointer = int(re.search(r"history\(id=(\d+)\)", box.messages()[2]["content"])[1])
     play(box, Reply(calls=[call("history", id=pointer), call("history", query="MARKER-1")]), "ok")
     await session.turn()
-    read, found = (message["content"] for message in box.messages()[-2:])
+    *_, read, found = (message["content"] for message in box.messages() if message["role"] == "tool")
     assert ("marker-0" in read, "marker-1" in found, "id=" in found) == (True, True, True)
 
 
@@ -133,7 +133,8 @@ async def test_overflows_without_end_stop_with_the_sizes(box):
     await session.turn()
     error = (await session.turn())["error"]
     assert (error["kind"], "tools" in error["message"]) == ("context_overflow", True)
-    assert len(box.model.requests) < 10
+    # The first turn, and five tries with a summary between each two.
+    assert len(box.model.requests) <= 10
 
 
 async def test_instructions_that_nearly_fill_the_window_stop_with_the_sizes(box):
@@ -165,7 +166,7 @@ async def test_a_message_larger_than_the_window_is_shortened_and_stays_readable(
     assert (await session.turn("START " + "hay " * 200_000 + "needle " + "hay " * 200_000 + "END"))[
         "stop_reason"
     ] == "done"
-    assert re.fullmatch(r"START.*history\(id=\d+\).*END", box.messages(0)[0]["content"], re.DOTALL)
+    assert re.fullmatch(r"START.*history\(id=\d+\).*END", box.conversation(0)[0]["content"], re.DOTALL)
     assert "shortened" in session.all("warning")[0]["message"]
     assert "needle" in box.messages()[-1]["content"]
     assert_sound(box, 4000)
@@ -182,7 +183,7 @@ async def test_the_users_messages_are_not_cut_while_they_fit(box, window):
     assert session.all("compacted")
     if not window:
         await session.turn(second)
-    assert (first in box.messages()[0]["content"], box.messages()[-1]["content"]) == (True, second)
+    assert (first in box.conversation()[0]["content"], box.conversation()[-1]["content"]) == (True, second)
     assert not session.all("warning")
 
 
@@ -234,15 +235,16 @@ async def test_a_message_sent_during_the_summary_is_delivered_once_after_it(box)
     await (await box.rpc()).call("session/send", session_id=session.id, text="meanwhile")
     hold.set()
     await session.stopped()
-    assert session.types[-7:-2] == [
+    assert session.types[-8:-2] == [
         "compaction_started",
         "user_message",
         "compacted",
         "turn_started",
         "message_delivered",
+        "environment_sent",
     ]
     assert box.model.requests[-1].raw.count(b"meanwhile") == 1
-    assert ("NOTES" in box.messages()[0]["content"], box.messages()[-1]["content"]) == (True, "meanwhile")
+    assert ("NOTES" in box.conversation()[0]["content"], box.conversation()[-1]["content"]) == (True, "meanwhile")
 
 
 @pytest.mark.parametrize("how", ["fails", "cancelled", "killed"])
@@ -259,7 +261,7 @@ async def test_a_compaction_that_does_not_finish_loses_nothing(own_box, how):
         session = await own_box.restart(session)
     assert (await session.next("warning"))["kind"] == "compaction_failed"
     assert (await session.stopped())["stop_reason"] == "done"
-    assert [message["content"] for message in own_box.messages()] == ["first", "one", "second"]
+    assert [message["content"] for message in own_box.conversation()] == ["first", "one", "second"]
 
 
 async def test_compacting_while_an_approval_waits_keeps_the_open_batch(box):

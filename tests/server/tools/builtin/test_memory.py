@@ -31,7 +31,7 @@ async def test_a_later_session_finds_a_note_across_restarts_and_a_compaction(own
         memory("read", name="flaky-tests"), memory("search", text="failing"), "ok " * 500
     )
     await later.turn("the task")
-    opening, task = box.messages(2)
+    opening, task = box.conversation(2)
     assert later.all("instructions")[0]["text"] == first.all("instructions")[0]["text"]
     assert opening["content"].startswith(later.all("instructions")[0]["text"])
     assert opening["content"].endswith("<output>\n- flaky-tests: Set TZ=UTC\n</output>")
@@ -63,7 +63,7 @@ async def test_a_later_session_finds_a_note_across_restarts_and_a_compaction(own
 async def test_the_tool_is_small_and_no_notes_means_no_index(box):
     session = await box.session("hi")
     await session.turn("hello")
-    assert box.messages() == [{"role": "user", "content": "hello"}]
+    assert box.conversation() == [{"role": "user", "content": "hello"}]
     assert "notes_loaded" not in session.types
     assert len(json.dumps(offered(box)["memory"])) < 480
 

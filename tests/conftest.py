@@ -33,9 +33,13 @@ def _clean_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _default_sigint():
-    """Restores SIGINT, which a shell's background job ignores, as would every program that it starts."""
+def _default_signals():
+    """Restores the signals that a background job or nohup ignores, as would every program that it starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            # A handler keeps this process immune, and is not inherited.
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

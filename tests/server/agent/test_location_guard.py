@@ -165,7 +165,9 @@ async def test_a_renamed_project_is_named_and_not_made_again_and_the_session_can
     await session.call("resume")
     # The approval was for the old path.
     await session.stopped()
-    assert f"moved from {old} to {box.project}" in last_notice(box)
+    moved, environment = (message["content"] for message in box.messages()[-2:])
+    assert f"moved from {old} to {box.project}" in moved
+    assert f"Working folder: {box.project}" in environment
     await session.answer("allow")
     assert (await session.stopped())["stop_reason"] == "done"
     assert (box.project / "state.txt").read_text() == "x"

@@ -58,7 +58,7 @@ def see(box):
         session = await box.session("ok", **{"folder": str(box.project / at)} | params)
         assert (await session.turn("the task"))["stop_reason"] == "done"
         event = next(iter(session.all("instructions")), {"files": [], "warnings": [], "text": ""})
-        message = box.messages()[0]["content"]
+        message = box.conversation()[0]["content"]
         assert message.startswith(event["text"])
         return Seen(message, event, box.project)
 

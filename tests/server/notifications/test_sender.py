@@ -101,7 +101,9 @@ async def test_an_approval_is_sent_once_with_a_link_whatever_restarts(own_box, h
     assert SECRET not in (box.state / "notified.json").read_text()
 
 
-async def test_an_approval_is_sent_when_its_time_comes_unless_it_was_answered(box, hook):
+async def test_an_approval_is_sent_when_its_time_comes_unless_it_was_answered(own_box, hook):
+    # A pairing in another test may have given the shared daemon a web address, which would be linked to.
+    box = own_box
     configure(box, hook.url(), seconds=3600)
     answered = await ask(box)
     await answered.call("cancel")
@@ -126,7 +128,8 @@ async def test_an_approval_answered_while_its_service_is_busy_is_not_sent(box, h
     assert ["is done" in message for message in await hook.until(2, "hang")] == [True, True]
 
 
-async def test_only_a_turn_that_stops_unwatched_sends_a_notification(box, hook):
+async def test_only_a_turn_that_stops_unwatched_sends_a_notification(own_box, hook):
+    box = own_box
     configure(box, hook.url(), more="turn_end = false")
     await unwatched_turn(box, "ok")
     configure(box, hook.url(), seconds=3600)

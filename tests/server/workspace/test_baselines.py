@@ -387,8 +387,7 @@ def test_storage_that_cannot_be_used_is_explained(project):
         project.snapshot()
 
 
-def test_a_home_folder_s_installed_software_is_not_copied_unless_it_is_the_project(tmp_path, monkeypatch):
-    project = Project(tmp_path)
+def test_a_home_folder_s_installed_software_is_not_copied_unless_it_is_the_project(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project.root))
     names = (".cache/pip/wheel", ".cargo/config.toml", "work/.cache/mine")
     paths = [str(project.write(name)) for name in names]

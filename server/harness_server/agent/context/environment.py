@@ -59,7 +59,7 @@ class Environment(Struct, frozen=True):
         facts = {topic: config.redactor.redact(clean(text)) for topic, text in facts.items()}
         said = "\n".join(escape_tags(text) for topic, text in facts.items() if topic not in _QUOTED)
         quoted = "\n".join(text for topic, text in facts.items() if topic in _QUOTED)
-        text = notices.notice(said or ("This has changed." if known else "About the project:"), quoted)
+        text = notices.notice(said or ("This has changed." if known else "For your information."), quoted)
         return [Record(ev.EnvironmentSent(text), md.EnvironmentSent(facts=facts))]
 
     def _gather(self, config: CallConfig, checks: Sequence[Check], room: int | None) -> Facts:

@@ -22,7 +22,7 @@ REQUESTS = (
     "Output only the full file.",
     "{file}\n\n{task}\n\nReply with the complete new content of {name} in one code block.",
 )
-_BLOCK = re.compile(r"^ *(`{3,})[^`\n]*\n(.*?)^ *\1 *$", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r"^ *`{3,}[^`\n]*$", re.MULTILINE)
 
 
 def fits(file: Attachment, task: str) -> bool:
@@ -36,14 +36,20 @@ def request(attempt: int, file: Attachment, task: str, remark: str) -> str:
     return REQUESTS[attempt].format(task=task, file=notices.code_block(file), name=file.path, remark=remark)
 
 
+def content_of(text: str, name: str) -> str:
+    """Returns a reply's longest code block. Models leave out either fence, or both, and echo the name."""
+    parts = _FENCE.split(text.strip("\n").removeprefix(f"{name}:\n"))
+    blocks = [part for part in parts[1::2] if part.strip()] or parts[:1]
+    return max(blocks, key=len).strip("\n") + "\n"
+
+
 def as_call(reply: Reply, name: str) -> Reply:
     """Turns the reply to a request for a file's text into the call that writes it."""
     if reply.message.calls:
         # A replay has recorded the call.
         return reply
-    blocks = [found[2] for found in _BLOCK.finditer(reply.message.text)]
-    content = max(blocks, key=len, default=reply.message.text.strip("\n") + "\n")
-    call = Call(secrets.token_hex(5)[:9], "write_file", {"path": name, "content": content})
+    arguments = {"path": name, "content": content_of(reply.message.text, name)}
+    call = Call(secrets.token_hex(5)[:9], "write_file", arguments)
     if reply.shortfall:
         call = replace(call, arguments={}, fault=reply.shortfall.cause)
     return replace(reply, message=AssistantMessage("", (call,)), shortfall=None, more=False)

@@ -38,16 +38,16 @@ class StallRecovery(Struct, frozen=True):
         if not self._applies(turn):
             return False
         reply, failed = turn.last_reply, turn.stalls.failed
+        task = f" The task: {escape_tags(turn.task)}" if len(turn.task) <= _MAX_RESTATED else ""
         if self._editors and (missing := await asyncio.to_thread(self._missing_file, turn)):
             creator = "write_file" if "write_file" in self._editors else self._editors[0]
-            order = f"{missing} does not exist yet. Call {creator} with the path {missing}."
+            order = f"{missing} does not exist yet. Call {creator} with the path {missing}.{task}"
             if await self._nudge(turn, "missing", f"The model stopped without writing {missing}.", order):
                 return True
         unchanged = bool(self._editors) and not turn.check_state.wrote
         claims = wording.claims_change(reply)
         if unchanged and (claims or failed or "```" in reply) and await self._rewrite(turn, None):
             return True
-        task = f" The task: {escape_tags(turn.task)}" if len(turn.task) <= _MAX_RESTATED else ""
         order = f"Your last call failed, so the task is not done. Make a different call now.{task}"
         if failed and await self._nudge(turn, "failed", "The model stopped after a failed call.", order):
             return True

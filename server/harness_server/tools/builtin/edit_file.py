@@ -119,7 +119,7 @@ def _convert(given: dict[str, Any], _: str) -> Pairs:
 
 TOOL = Tool(
     "edit_file",
-    "Change a file that you have already read with read_file. Replaces old_string, which must occur exactly "
+    "Change a file whose text you have seen. Replaces old_string, which must occur exactly "
     "once unless replace_all is true, with new_string.",
     Arguments,
     lambda args, ctx: Edit(paths.resolve(args.path, ctx)),

@@ -39,7 +39,13 @@ WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "rest
 Verdict = Literal["verified", "failed", "unchecked"]
 NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema", "incomplete", "stalled"]
 Profile = Literal["capable", "small", "tiny"]
-HookEvent = Literal["SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"]
+HookEvent = Literal[
+    "SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse",
+    "PostToolUseFailure", "SubagentStart", "SubagentStop", "PreCompact", "Notification", "Stop", "SessionEnd",
+]  # fmt: skip
+# The hook events that are about one tool call.
+TOOL_HOOK_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
+MAX_HOOK_SECONDS = 3600
 HookDecision = Literal["pass", "ask", "deny", "block", "stop", "failed"]
 StepStatus = Literal["pending", "active", "done", "verified", "stale"]
 EndReason = Literal["done", "cancelled", "error"]
@@ -142,10 +148,16 @@ class Hook(Struct, frozen=True, omit_defaults=True):
     event: HookEvent
     command: BashLine
     matcher: str = ""
-    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+    timeout: Annotated[float, Meta(gt=0, le=MAX_HOOK_SECONDS)] = 60
     sandbox: bool | None = None
+    # A permission rule. The hook runs only for the calls that it covers.
+    when: str = ""
+    # Nothing waits for the hook, and so it decides nothing.
+    background: bool = False
 
     def __post_init__(self) -> None:
+        if self.when and self.event not in TOOL_HOOK_EVENTS:
+            raise ValueError(f"`when` picks tool calls, and {self.event} has none. Remove it")
         try:
             re.compile("" if self.matcher.strip() == "*" else self.matcher)
         except (re.error, OverflowError, RecursionError) as error:

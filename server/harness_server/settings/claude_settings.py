@@ -1,100 +1,119 @@
-"""Warns about restrictions in Claude Code's settings files, which Harness does not enforce."""
+"""Reads a Claude Code settings file as Harness's rules and hooks, and names what it cannot convert."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
-from harness_protocol.claude_hooks import command_line
-from harness_protocol.errors import InvalidParams
-from harness_server.common.text import clean, clip, parse_json
-from harness_server.settings import project, rule_syntax
-from harness_server.settings.schema import Settings
+from harness_protocol.claude_hooks import LeftOut, convert_hooks
+from harness_protocol.values import Hook
+from harness_server.common.spelling import nearest
+from harness_server.common.text import clip, parse_json
+from harness_server.settings import claude_rules
+from harness_server.settings.parsing import settings_error
+from harness_server.settings.restrictions import hook_problems
 
-_RESTRICTING = re.compile(r'"(PreToolUse|deny|ask|disabledMcpjsonServers)"\s*:\s*(?!\s|\[\s*\])')
-_MAX_NAMED = 3
-_MAX_QUOTED = 80
-
-
-class _Group(Struct):
-    hooks: list[dict[str, Any]] = []
+_ACTIONS = ("deny", "ask", "allow")
 
 
-class _Permissions(Struct):
-    deny: list[str] = []
-    ask: list[str] = []
+class ClaudeSettings(Struct, frozen=True):
+    """What one file means here. The rules are canonical, so they fit `[permissions]` as they are."""
+
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    hooks: tuple[Hook, ...] = ()
+    # `disableAllHooks`, which also reaches the hooks of other files. None if the file does not set it.
+    disables_hooks: bool | None = None
+    # The deny and ask rules that do not hold, and the allow rules and hooks that could not be converted.
+    unenforced: tuple[LeftOut, ...] = ()
+    unconverted: tuple[LeftOut, ...] = ()
+    # The keys that are neither rules nor hooks, such as `env` and `permissions.defaultMode`.
+    other: dict[str, Any] = {}
+
+    @property
+    def left_out(self) -> tuple[LeftOut, ...]:
+        return (*self.unenforced, *self.unconverted)
 
 
-class _Hooks(Struct, rename="pascal"):
-    pre_tool_use: list[_Group] = []
+def user_file(env: Mapping[str, str], user_home: Path) -> Path:
+    folder = env.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+    return user_home / folder.removeprefix("~/") / "settings.json"
 
 
-class _File(Struct, rename="camel"):
-    permissions: _Permissions = field(default_factory=_Permissions)
-    hooks: _Hooks = field(default_factory=_Hooks)
-    disabled_mcpjson_servers: list[str] = []
+def project_files(root: Path) -> tuple[Path, Path]:
+    """Returns a project's settings files. A value in the second overrides the first's."""
+    return root / ".claude/settings.json", root / ".claude/settings.local.json"
 
 
-def unenforced_warnings(
-    root: Path, user_home: Path, configs: Sequence[Settings], config_text: str
-) -> list[str]:
-    """Returns a warning for each Claude Code settings file with restrictions that `configs` lack.
-
-    Claude Code's skills and roles work here, so its users may assume that its restrictions do too. Quoting a
-    restriction in a comment in `config_text` marks it as left out on purpose. Blocking I/O.
-    """
-    comments = "\n".join(re.findall(r"(?m)^\s*#.*", config_text))
-    paths = (root / ".claude/settings.json", root / ".claude/settings.local.json")
-    warnings = []
-    for path in dict.fromkeys((*paths, user_home / ".claude/settings.json")):
-        found = (" ".join(each.split()) for each in _missing_restrictions(path, configs))
-        if missing := [each for each in found if each[:_MAX_QUOTED] not in comments]:
-            named = ", ".join(clip(each, _MAX_QUOTED + 3) for each in missing[:_MAX_NAMED])
-            more = f" and {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""
-            config = ".harness/config.toml" if path in paths else "your config.toml"
-            warnings.append(
-                f"Restrictions in {path} are not enforced: {named}{more}. `harness hooks convert {path}` "
-                f"prints what to add to {config}. To leave one out, quote it in a comment there."
-            )
-    return list(map(clean, warnings))
-
-
-def _missing_restrictions(path: Path, configs: Sequence[Settings]) -> Iterator[str]:
-    text = ""
-    with suppress(InvalidParams):
-        text = project.read_text(path) or ""
-    if not _RESTRICTING.search(text):
-        return
-    try:
-        file = msgspec.convert(parse_json(text), _File)
-    except (msgspec.MsgspecError, RecursionError):
-        yield "all of them, as the file is not valid"
-        return
-    denied = {each for config in configs for rule in config.permissions.deny for each in _canonical(rule)}
-    asked = {each for config in configs for rule in config.permissions.ask for each in _canonical(rule)}
-    for rules, enforced in ((file.permissions.deny, denied), (file.permissions.ask, denied | asked)):
-        yield from (rule for rule in rules if enforced.isdisjoint(_canonical(rule)[:1]))
-    guards = {hook.command for config in configs for hook in config.hooks if hook.event == "PreToolUse"}
-    for handler in (handler for group in file.hooks.pre_tool_use for handler in group.hooks):
-        try:
-            command = command_line(handler)
-        except ValueError:
-            command = f"a PreToolUse hook of type {handler.get('type', 'command')}"
-        if command not in guards:
-            yield command
-    off = {name for config in configs for name, server in config.mcp.items() if not server.enabled}
-    yield from (
-        f"the disabled MCP server {name}" for name in file.disabled_mcpjson_servers if name not in off
+@lru_cache(maxsize=64)
+def convert(text: str, path: Path, *, of_user: bool = False) -> ClaudeSettings:
+    """Converts the text of the settings file at `path`. Raises `InvalidParams` if it is broken as a whole."""
+    values = _parse(text, path)
+    permissions = values.get("permissions") or {}
+    if not isinstance(permissions, dict):
+        raise settings_error(path, "`permissions` must be an object")
+    rules: dict[str, list[str]] = {action: [] for action in _ACTIONS}
+    hooks, unconverted = convert_hooks(values)
+    unenforced = _misplaced(values, permissions)
+    for action in _ACTIONS:
+        listed, restricts = permissions.get(action) or [], action != "allow"
+        for rule in listed if isinstance(listed, list) else [listed]:
+            try:
+                if not isinstance(rule, str):
+                    raise ValueError("a rule must be a string")
+                forms = claude_rules.convert(
+                    rule, restricts=restricts, user_folder=path.parent if of_user else None
+                )
+            except ValueError as error:
+                lost = LeftOut(f"the {action} rule {clip(str(rule), 80)}", str(error))
+                (unenforced if restricts else unconverted).append(lost)
+                continue
+            rules[action] += forms
+            if action == "deny" and "domain:" in rule:
+                # Claude Code's sandbox keeps commands from a denied domain too.
+                rules[action] += (f"network{each[5:]}" for each in forms if each.startswith("fetch("))
+    other = {
+        key: value for key, value in values.items() if key not in ("permissions", "hooks", "disableAllHooks")
+    }
+    other |= {f"permissions.{key}": value for key, value in permissions.items() if key not in _ACTIONS}
+    disables = values.get("disableAllHooks")
+    return ClaudeSettings(
+        deny=tuple(dict.fromkeys(rules["deny"])),
+        ask=tuple(dict.fromkeys(rules["ask"])),
+        allow=tuple(dict.fromkeys(rules["allow"])),
+        hooks=tuple(hook for hook in hooks if _is_usable(hook, unconverted)),
+        disables_hooks=disables if isinstance(disables, bool) else None,
+        unenforced=tuple(unenforced),
+        unconverted=tuple(unconverted),
+        other=other,
     )
 
 
-def _canonical(rule: str) -> list[str]:
-    """Returns a rule's canonical forms, main one first, so that a rewritten rule is still recognised."""
+def _parse(text: str, path: Path) -> dict[str, Any]:
     try:
-        return [each.replace("(./", "(") for each in rule_syntax.canonical(rule, restricts=True)]
-    except ValueError:
-        return []
+        values = parse_json(text.strip() or "{}")
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise settings_error(path, f"it is not valid JSON ({error})") from error
+    if not isinstance(values, dict):
+        raise settings_error(path, "it must hold one JSON object")
+    return values
+
+
+def _misplaced(values: dict[str, Any], permissions: dict[str, Any]) -> list[LeftOut]:
+    """Finds lists of restrictions under a key that is misspelt or at the wrong level."""
+    keys = [key for key in values if key != "permissions" and nearest(key, ("permissions", "deny"))]
+    keys += [
+        f"permissions.{key}" for key in permissions if key not in _ACTIONS and nearest(key, _ACTIONS[:2])
+    ]
+    return [LeftOut(f"`{key}`", "rules go in `permissions.deny` or `permissions.ask`") for key in keys]
+
+
+def _is_usable(hook: Hook, left_out: list[LeftOut]) -> bool:
+    """Whether config.toml would accept the hook. If not, adds the reason to `left_out`."""
+    fatal = [each.message for each in hook_problems(hook) if each.fatal]
+    left_out += (LeftOut(f"the {hook.event} hook {clip(hook.command, 80)}", why) for why in fatal[:1])
+    return not fatal

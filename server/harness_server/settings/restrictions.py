@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from harness_protocol.values import Hook
+from harness_protocol.values import TOOL_HOOK_EVENTS, Hook
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip
-from harness_server.settings import rule_syntax, tool_names
+from harness_server.settings import claude_rules, rule_syntax, tool_names
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import Key
 
@@ -31,6 +31,13 @@ _WORDS = re.compile(
 )
 # A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
 _NAME_LIST = re.compile(r"[\w|, -]+")
+# What a matcher picks from, at the events that have a fixed list.
+_MATCHED_VALUES = {
+    "SessionStart": ("startup", "compact", "resume"),
+    "PreCompact": ("manual", "auto"),
+    "Notification": ("permission_prompt", "elicitation_dialog", "idle_prompt"),
+    "SessionEnd": ("prompt_input_exit", "other"),
+}
 # In `10.0.0.0/8` and `a.test/*`, what follows the slash is not a path.
 _HOST_WITH_PATH = re.compile(
     r"(fetch|network)\((?:[\w*]+://)?+(?![\d.]+/\d+\)|[\w:]*::?[\w:]*/\d+\))([^/]+)/(?!\*?\)).+"
@@ -51,7 +58,7 @@ def find_problems(settings: Settings, values: dict[str, Any], unknown: Mapping[K
         for rule in getattr(settings.permissions, action):
             found += _rule_problems(f"permissions.{action}", rule, restricts=action != "allow")
     for hook in settings.hooks:
-        found += _matcher_problems(hook)
+        found += hook_problems(hook)
     return [*found, *_path_problems(settings), *_secret_problems(settings)]
 
 
@@ -93,13 +100,25 @@ def _rule_problems(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]
         yield _problem(key, rule, advice, fatal=False)
 
 
+def hook_problems(hook: Hook) -> Iterator[Problem]:
+    yield from _matcher_problems(hook)
+    if hook.when:
+        try:
+            claude_rules.convert(hook.when, restricts=True)
+        except ValueError as error:
+            yield _problem("hooks.when", hook.when, str(error))
+
+
 def _matcher_problems(hook: Hook) -> Iterator[Problem]:
     matcher, guards = hook.matcher.strip(), hook.event == "PreToolUse"
-    if matcher in ("", "*") or hook.event == "Stop":
+    if matcher in ("", "*"):
         return
-    if hook.event == "SessionStart":
-        if not any(re.search(matcher.replace(",", "|"), source) for source in ("startup", "compact")):
-            yield _problem("hooks.matcher", matcher, "a session starts as startup or compact", fatal=False)
+    if hook.event not in TOOL_HOOK_EVENTS:
+        values = _MATCHED_VALUES.get(hook.event, ())
+        pattern = "|".join(matcher_names(matcher) or [matcher])
+        if values and not any(re.search(pattern, value) for value in values):
+            advice = f"it never matches, as {hook.event} happens only as {' or '.join(values)}"
+            yield _problem("hooks.matcher", matcher, advice, fatal=False)
         return
     only_names = (
         "a matcher picks tools by name, such as Bash or Edit|Write. Test the rest in the hook's command"

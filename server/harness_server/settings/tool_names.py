@@ -39,6 +39,8 @@ ABSENT = (
     "KillShell", "KillBash", "EnterPlanMode", "ExitPlanMode", "PowerShell", "TaskOutput", "LSP",
     "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "SendMessage", "TeamCreate", "TeamDelete",
     "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "Monitor", "ToolSearch",
+    "Artifact", "Cd", "Workflow", "ListAgents", "PushNotification", "RemoteTrigger", "ScheduleWakeup",
+    "ListMcpResourcesTool", "ReadMcpResourceTool", "SendUserFile",
 )  # fmt: skip
 # Often denied, and not installed everywhere.
 _PROGRAMS = ("sudo", "su", "git", "gh", "curl", "wget", "ssh", "scp", "docker", "kubectl", "terraform", "npm")

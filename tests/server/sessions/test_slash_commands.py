@@ -16,7 +16,10 @@ async def test_only_a_command_is_expanded_and_only_on_request(box):
     session = await box.session("one", "two")
     await session.turn("/init")
     await session.turn("/etc/hosts is wrong", expand=True)
-    assert [m["content"] for m in box.conversation() if m["role"] == "user"] == ["/init", "/etc/hosts is wrong"]
+    assert [m["content"] for m in box.conversation() if m["role"] == "user"] == [
+        "/init",
+        "/etc/hosts is wrong",
+    ]
 
 
 async def test_an_unknown_command_names_the_nearest_and_stores_nothing(box):

@@ -13,7 +13,7 @@ from harness_protocol.mcp import McpServer
 from harness_server.agent.subagents import accept_changes
 from harness_server.mcp import config, proxy_tool
 from harness_server.script_trust import review
-from harness_server.settings import claude_settings, mcp_json, project, tool_names
+from harness_server.settings import claude_unenforced, mcp_json, project, tool_names
 from harness_server.settings.file import SettingsFile
 from harness_server.tools.builtin import TOOLS
 
@@ -94,7 +94,7 @@ def test_a_projects_file_cannot_be_trusted_but_loads_if_it_was(text, advice):
         "notifications.enabled = false",
         GUARD + 'matcher = "send_invoice"',
         GUARD.replace("Pre", "Post") + 'matcher = "Wirte"',
-        GUARD.replace("PreToolUse", "SessionStart") + 'matcher = "resume"',
+        GUARD.replace("PreToolUse", "SessionStart") + 'matcher = "clear"',
     ],
 )
 def test_what_may_restrict_nothing_is_only_a_warning(load, text):
@@ -244,7 +244,7 @@ def test_claude_codes_restrictions_are_reported_until_they_are_enforced(
     path.write_text(json.dumps(theirs))
 
     def warnings(text):
-        return claude_settings.unenforced_warnings(tmp_path / "p", tmp_path, [load(text).settings], text)
+        return claude_unenforced.unenforced_warnings(tmp_path / "p", tmp_path, [load(text).settings], text)
 
     [warning] = warnings(not_enough)
     assert f"harness hooks convert {path}" in warning

@@ -1,6 +1,5 @@
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 import msgspec
@@ -9,12 +8,7 @@ import tomlkit
 from harness import InvalidParams
 from harness_cli.input.files import read_json_object
 from harness_cli.output.screen import echo, echo_err, warn
-from harness_protocol.claude_hooks import command_line
-from harness_protocol.values import Hook, HookEvent
-
-_CONVERTED_KEYS = ("command", "args", "shell", "timeout")
-# These keys change only how Claude Code shows a hook.
-_COSMETIC_KEYS = ("type", "statusMessage")
+from harness_protocol.claude_hooks import convert_hooks
 
 
 @click.group()
@@ -28,12 +22,11 @@ def convert(file: Path) -> None:
     """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
     settings = read_json_object(file)
     has_more = _show_unconverted(settings)
-    try:
-        events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
-    except msgspec.ValidationError as error:
-        raise InvalidParams(f"{file}: `hooks` is not as Claude Code writes it: {error}.") from error
-    if not (tables := list(_hook_tables(events))):
-        if has_more and not events:
+    converted, left_out = convert_hooks(settings)
+    for each in left_out:
+        warn(f"left out {each}.")
+    if not (tables := msgspec.to_builtins(converted)):
+        if settings.get("disableAllHooks") is True or (has_more and not left_out):
             return
         raise InvalidParams(f"{file} has no hooks that Harness can run.")
     # The leading blank line separates the output from the last line of a file that it is appended to.
@@ -58,31 +51,3 @@ def _show_unconverted(settings: dict[str, Any]) -> bool:
 
 def _strings(value: object) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
-
-
-class _Group(msgspec.Struct):
-    hooks: list[dict[str, Any]]
-    matcher: str | None = None
-
-
-def _hook_tables(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
-    for event, groups in events.items():
-        if event not in get_args(HookEvent):
-            warn(f"left out the {event} hooks: Harness has no such event.")
-            continue
-        for group in groups:
-            yield from filter(None, (_hook_table(event, group.matcher, handler) for handler in group.hooks))
-
-
-def _hook_table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str, Any] | None:
-    table = {"event": event} | ({"matcher": matcher} if matcher else {})
-    try:
-        table["command"] = command_line(handler)
-        table |= {"timeout": handler["timeout"]} if "timeout" in handler else {}
-        msgspec.convert(table, Hook)
-    except (ValueError, msgspec.ValidationError) as error:
-        warn(f"left out a {event} hook: {error}.")
-        return None
-    if dropped := [key for key in handler if key not in (*_CONVERTED_KEYS, *_COSMETIC_KEYS)]:
-        warn(f"a {event} hook loses {', '.join(dropped)}: {table['command']}")
-    return table

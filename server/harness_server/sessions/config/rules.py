@@ -21,7 +21,7 @@ from harness_server.processes.resources import limits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.services import Services
-from harness_server.settings import claude_settings, project, rule_syntax
+from harness_server.settings import claude_unenforced, project, rule_syntax
 from harness_server.settings.schema import SandboxSettings, Settings, WorktreeSettings
 
 _GRANTED = "a grant for this {}"
@@ -220,7 +220,7 @@ def project_warnings(services: Services, root: Path, trusted: str | None) -> lis
     with suppress(InvalidParams):
         config_text += "\n" + (project.read_text(services.home.config) or "")
         configs.append(project.parse(text or "", root).settings)
-    warnings = claude_settings.unenforced_warnings(root, Path.home(), configs, config_text)
+    warnings = claude_unenforced.unenforced_warnings(root, Path.home(), configs, config_text)
     if text is None:
         return warnings
     if text == trusted:

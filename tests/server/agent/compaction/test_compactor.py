@@ -244,7 +244,10 @@ async def test_a_message_sent_during_the_summary_is_delivered_once_after_it(box)
         "environment_sent",
     ]
     assert box.model.requests[-1].raw.count(b"meanwhile") == 1
-    assert ("NOTES" in box.conversation()[0]["content"], box.conversation()[-1]["content"]) == (True, "meanwhile")
+    assert ("NOTES" in box.conversation()[0]["content"], box.conversation()[-1]["content"]) == (
+        True,
+        "meanwhile",
+    )
 
 
 @pytest.mark.parametrize("how", ["fails", "cancelled", "killed"])

@@ -265,7 +265,7 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
     guard = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/guard.sh', "timeout": 9}
     hooks = {
         "PreToolUse": [{"matcher": "Bash", "hooks": [guard, {"type": "prompt", "prompt": "Safe?"}]}],
-        "Notification": [{"hooks": [guard]}],
+        "FileChanged": [{"hooks": [guard]}],
     }
     box.write(".claude/guard.sh", "echo 'Not <that>.' >&2; exit 2")
     settings = {"hooks": hooks, "permissions": {"deny": ["Read(./private/**)"]}}
@@ -273,7 +273,7 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
     box.model.script("done")
     assert "settings.json are not enforced" in box.cli("run", "go").stderr
     converted = box.cli("hooks", "convert")
-    assert ("Notification" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
+    assert ("FileChanged" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
     assert "left out the permission rules" in converted.stderr
     box.write(".harness/config.toml", converted.stdout + '[permissions]\ndeny = ["Read(./private/**)"]')
     assert f"at PreToolUse for Bash: {guard['command']}" in box.cli("trust", "--yes").stdout

@@ -92,9 +92,9 @@ def named_paths(allowed: Allowed) -> tuple[str, ...]:
 
 
 def touched_paths(allowed: Allowed) -> tuple[str, ...]:
-    """Lists a call's paths below the session's folder; a command's only if they exist. Does blocking I/O."""
+    """Lists a call's paths in the project; a command's only if they exist. Does blocking I/O."""
     is_command = isinstance(allowed.access, Command)
-    return _below(allowed.context.folder, (p for p in allowed.named if not is_command or os.path.exists(p)))
+    return _below(allowed.context.root, (p for p in allowed.named if not is_command or os.path.exists(p)))
 
 
 def unexpected_error(call: OpenCall, error: Exception) -> str:

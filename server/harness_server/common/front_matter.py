@@ -17,7 +17,7 @@ MAX_HEAD = 16 * KIB
 # In a file without front matter, a field within this many lines counts as misplaced front matter.
 _MISPLACED_SEARCH_LINES = 12
 
-_HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # `description: Use when: …` is invalid YAML, but other agents accept it, so real files contain it.
 _PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
 # A prose or glob field that is invalid YAML is read as plain text, unless it has an unclosed quote.
@@ -100,7 +100,7 @@ def read(path: Path) -> Document:
         raise ValueError(f"cannot be read ({error.strerror})") from error
     if "\ufffd" in text or "\0" in text:
         raise ValueError("some characters could not be read. Save the file as UTF-8")
-    if not (head := _HEAD.match(text)):
+    if not (head := HEAD.match(text)):
         return Document({}, text.strip())
     # Text copied from a web page has no-break spaces, which YAML does not treat as spaces.
     fields = _parse_fields(head[1].replace("\xa0", " "))

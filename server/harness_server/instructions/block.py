@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import InstructionFile
 from harness_server.common.text import clean
-from harness_server.instructions import disk
+from harness_server.instructions import disk, path_patterns
 from harness_server.instructions.markdown import Document
 from harness_server.instructions.place import Place, real_path
 
@@ -53,6 +53,9 @@ class Candidate:
     document: Document | None = None
     # The part of the file that the model receives.
     text: str = ""
+    is_rule: bool = False
+    # The patterns of a rule that is sent only at a touch of a matching file.
+    paths: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.real = real_path(self.path)
@@ -60,7 +63,7 @@ class Candidate:
 
     @property
     def sent(self) -> bool:
-        return self.status != "left_out"
+        return self.status in ("read", "cut")
 
     @property
     def over_limit(self) -> bool:
@@ -128,17 +131,23 @@ def _deduplicate(candidates: Sequence[Candidate], sent: Collection[str]) -> list
             if file.key in sent:
                 other = sent_paths.get(file.key, file.real)
                 reason = "it is already sent" if other == file.path else f"it is the same file as {other}"
-                file = dataclasses.replace(file, reason=reason, warnings=(), document=None)
+                file = dataclasses.replace(file, status="left_out", reason=reason, warnings=(), document=None)
             unique.append(file)
     return unique
 
 
 def _format_section(place: Place, candidates: Sequence[Candidate]) -> str:
-    parts = [f"(from {place.label(file.path)})\n{file.text}" for file in candidates if file.sent]
+    parts = [
+        f"(from {place.label(file.path)})\n{_scope_line(file)}{file.text}" for file in candidates if file.sent
+    ]
     if missed := [quoted(file.path) for file in candidates if file.over_limit and not file.sent]:
         more = f" and {len(missed) - _MAX_NAMED:,} more" if len(missed) > _MAX_NAMED else ""
         parts.append(f"[Left out for length: {', '.join(missed[:_MAX_NAMED])}{more}. Read with read_file.]")
     return "\n\n".join(parts)
+
+
+def _scope_line(file: Candidate) -> str:
+    return f"[For files that match: {path_patterns.describe(file.paths)}]\n" if file.paths else ""
 
 
 def quoted(path: Path) -> str:

@@ -3,11 +3,12 @@
 import glob
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from harness_server.common.text import clean
-from harness_server.instructions import disk
+from harness_server.instructions import disk, path_patterns, rule_files
 from harness_server.instructions.block import Candidate
 from harness_server.instructions.disk import Source, UnusableFile
 from harness_server.instructions.markdown import Document
@@ -16,9 +17,10 @@ from harness_server.settings.schema import InstructionSettings
 
 _USER_FILES = ("AGENTS.override.md", "AGENTS.md")
 _LOCAL = "CLAUDE.local.md"
-_RULES = ".claude/rules"
-# Files that other agents read. They are reported, so that a user learns why they are not read here.
-_WELL_KNOWN = (*_USER_FILES, "CLAUDE.md", ".claude/CLAUDE.md", _RULES)
+_CLAUDE, _IN_CLAUDE_FOLDER = "CLAUDE.md", ".claude/CLAUDE.md"
+_RULES = rule_files.PROJECT_FOLDER
+# Files that other agents read. Those that are not read here are reported, so that a user learns why.
+_WELL_KNOWN = (*_USER_FILES, _CLAUDE, _IN_CLAUDE_FOLDER)
 # How far past a budget a file is still searched for imports, to name them as left out.
 _PAST_BUDGET = 1 << 17
 
@@ -30,10 +32,18 @@ class Finder:
         self, place: Place, settings: InstructionSettings, sent: Collection[str], pinned: Mapping[str, str]
     ) -> None:
         self.place, self._settings, self._sent, self._pinned = place, settings, sent, pinned
-        self._files = tuple(dict.fromkeys(str(PurePosixPath(name)) for name in settings.files))
+        names = [str(PurePosixPath(name)) for name in settings.files]
+        if _CLAUDE in names:
+            names.insert(names.index(_CLAUDE) + 1, _IN_CLAUDE_FOLDER)
+        self._files = tuple(dict.fromkeys(names))
+        # A pinned rule is still there for its session after it is deleted.
+        self._pinned_rules = [Path(path) for path in pinned if f"/{rule_files.USER_FOLDER}/" in path]
 
     def user_files(self) -> list[Candidate]:
-        return self._find(self.place.home, "user", [_USER_FILES], ())
+        return [
+            *self._find(self.place.home, "user", [_USER_FILES], ()),
+            *self._rules(self.place.home, "user"),
+        ]
 
     def project_files(self, directory: Path, scope: str) -> list[Candidate]:
         names = [name for name in self._files if name != _LOCAL]
@@ -43,7 +53,36 @@ class Finder:
                 directory, scope, [[name for name in names if name != "CLAUDE.md"], [_LOCAL]], ()
             )
         others = [name for name in _WELL_KNOWN if name not in names]
-        return self._find(directory, scope, [names, [_LOCAL]], others)
+        found = self._find(directory, scope, [names, [_LOCAL]], others)
+        local = next((index for index, file in enumerate(found) if file.path.name == _LOCAL), len(found))
+        return [*found[:local], *self._rules(directory, scope), *found[local:]]
+
+    def files_above_root(self) -> list[Candidate]:
+        """Lists the files that Claude Code would read above the root, such as a superproject's."""
+        place, found = self.place, list[Candidate]()
+        if not place.root or disabled_reason(self._settings, "project"):
+            return []
+        for directory in reversed(place.root.parents):
+            # The user's own files are no project's, and a session's worktree lies in the Harness home.
+            names = [*self._files, _LOCAL, _RULES] if not directory.is_relative_to(place.home) else []
+            names = [name for name in names if directory != place.user_home or "/" not in name]
+            for path in filter(os.path.exists, (directory / name for name in dict.fromkeys(names))):
+                found.append(file := Candidate(path, "project"))
+                is_super = os.path.isfile(directory / ".gitmodules") and _is_submodule(place.root)
+                where = "it belongs to the superproject," if is_super else "it is"
+                reason = f"{where} above the project's root; to read it, start the session in {directory}"
+                self.leave_out(file, reason, warn=is_super and not self._excluded_by(file))
+        return found
+
+    def path_rules(self, directory: Path, scope: str) -> list[Candidate]:
+        """Lists a directory's unsent rules that have `paths`. They are not yet opened."""
+        if disabled_reason(self._settings, scope):
+            return []
+        found = [file for file in self._list_rules(directory, scope) if not file.reason]
+        for file in (file for file in found if file.key not in self._sent):
+            with suppress(UnusableFile):
+                file.paths = rule_files.read_head(self._read(file, None).text).paths
+        return [file for file in found if file.paths]
 
     def is_file(self, path: Path) -> bool:
         return os.path.isfile(path) or clean(str(path)) in self._pinned
@@ -52,16 +91,18 @@ class Finder:
         """Reads the candidate's file into its `document`, or records why it is left out."""
         try:
             source = self._read(file, refusal)
-            document = Document(source.text, self._settings.max_bytes + _PAST_BUDGET)
+            head = rule_files.read_head(source.text) if file.is_rule else rule_files.Head()
+            document = Document(source.text, self._settings.max_bytes + _PAST_BUDGET, head.end)
             if not document.text.replace("\ufeff", "").strip():
                 raise UnusableFile("it is blank", quiet=True)
         except UnusableFile as error:
             self.leave_out(file, str(error), warn=not error.quiet)
             return
-        file.document = document
+        file.document, file.paths, label = document, head.paths, self.place.label(file.path)
         if source.damaged:
-            label = self.place.label(file.path)
             file.warnings = (f"{label} has bytes that are not UTF-8, which were replaced. Save it as UTF-8.",)
+        if head.problem:
+            file.warnings += (f"{label} applies to every file: {head.problem}.",)
 
     def leave_out(self, file: Candidate, reason: str, *, warn: bool) -> None:
         file.reason = reason
@@ -71,12 +112,47 @@ class Finder:
             file.warnings = (f"{label(file.path)} {outcome}: {reason}.",)
 
     def _read(self, file: Candidate, refusal: str | None) -> Source:
-        for pattern in self._settings.exclude:
-            if self._excludes(pattern, file.path) or self._excludes(pattern, file.real):
-                raise UnusableFile(f"it is excluded by `{pattern}` in instructions.exclude", quiet=True)
+        if pattern := self._excluded_by(file):
+            raise UnusableFile(f"it is excluded by `{pattern}` in instructions.exclude", quiet=True)
         if refusal:
             raise UnusableFile(refusal)
         return Source(self._pinned[file.key]) if file.key in self._pinned else disk.read(file.real)
+
+    def _rules(self, directory: Path, scope: str) -> list[Candidate]:
+        """Finds a directory's rules, and opens those that apply to every file."""
+        found = self._list_rules(directory, scope)
+        for file in found:
+            if off := disabled_reason(self._settings, scope):
+                file.reason = off
+            elif file.reason:
+                self.leave_out(file, file.reason, warn=not self._excluded_by(file))
+            elif file.key not in self._sent:
+                self.open_found(file)
+            if file.paths:
+                file.document, file.status = None, "on_touch"
+                file.reason = f"for {path_patterns.describe(file.paths)}"
+        return found
+
+    def _list_rules(self, directory: Path, scope: str) -> list[Candidate]:
+        def refusal(link: Path) -> str | None:
+            # The folder is judged by a Markdown file in it.
+            inner = real_path(link) / "rule.md"
+            if scope == "user" or not (why := self.place.refusal(link, inner, for_user=False)):
+                return None
+            return why.replace(str(inner), str(inner.parent))
+
+        folder = directory / (rule_files.USER_FOLDER if scope == "user" else _RULES)
+        listed = rule_files.list_files(folder, refusal) if os.path.lexists(folder) else {}
+        gone = (path for path in self._pinned_rules if folder in path.parents and not os.path.lexists(path))
+        listed |= dict.fromkeys(gone)
+        return [Candidate(path, scope, reason=listed[path], is_rule=True) for path in sorted(listed)]
+
+    def _excluded_by(self, file: Candidate) -> str | None:
+        paths = file.path, file.real
+        covering = (
+            each for each in self._settings.exclude if any(self._excludes(each, path) for path in paths)
+        )
+        return next(covering, None)
 
     def _excludes(self, pattern: str, path: Path) -> bool:
         """Whether an `exclude` pattern covers a path or its folder. A relative one matches at any depth."""
@@ -109,11 +185,7 @@ class Finder:
         for group in groups:
             self._choose([present[name] for name in group if name in present])
         for name in present.keys() & others:
-            present[name].reason = (
-                "rules are not read; import them with @, or name one in instructions.files"
-                if name == _RULES
-                else f'it is not in instructions.files; put "{name}" first there to read it'
-            )
+            present[name].reason = f'it is not in instructions.files; put "{name}" first there to read it'
         for name in wanted:
             for spelled in spellings[name]:
                 if spelled not in spellings:
@@ -126,13 +198,16 @@ class Finder:
     def _choose(self, alternatives: Sequence[Candidate]) -> None:
         for index, file in enumerate(alternatives):
             if file.key not in self._sent:
-                self._open_found(file)
+                self.open_found(file)
             if file.document or file.key in self._sent:
-                for hidden in alternatives[index + 1 :]:
-                    self._mark_hidden(hidden, alternatives[index : alternatives.index(hidden)])
+                for later in alternatives[index + 1 :]:
+                    if file.path.name == _CLAUDE and later.path == file.path.parent / _IN_CLAUDE_FOLDER:
+                        self._choose([later])
+                    else:
+                        self._mark_hidden(later, alternatives[index : alternatives.index(later)])
                 return
 
-    def _open_found(self, file: Candidate) -> None:
+    def open_found(self, file: Candidate) -> None:
         if file.scope == "user":
             # The user's own links may lead anywhere.
             self.open(file, None)
@@ -155,9 +230,17 @@ class Finder:
         targets = {other.real for other in earlier}
         if file.real in targets:
             return False
-        self._open_found(trial := Candidate(file.path, file.scope))
+        self.open_found(trial := Candidate(file.path, file.scope))
         words = trial.document.text.split(maxsplit=len(earlier)) if trial.document else []
         return any(word[0] != "@" or real_path(file.path.parent / word[1:]) not in targets for word in words)
+
+
+def _is_submodule(root: Path) -> bool:
+    """Whether a checkout inside another is its submodule, and not one of its worktrees."""
+    try:
+        return "/worktrees/" not in disk.read(root / ".git").text
+    except UnusableFile:
+        return os.path.isdir(root / ".git")
 
 
 def disabled_reason(settings: InstructionSettings, scope: str) -> str | None:

@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness_protocol.results import Explanation
 from harness_server.common.text import clean
-from harness_server.instructions import disk
+from harness_server.instructions import disk, path_patterns
 from harness_server.instructions.block import Block, Candidate, assemble, fit_to_frame
 from harness_server.instructions.discovery import disabled_reason
 from harness_server.instructions.place import Place
@@ -36,17 +36,26 @@ def nested_blocks(
 ) -> list[tuple[Path, Block]]:
     """Loads the unsent instructions and warnings of each directory down to `touched`, outermost first.
 
+    Each block comes with the path whose touch brings it: its directory, or a file that its rules match.
     `pinned` maps a real path to the source to use instead of the file on disk. The texts together take at
     most `room` characters, unless the notices of what was cut are longer than that by themselves.
     """
-    if place.folder is None or disabled_reason(settings, "below"):
+    if place.folder is None or disabled_reason(settings, "user"):
         return []
-    ends = {path if os.path.isdir(path) else path.parent for path in touched}
-    directories = _outermost_first({step for end in ends for step in _directories_between(place.folder, end)})
+    root, paths = place.root or place.folder, sorted(touched)
+    ends = {path if os.path.isdir(path) else path.parent for path in paths}
+    directories = _outermost_first(
+        {root, *(step for end in ends for step in _directories_between(root, end))}
+    )
     allowance, backoff = room, 1
-    while directories:
+    while paths:
         nested = _NestedLoader(InstructionRenderer(place, settings, sent, pinned), allowance)
-        blocks = [(directory, nested.block(directory)) for directory in directories]
+        blocks = list(nested.matching_rules(place.home, "user", paths))
+        for directory in directories if not disabled_reason(settings, "below") else ():
+            if below := place.folder in directory.parents:
+                blocks.append((directory, nested.block(directory)))
+            if below or place.folder.is_relative_to(directory):
+                blocks += nested.matching_rules(directory, "below" if below else "project", paths)
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
         if excess <= 0 or not nested.spent:
             return [(where, fit_to_frame(block)) for where, block in blocks if block.text or block.warnings]
@@ -63,24 +72,29 @@ def read_source(path: Path) -> str | None:
         return None
 
 
-def explain(place: Place, settings: InstructionSettings) -> Explanation:
-    """Reports which instruction files a session starts with, and which load when a subfolder is touched."""
+def explain(
+    place: Place, settings: InstructionSettings, listed: tuple[list[Path], bool] | None = None
+) -> Explanation:
+    """Reports which instruction files a session starts with, and which load at a touch.
+
+    `listed` is the result of `list_directories`, for a caller that has it already.
+    """
     block = _load_initial(place, settings)
     files, warnings = {file.path: file for file in block.files}, list(block.warnings)
     if place.folder:
-        directories, complete = _list_directories(place.folder)
+        directories, complete = listed or list_directories(place.folder)
         nested = _NestedLoader(InstructionRenderer(place, settings, block.sources, {}), None)
         deadline = time.monotonic() + _SCAN_SECONDS
-        for directory in directories:
+        for later in nested.all_blocks(block, directories):
             if time.monotonic() > deadline:
                 complete = False
                 break
-            later = nested.block(directory)
             warnings += later.warnings
             for file in later.files:
+                known = files.get(file.path)
                 if file.status == "left_out":
                     files.setdefault(file.path, file)
-                elif file.path not in files or files[file.path].scope == "below":
+                elif not known or (known.scope, known.status) == ("below", "left_out"):
                     files[file.path] = replace(file, status="on_touch")
         if not complete:
             warnings.insert(
@@ -99,6 +113,7 @@ def _load_initial(place: Place, settings: InstructionSettings) -> Block:
         found += renderer.render(candidate, budget)
     if place.folder:
         root, budget = place.root or place.folder, _scope_budget(settings)
+        found += renderer.finder.files_above_root()
         for directory in (root, *_directories_between(root, place.folder)):
             for candidate in renderer.finder.project_files(directory, "project"):
                 found += renderer.render(candidate, budget)
@@ -113,8 +128,37 @@ class _NestedLoader:
         self.spent = 0
 
     def block(self, directory: Path) -> Block:
+        return self._render(directory, self._renderer.finder.project_files(directory, "below"))
+
+    def matching_rules(
+        self, directory: Path, scope: str, touched: Sequence[Path]
+    ) -> Iterator[tuple[Path, Block]]:
+        """Yields the unsent rules of a directory that touched files match, each with the first such file."""
+        finder = self._renderer.finder
+        # The user's rules belong to no project, so their patterns start at its root or at the folder.
+        starts = (finder.place.root, finder.place.folder) if scope == "user" else (directory,)
+        bases = [base for base in dict.fromkeys(starts) if base]
+        for rule in finder.path_rules(directory, scope):
+            matching = (at for at in touched for base in bases if path_patterns.matches(rule.paths, base, at))
+            if path := next(matching, None):
+                finder.open_found(rule)
+                yield path, self._render(bases[0], [rule])
+
+    def all_blocks(self, opening: Block, directories: Iterable[Path]) -> Iterator[Block]:
+        """Yields every block that a touch could bring after the opening one."""
+        yield from self._waiting_rules(opening)
+        for block in map(self.block, directories):
+            yield block
+            yield from self._waiting_rules(block)
+
+    def _waiting_rules(self, block: Block) -> Iterator[Block]:
+        for file in (file for file in block.files if file.status == "on_touch"):
+            self._renderer.finder.open_found(rule := Candidate(Path(file.path), file.scope, is_rule=True))
+            yield self._render(rule.path.parent, [rule])
+
+    def _render(self, directory: Path, candidates: Iterable[Candidate]) -> Block:
         found: list[Candidate] = []
-        for candidate in self._renderer.finder.project_files(directory, "below"):
+        for candidate in candidates:
             budget = self._budget()
             before = budget.left
             found += self._renderer.render(candidate, budget)
@@ -145,7 +189,7 @@ def _outermost_first(directories: Iterable[Path]) -> list[Path]:
     return sorted(directories, key=lambda directory: (len(directory.parts), directory.parts))
 
 
-def _list_directories(folder: Path) -> tuple[list[Path], bool]:
+def list_directories(folder: Path) -> tuple[list[Path], bool]:
     """Lists the directories that git does not ignore, and whether the walk was complete.
 
     It lists directories rather than files, because a `CLAUDE.local.md` is usually ignored itself.

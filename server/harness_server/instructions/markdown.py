@@ -22,13 +22,15 @@ class Document:
     """A Markdown instruction file with its HTML comments removed.
 
     Parsing costs seconds per megabyte, so only the first `scan_limit` characters of text are examined.
+    What comes before `start`, such as front matter, is removed too.
     """
 
-    def __init__(self, source: str, scan_limit: int) -> None:
+    def __init__(self, source: str, scan_limit: int, start: int = 0) -> None:
         self.source, self._scan_limit = source, scan_limit
         # A lone CR ends a line in Markdown, though read_file does not count it.
         lines = source.replace("\r", "\n")
-        self._comments = list(_comments(lines, scan_limit))
+        later = _comments(lines[start:], scan_limit)
+        self._comments = [(0, start), *((start + first, start + end) for first, end in later)]
         edges = [0, *(edge for comment in self._comments for edge in comment), len(lines)]
         self.text = "".join(lines[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 

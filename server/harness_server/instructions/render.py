@@ -78,7 +78,7 @@ class InstructionRenderer:
             file.status, file.text = "read", shown
             return
         # A nested file counts as sent even with no room at all, or every touch would announce it again.
-        if shown or (file.scope == "below" and not file.importer):
+        if shown or file.paths or (file.scope == "below" and not file.importer):
             line = document.line_at(len(kept))
             notice = (
                 f"[Cut at line {line}. Continue with read_file(path={quoted(file.path)}, offset={line}).]"

@@ -32,7 +32,7 @@ from harness_server.store.values import (
 )
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
-_MAX_WRITTEN_FOLDERS = 1000
+_MAX_WRITTEN = 1000
 
 
 class ConversationState(Struct):
@@ -82,8 +82,11 @@ class ConversationState(Struct):
     def _note_writes(self, saved: Saved | None, written: list[str]) -> None:
         """Notes what the next request may have to say about the files that the session has changed."""
         if saved:
-            folders = dict.fromkeys(map(os.path.dirname, written))
-            self.instruction_state.written.update(islice(folders, _MAX_WRITTEN_FOLDERS))
+            # Of a great many files, one stands for each folder.
+            by_folder = {os.path.dirname(path): path for path in written}
+            self.instruction_state.written.update(
+                written[:_MAX_WRITTEN], islice(by_folder.values(), _MAX_WRITTEN)
+            )
             changed = {path for path, _, _ in saved.changes}.difference(saved.uncertain)
             self.rewritten |= changed & self.seen.keys()
 

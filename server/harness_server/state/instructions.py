@@ -18,11 +18,12 @@ class InstructionState(Struct):
     sources: dict[str, str] = field(default_factory=dict)
     # The files and directories whose text the model has now.
     sent: set[str] = field(default_factory=set)
+    # A rule with `paths` is listed under the file that it matched.
     files_by_directory: dict[str, set[str]] = field(default_factory=dict)
-    # Paths that calls have touched since the model's last reply, and directories to resend after a reload.
+    # Paths that calls have touched since the model's last reply, and those to touch again after a reload.
     touched: set[str] = field(default_factory=set)
     to_resend: set[str] = field(default_factory=set)
-    # Directories in which the session has changed files since that reply.
+    # Files that the session has changed since that reply.
     written: set[str] = field(default_factory=set)
     # Files that were cut or left out for size, which the model may read without approval.
     readable: set[str] = field(default_factory=set)

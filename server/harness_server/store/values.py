@@ -23,6 +23,7 @@ class InstructionSources(Struct, frozen=True, omit_defaults=True):
     sources: dict[str, str]
     readable: tuple[str, ...]
     # A subdirectory's instructions have `directory`, and the session's opening ones have `settings`.
+    # For a rule with `paths`, `directory` is the file that it matched.
     directory: str | None = None
     settings: dict[str, Any] | None = None
     # For a reload: the nested files that have changed.

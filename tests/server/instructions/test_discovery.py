@@ -53,7 +53,7 @@ async def test_a_session_with_no_folder_reads_only_the_users_file(see):
         ('load = "user"', [USER]),
         ('load = "off"', []),
         ("max_bytes = 0", []),
-        ('files = [".claude/CLAUDE.md", "AGENTS.md"]', [USER, ".claude/CLAUDE.md", "a/AGENTS.md"]),
+        ('files = ["docs/RULES.md", "AGENTS.md"]', [USER, "docs/RULES.md", "a/AGENTS.md"]),
         ("root_markers = []", [USER, "AGENTS.md"]),
         ('exclude = ["*/a/AGENTS.md", "*/.harness/*"]', ["AGENTS.md"]),
         ('exclude = ["*/a/agents.md"]', [USER, "AGENTS.md", "a/AGENTS.md"]),
@@ -64,7 +64,7 @@ async def test_a_session_with_no_folder_reads_only_the_users_file(see):
     ],
 )
 async def test_settings_choose_the_files(see, settings, labels):
-    files = {"AGENTS.md": "root", "a/AGENTS.md": "a", ".claude/CLAUDE.md": "claude"}
+    files = {"AGENTS.md": "root", "a/AGENTS.md": "a", "docs/RULES.md": "rules"}
     seen = await see(files, home={"AGENTS.md": "mine"}, settings=settings, at="a")
     assert (seen.labels, seen.warnings) == (labels, "")
 
@@ -199,10 +199,3 @@ async def test_a_hidden_claude_file_that_is_imported_gives_no_warning(see):
         "",
         "read",
     )
-
-
-async def test_the_claude_directory_is_reported_with_the_setting(see):
-    seen = await see({".claude/CLAUDE.md": "a", ".claude/rules/style.md": "b"})
-    assert seen.message == "the task"
-    for name in (".claude/CLAUDE.md", ".claude/rules"):
-        assert "instructions.files" in seen.file(name)["reason"]

@@ -136,7 +136,7 @@ def test_explain_skips_ignored_trees_but_not_an_ignored_local_file(place, write)
     assert {
         os.path.relpath(file.path, place.folder): file.status for file in explain(place, DEFAULTS).files
     } == {
-        ".claude/CLAUDE.md": "left_out",
+        ".claude/CLAUDE.md": "read",
         "a/CLAUDE.local.md": "on_touch",
         "b/agents.md": "left_out",
     }

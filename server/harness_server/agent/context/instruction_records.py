@@ -53,7 +53,7 @@ def nested(
     room: int | None,
     warned: Collection[str],
 ) -> list[Record]:
-    """Builds the records that send the instruction files of subdirectories that the model has touched.
+    """Builds the records that send the instruction files and rules for what the model has touched.
 
     `touches` are in order of priority. A file that does not fit in `room` tokens waits for the next touch.
     """
@@ -78,7 +78,9 @@ def nested(
         directory, block = blocks.pop(0)
         characters = len(block.text) * (left - NOTICE_TOKENS) // _tokens(block)
         shorter = load.nested_blocks(place, known.settings, [directory], sent, known.sources, characters)
-        records += [_nested_record(*each) for each in shorter]
+        records += [_nested_record(*each) for each in shorter if each[1].text]
+        sent.update(*(block.sources for _, block in shorter))
+        blocks = [each for each in blocks if not each[1].sources.keys() <= sent]
     if blocks:
         names = file_list([next(iter(block.sources)) for _, block in blocks], place.root)
         message = f"For lack of room, these instruction files wait until their folder is next used: {names}"

@@ -17,6 +17,7 @@ from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.common.file_list import file_list
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
+from harness_server.instructions.rule_files import PROJECT_FOLDER
 from harness_server.processes.jobs import ShellManager
 from harness_server.providers.conversation import UserMessage
 from harness_server.state import notices
@@ -76,7 +77,11 @@ class ContextUpdater(Struct):
             if str(change.path) in seen:
                 self._suspects.add(str(change.path))
         names = {os.path.basename(name) for name in (*known.settings.files, "CLAUDE.local.md")}
-        return any(change.path.name in names or str(change.path) in known.sources for change in changes)
+        paths = (str(change.path) for change in changes)
+        return any(
+            os.path.basename(path) in names or path in known.sources or f"/{PROJECT_FOLDER}/" in path
+            for path in paths
+        )
 
     async def pending_updates(self, turn_id: str, room: int | None) -> ContextUpdates:
         """Collects the updates to send the model before its next request, in about `room` tokens."""
@@ -86,12 +91,11 @@ class ContextUpdater(Struct):
         # A turn's first request checks every file, since the watcher misses ignored files and idle time.
         first, state = self._checked_turn != turn_id, self._journal.state
         own = (state.rewritten | state.own_versions.keys() - state.outdated) & seen.keys()
-        written = [each for each in map(Path, known.written) if self._place.folder in (each, *each.parents)]
         updates = ContextUpdates(turn_id, set(seen if first else self._suspects | own))
         updates.records = await self._preamble(first, room)
         attached = [each.meta for each in updates.records if isinstance(each.meta, md.FilesAttached)]
         touched = known.touched.union(known.to_resend, *(each.touched for each in attached))
-        touches = [list(map(Path, touched)), written]
+        touches = [list(map(Path, touched)), list(map(Path, known.written))]
         resent = {path for each in attached for path in each.seen or ()}
         left = None if room is None else max(0, room - updates.tokens)
 

@@ -207,6 +207,8 @@ class ToolResult(BaseEvent, frozen=True, tag="tool_result"):
     # What the call's subagent spent, which counts towards this session too.
     usage: v.Usage | None = None
     cost: float | None = None
+    # What the call covered or found, to show beside it, such as "lines 1-40 of 200".
+    summary: str | None = None
 
 
 class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):

@@ -9,7 +9,7 @@ from acp import schema as acp
 from harness import events as ev
 from harness.formatting import escape_invisible
 from harness.transcript import Call
-from harness_acp.markdown import fenced, inline_code
+from harness_acp.markdown import escape_markdown, fenced, inline_code
 from harness_protocol.values import CallDisplay
 
 Content = (
@@ -36,17 +36,11 @@ def from_request(request: ev.ApprovalRequested) -> Call:
 
 
 def start(call: Call, folder: str) -> acp.ToolCallStart:
-    kind, subject, offset = call.display.kind, call.display.subject, call.arguments.get("offset")
-    title = call.display.verb or inline_code(call.name)
-    if subject.strip() and kind == "execute":
-        # Editors draw a command's title as code already. The display's subject may be clipped.
-        title = escape_invisible(str(call.arguments.get("command", subject)))
-    elif subject.strip():
-        title += f" {inline_code(subject)}"
+    kind, offset = call.display.kind, call.arguments.get("offset")
     line = offset if type(offset) is int and 0 < offset < 2**32 else None
     return acp.ToolCallStart(
         tool_call_id=call.id,
-        title=title,
+        title=_title(call),
         kind=cast(acp.ToolKind, kind) if kind in get_args(acp.ToolKind) else "other",
         status="in_progress" if call.status == "running" else "pending",
         locations=_locations(call.arguments, folder, line),
@@ -54,11 +48,21 @@ def start(call: Call, folder: str) -> acp.ToolCallStart:
     )
 
 
+def _title(call: Call) -> str:
+    title, subject = call.display.verb or inline_code(call.name), call.display.subject
+    if subject.strip() and call.display.kind == "execute":
+        # Editors draw a command's title as code already. The display's subject may be clipped.
+        return escape_invisible(str(call.arguments.get("command", subject)))
+    return f"{title} {inline_code(subject)}" if subject.strip() else title
+
+
 def finish(call: Call, folder: str, previewed: list[Content] | None) -> acp.ToolCallProgress:
     """Reports a call's result. `previewed` is its approval's whole-file diff, which says more than hunks."""
     update = acp.ToolCallProgress(
         tool_call_id=call.id, status="completed" if call.status == "ok" else "failed"
     )
+    if call.summary:
+        update.title = f"{_title(call)} · {escape_markdown(escape_invisible(call.summary))}"
     if call.diff and (first := _HUNK.search(call.diff)):
         update.locations = _locations(call.arguments, folder, int(first[1]) or None)
         if update.locations:

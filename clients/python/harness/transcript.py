@@ -38,6 +38,7 @@ class Call(Struct, tag="call"):
     child_id: str | None = None
     output: str = ""
     diff: str | None = None
+    summary: str | None = None
     duration_ms: int = 0
 
     @property
@@ -116,7 +117,7 @@ class TranscriptModel:
             case ev.ToolResult():
                 call = self.calls.pop(self._call(event).id)
                 call.status, call.output, call.duration_ms = event.status, event.output, event.duration_ms
-                call.diff = event.diff
+                call.diff, call.summary = event.diff, event.summary
                 return [call]
             case ev.ApprovalRequested(running=str()):
                 self._host_titles[event.approval_id] = event.title or event.tool

@@ -152,6 +152,7 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
         round(seconds * 1000),
         tuple(Image(picture.media_type, blob_id) for blob_id, picture in pictures.items()),
         output.diff and redactor.redact_diff(clean(output.diff)),
+        summary=output.summary and redactor.redact(clean(output.summary)),
     )
     # A command may have created paths that it names. The model needs no notice of its own changes to them.
     wrote = isinstance(allowed.access, Command | Edits | SaveSkill) and allowed.may_write

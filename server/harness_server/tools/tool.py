@@ -134,6 +134,7 @@ class Output(Struct, frozen=True):
     seen: Mapping[str, str] = field(default_factory=dict)
     # For clients to show; the model does not get it.
     diff: str | None = None
+    summary: str | None = None
     # The real paths of the files that the call deleted, of which the model needs no notice.
     removed: tuple[str, ...] = ()
     plan: Plan | None = None

@@ -65,7 +65,8 @@ class Chat:
         self.picker: Picker | None = None
         # The version of the worktree that `/worktree` last showed.
         self.shown_worktree_version: str | None = None
-        self.expanded = False
+        # The transcript viewer is open.
+        self.viewing = False
         self.oldest_seq = 1
         self.shell_task: asyncio.Task[None] | None = None
         # The task of `/jobs output --follow`.
@@ -344,7 +345,7 @@ class Chat:
         return (await self.client.call(methods.SESSION_FILES, FindFiles(self.session.id, query))).paths
 
     def _rows_above(self) -> list[str]:
-        rows = status.live_rows(self.transcript, expanded=self.expanded)
+        rows = status.live_rows(self.transcript)
         if self.picker:
             rows += ["", *self.picker.rows()]
         elif self.pending:

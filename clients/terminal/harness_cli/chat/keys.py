@@ -10,11 +10,10 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from harness_cli.chat import commands
+from harness_cli.chat import commands, viewer
 from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, PendingApproval
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands import changes
-from harness_cli.chat.paint import paint
 from harness_cli.input.files import decode
 from harness_protocol.values import Delivery, Mode
 
@@ -46,6 +45,7 @@ class KeyHandler:
         for key in "yYnNrR123456789":
             add(key, filter=not_searching & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
+        add("c-t")(lambda _: chat.spawn(viewer.show(chat)))
         add("c-g", filter=not_searching)(lambda _: chat.spawn(self._edit()))
         completing = Condition(lambda: bool(self._buffer.complete_state))
         add("s-tab", filter=~completing)(lambda _: chat.spawn(self._next_mode()))
@@ -177,18 +177,8 @@ class KeyHandler:
             self._chat.footer.show_hint(f"ctrl+c again leaves{stop_hint}", _DOUBLE_PRESS_SECONDS)
 
     def _expand(self, _: KeyPressEvent) -> None:
-        chat, transcript = self._chat, self._chat.transcript
-        if chat.composer.expand_pastes():
-            return
-        if transcript.running or (
-            transcript.reply and transcript.reply.thinking and not transcript.reply.text
-        ):
-            chat.expanded = not chat.expanded
-        elif transcript.folded:
-            label, whole = transcript.folded.pop()
-            transcript.block([paint(f"▾ {label}", "bold"), *whole()])
-        else:
-            chat.footer.show_hint("nothing is folded")
+        if not self._chat.composer.expand_pastes():
+            self._chat.spawn(viewer.show(self._chat))
 
     def _move(self, steps: int) -> None:
         if self._chat.picker:

@@ -23,7 +23,7 @@ MAX_JOBS = 3
 MAX_LIVE_MARKDOWN = 4000
 
 
-def live_rows(transcript: Transcript, *, expanded: bool) -> list[str]:
+def live_rows(transcript: Transcript) -> list[str]:
     now, room = time.time(), max(3, shutil.get_terminal_size().lines - 12)
     spinner, rows = paint(_SPINNER[int(now * 10) % len(_SPINNER)], "cyan"), []
     reply = transcript.reply
@@ -41,7 +41,7 @@ def live_rows(transcript: Transcript, *, expanded: bool) -> list[str]:
         rows.append(
             f"{spinner} {truncate(running.label, width() - len(elapsed) - 4)}  {paint(elapsed, 'dim')}"
         )
-        rows += _tail(running.output, room if expanded else LIVE_OUTPUT)
+        rows += _tail(running.output, LIVE_OUTPUT)
     if transcript.activity:
         for number, step in enumerate(plan := transcript.model.plan, 1):
             if step.status == "active":
@@ -51,7 +51,6 @@ def live_rows(transcript: Transcript, *, expanded: bool) -> list[str]:
             what = f"trying again in {transcript.retry_at - now:.0f}s"
         elif reply and reply.thinking and not reply.text:
             what = "thinking"
-            rows += _tail(reply.thinking, room) if expanded else []
         elapsed = format_duration(max(0, now - since))
         rows += ["", f"{spinner} " + paint(f"{what} · {elapsed} · esc interrupts", "dim")]
     waiting = list(transcript.model.queued.values())

@@ -1,7 +1,6 @@
 """Draws a session's transcript in the chat's scrollback, and tracks what is still in progress."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -57,8 +56,8 @@ class Transcript:
     # What the session is busy with and since when, and when a failed request is retried.
     activity: tuple[str, float] | None = None
     retry_at: float | None = None
-    # Collapsed items for Ctrl-O, latest last: a heading, and a function that gives all the lines.
-    folded: deque[tuple[str, Callable[[], list[str]]]] = field(default_factory=lambda: deque(maxlen=50))
+    # Nothing is collapsed, as in the transcript viewer.
+    full: bool = False
     # Applied ahead of a page of history, so that its rewound turns are drawn as such.
     rewinds: Rewinds = field(default_factory=Rewinds)
     _last_block: str = ""
@@ -124,7 +123,7 @@ class Transcript:
                 self.running.pop(row.item_id, None)
                 label = f"Worktree set-up: {row.command}" if row.setup else f"! {row.command}"
                 head = paint(label, "bold", "magenta") + self._author(row.by)
-                self._block("user", [head, *self._output(label, row.output, 20)])
+                self._block("user", [head, *self._output(row.output, 20)])
             case Call(status="running") | Hook(finished=False):
                 self.running[row.id] = Running(row.label, _seconds(event))
             case Call(finished=True) | Hook():
@@ -141,12 +140,12 @@ class Transcript:
                 heading, *rest = f"↶ {row.text}{hint}".split("\n")
                 colour = TONE_COLOURS.get(row.tone, "dim")
                 self.block([paint(heading, "bold"), *(paint(f"  {line}", colour) for line in rest)])
-                self._fold(heading, row.detail)
+                self._detail(row.detail)
             # The footer shows the folder, and the chat reports a restart when it reconnects.
             case Notice() if row.topic not in ("started", "restarted"):
                 hint = SLASH_HINTS.get(row.topic, "").replace("`", "")
                 self.note(row.text + hint, TONE_COLOURS.get(row.tone, "dim"))
-                self._fold(row.text.partition("\n")[0], row.detail)
+                self._detail(row.detail)
 
     def _track_activity(self, event: ev.Event) -> None:
         match event:
@@ -176,8 +175,10 @@ class Transcript:
 
     def _print_reply(self, reply: Reply, end: int, *, last: bool = False) -> None:
         if not reply.printed and reply.thinking and (end or last):
-            self.note(f"∴ thought for {len(reply.thinking.split()):,} words (ctrl+o)")
-            self._fold("thinking", reply.thinking)
+            self.note(
+                f"∴ thought for {len(reply.thinking.split()):,} words{'' if self.full else ' (ctrl+o)'}"
+            )
+            self._detail(reply.thinking)
         if text := reply.text[reply.printed : end].strip("\n"):
             from harness_cli.chat import markdown
 
@@ -187,9 +188,9 @@ class Transcript:
     def _user(self, message: ev.UserMessage) -> None:
         first, *rest = message.text.rstrip().split("\n")
         lines = [paint("› ", "bold", "cyan") + paint(first, "bold") + self._author(message.by)]
-        lines += [paint(f"  {line}", "bold") for line in rest[:FOLDED_MESSAGE]]
-        if more := _more(len(rest) - FOLDED_MESSAGE):
-            self._fold("the message", message.text)
+        shown = rest if self.full else rest[:FOLDED_MESSAGE]
+        lines += [paint(f"  {line}", "bold") for line in shown]
+        more = _more(len(rest) - len(shown))
         if attached := [each.path for each in message.attachments] + ["an image" for _ in message.images]:
             more.append(paint(f"  attached: {', '.join(attached)}", "dim"))
         self._block("user", lines + more)
@@ -200,34 +201,38 @@ class Transcript:
         if isinstance(call, Check):
             label, mark = f"check {call.name} {call.outcome}", "✓" if call.status == "ok" else mark
         after = format_duration(call.duration_ms / 1000) if call.status in ("ok", "error") else call.status
-        lines = [f"{paint(mark, colour)} {truncate(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
+        if call.summary:
+            after = f"{call.summary if self.full else _shorten_start(call.summary, width() // 2)} · {after}"
+        first, *rest = label.split("\n") if self.full else [truncate(label, width() - len(after) - 4)]
+        lines = [f"{paint(mark, colour)} {paint(first)}  {paint(after, 'dim')}"]
+        lines += [paint(f"  {line}") for line in rest]
         if call.diff:
             whole = diffs.render(call.diff, names="path" not in call.arguments)
+            if self.full:
+                lines += whole
             # An approval has shown the diff already.
-            if not call.decision:
+            elif not call.decision:
                 lines += whole[:FOLDED_DIFF] + _more(len(whole) - FOLDED_DIFF)
             # What follows the summary is a warning, such as that the file no longer parses.
             lines += [paint(f"  {line}", "yellow") for line in call.output.split("\n")[1:]]
-            self.folded.append((label, lambda: whole))
         elif style == "full":
             lines += paint_lines(call.output, colour, indent="  ")
-        elif call.status == "ok" and style != "tail":
-            self._fold(label, call.output)
-        elif call.output and not (call.decision and call.status == "denied"):
+        elif call.output and (self.full or _shows_output(call)):
             tail = style != "collapsed" or call.display.kind == "execute"
-            lines += self._output(label, call.output, FOLDED_OUTPUT, tail=tail)
+            lines += self._output(call.output, FOLDED_OUTPUT, tail=tail)
         self._block("tool", lines)
 
-    def _output(self, label: str, text: str, limit: int, *, tail: bool = True) -> list[str]:
-        self._fold(label, text)
+    def _output(self, text: str, limit: int, *, tail: bool = True) -> list[str]:
+        if self.full:
+            return paint_lines(text.rstrip(), "dim", indent="  ")
         lines = text.rstrip().split("\n")
         kept, more = lines[-limit:] if tail else lines[:limit], _more(len(lines) - limit)
         shown = [paint(f"  {truncate(line, width() - 2)}", "dim") for line in kept]
         return more + shown if tail else shown + more
 
-    def _fold(self, label: str, text: str) -> None:
-        if text.strip():
-            self.folded.append((label, lambda: paint_lines(text.rstrip(), indent="  ")))
+    def _detail(self, text: str) -> None:
+        if self.full and text.strip():
+            self.show(paint_lines(text.rstrip(), "dim", indent="    "))
 
     def _author(self, by: Actor | None) -> str:
         return paint(f" ({by.name}, {by.client})", "dim") if by and by.client != self.client_name else ""
@@ -236,6 +241,18 @@ class Transcript:
         """Prints lines after a blank one, except that consecutive calls and notes stay together."""
         self.show(lines if kind == "tool" and self._last_block in ("tool", "") else ["", *lines])
         self._last_block = kind
+
+
+def _shows_output(call: Call) -> bool:
+    """Whether the start or end of a call's output is worth its room in the scrollback."""
+    if call.status == "ok":
+        return call.display.output == "tail"
+    return not (call.decision and call.status == "denied")
+
+
+def _shorten_start(text: str, length: int) -> str:
+    """Cuts a summary at its start, since its count comes last."""
+    return text if len(text) <= length else f"…{text[1 - length :]}"
 
 
 def _more(count: int) -> list[str]:

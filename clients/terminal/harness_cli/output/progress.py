@@ -126,8 +126,10 @@ class Progress:
             case Approval():
                 self._requests.pop(row.event.approval_id, None)
                 echo_err(f"  {row.text}", dim=True)
-            case Call(status="running") if row.display.output != "hidden":
-                self._announce(row)
+            # A read or a search is printed with its result, which completes its line.
+            case Call(status="running") if row.display.kind not in ("read", "search"):
+                if row.display.output != "hidden":
+                    self._announce(row)
             case Call(finished=True):
                 self._result(row)
                 self._output.finish()
@@ -151,7 +153,8 @@ class Progress:
         if call.id not in self._announced:
             self._announced.add(call.id)
             self._output = _Output()
-            echo_err(one_line(f"● {call.label}"), fg="blue")
+            summary = f" · {one_line(call.summary)}" if call.summary else ""
+            echo_err(one_line(f"● {call.label}") + summary, fg="blue")
             if call.child_id:
                 echo_err(f"  in session {short_id(call.child_id)}", dim=True)
 

@@ -58,7 +58,7 @@ export function buildTranscript(events) {
         Object.assign(call(), { status: "running", child_id: event.child_id });
         break;
       case "tool_result":
-        finish(call(), { status, output, duration_ms, diff: event.diff, images: event.images });
+        finish(call(), { status, output, duration_ms, diff: event.diff, summary: event.summary, images: event.images });
         break;
       case "approval_requested":
       case "approval_resolved": {

@@ -61,12 +61,12 @@ def _read(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
             output = Output(pdf.read_pages(path, first, limit, ctx.redactor, deadline))
         elif (cells := _notebook(path, source, size, ctx)) is not None:
             lines = RedactedLines(iter([cells]), ctx.redactor, MAX_LINE)
-            output = Output(_page(lines, first, limit, str(cells.count("\n"))))
+            output = _page(lines, first, limit, str(cells.count("\n")))
         elif not content.is_binary(start):
             lines = RedactedLines(content.decoded(source, deadline), ctx.redactor, MAX_LINE)
-            page = _page(lines, first, limit, _describe_length(data, size), not ctx.tiny_model)
-            is_lossy = "\ufffd" in page and (data is None or Document.parse(data).has_stray_bytes)
-            output = Output(f"{page}\n{_NOT_UTF8}" if is_lossy else page)
+            output = _page(lines, first, limit, _describe_length(data, size), not ctx.tiny_model)
+            if "\ufffd" in output.text and (data is None or Document.parse(data).has_stray_bytes):
+                output = replace(output, text=f"{output.text}\n{_NOT_UTF8}")
         elif images.looks_like_image(start):
             output = _picture(source, name)
         else:
@@ -98,7 +98,7 @@ def _describe_length(data: bytes | None, size: int) -> str:
     return str(data.count(b"\n") + (not data.endswith(b"\n")))
 
 
-def _page(lines: RedactedLines, first: int, limit: int, extent: str, numbered: bool = True) -> str:
+def _page(lines: RedactedLines, first: int, limit: int, extent: str, numbered: bool = True) -> Output:
     shown: list[str] = []
     notes: list[str] = []
     room, cut = OUTPUT_BYTES, False
@@ -120,7 +120,11 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str, numbered: b
         raise ToolError(f"offset {first} is past the end: the file has {lines.total} lines. Use a lower one.")
     if cut:
         notes.append("[Long lines are cut. A shell command such as cut -c shows the rest.]")
-    return "\n".join(shown + notes) or "[The file is empty.]"
+    if not shown:
+        return Output("\n".join(notes) or "[The file is empty.]", summary="empty")
+    span = f"line {first}" if len(shown) == 1 else f"lines {first}-{number - 1}"
+    is_whole = first == 1 and not found
+    return Output("\n".join(shown + notes), summary=span if is_whole else f"{span} of {extent}")
 
 
 def _convert(given: dict[str, Any], _: str) -> Pairs:

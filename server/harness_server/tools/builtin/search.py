@@ -37,8 +37,15 @@ class Arguments(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=0)] = MAX_HITS
 
 
-# A line of the result, and whether it counts towards the limit, which context does not.
-Row = tuple[str, bool]
+# A line of the result, and the hit that it shows. Context has none, and does not count towards the limit.
+Row = tuple[str, Hit | None]
+
+
+class _Results(Struct):
+    lines: list[str] = []
+    hits: list[Hit] = []
+    # There are, or may be, more matches than these.
+    partial: bool = False
 
 
 def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
@@ -49,7 +56,8 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
     grep = Grep(
         args.pattern, ctx, deadline, ignore_case=args.ignore_case, literal=args.literal, count=by_file
     )
-    lines: list[str] = []
+    results = _Results()
+    lines = results.lines
     with paths.as_tool_errors("search", path, ctx):
         folder, listing = _files(path, args.glob, ctx)
         prefix = paths.prefix(folder, ctx)
@@ -62,12 +70,16 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
                 else:
                     rows = _line_rows(hits, folder, prefix, args.context, ctx, deadline)
                 with closing(rows):
-                    _fill(lines, rows, min(args.limit or MAX_HITS, MAX_HITS))
+                    _fill(results, rows, min(args.limit or MAX_HITS, MAX_HITS))
         except TimeoutError:
-            return Output("\n".join([*lines, f"[Stopped after {_SECONDS} s. {_NARROW}]"]), failed=not lines)
+            results.partial = True
+            text = "\n".join([*lines, f"[Stopped after {_SECONDS} s. {_NARROW}]"])
+            return Output(text, failed=not lines, summary=_summary(args, path, folder, results, ctx))
+    summary = _summary(args, path, folder, results, ctx)
     if args.glob and not lines and not any(map(may_show, listing.names)):
         only_ignored = ignored.note(folder, args.glob, ctx)
-        return Output(only_ignored or f"No matches: no file fits the glob {clip(args.glob, 200)}.")
+        text = only_ignored or f"No matches: no file fits the glob {clip(args.glob, 200)}."
+        return Output(text, summary=summary)
     if folder != path:
         advice = "read_file shows the file."
     elif args.glob:
@@ -75,28 +87,44 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
     else:
         advice = "Ignored files, and those that you may not read, are not searched."
     notes = search_gaps.notes(grep.gaps, args.pattern, folder, listing, prefix, may_show, bool(lines))
-    return Output("\n".join([*(lines or [f"No matches. {advice}"]), *notes]))
+    return Output("\n".join([*(lines or [f"No matches. {advice}"]), *notes]), summary=summary)
 
 
-def _fill(lines: list[str], rows: Iterator[Row], limit: int) -> None:
-    """Adds the rows that fit to `lines`, which keeps them if the search then times out."""
+def _summary(args: Arguments, path: Path, folder: Path, results: _Results, ctx: Context) -> str:
+    """Says where the search looked and what it found, such as "in src (*.py): 7 matches in 2 files"."""
+    place = clip(paths.show(path, ctx), 200) if path != ctx.folder else "./"
+    place += f" ({clip(args.glob, 80)})" if args.glob and folder == path else ""
+    if not (hits := results.hits):
+        return f"in {place}: {'stopped early' if results.partial else 'no matches'}"
+    count = len(hits) if args.output == "lines" else sum(hit.number for hit in hits)
+    files, more = len({hit.name for hit in hits}), "+" if results.partial else ""
+    found = f"{count:,}{more} {'match' if count == 1 and not more else 'matches'}"
+    if folder == path:
+        found += f" in {files:,}{more} {'file' if files == 1 and not more else 'files'}"
+    return f"in {place}: {found}"
+
+
+def _fill(results: _Results, rows: Iterator[Row], limit: int) -> None:
+    """Adds the rows that fit to `results`, which keeps them if the search then times out."""
     room = OUTPUT_BYTES
-    for text, is_match in rows:
+    for text, hit in rows:
         line = clean(text)
-        room, limit = room - len(line.encode()) - 1, limit - is_match
+        room, limit = room - len(line.encode()) - 1, limit - bool(hit)
         if room < 0 or limit < 0:
-            lines.append(f"[There are more matches. {_NARROW}]")
+            results.lines.append(f"[There are more matches. {_NARROW}]")
+            results.partial = True
             return
-        lines.append(line)
+        results.lines.append(line)
+        results.hits += [hit] if hit else []
 
 
 def _file_rows(hits: Iterator[Hit], prefix: str, *, with_counts: bool) -> Generator[Row, None, None]:
     files = total = 0
     for hit in hits:
         files, total = files + 1, total + hit.number
-        yield paths.one_line(prefix + hit.name) + (f":{hit.number}" if with_counts else ""), True
+        yield paths.one_line(prefix + hit.name) + (f":{hit.number}" if with_counts else ""), hit
     if with_counts and files > 1:
-        yield f"[{total:,} lines in {files:,} files.]", False
+        yield f"[{total:,} lines in {files:,} files.]", None
 
 
 def _line_rows(
@@ -115,11 +143,11 @@ def _line_rows(
                 if not (found := lines.get(number)):
                     break
                 if context and last and last != (name, number - 1):
-                    yield "--", False
+                    yield "--", None
                 last, mark = (name, number), ":" if is_match else "-"
                 yield (
                     f"{paths.one_line(prefix + name)}{mark}{number}{mark}{clip(found[0], _MAX_TEXT)}",
-                    is_match,
+                    Hit(name, number) if is_match else None,
                 )
 
 

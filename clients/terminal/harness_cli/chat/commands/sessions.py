@@ -94,7 +94,7 @@ async def older(chat: Chat, _: str) -> None:
     chat.oldest_seq = events[0].seq
     chat.transcript.block([paint(f"── earlier: events {events[0].seq:,} to {events[-1].seq:,} ──", "dim")])
     rewinds = chat.transcript.rewinds.fold(events)
-    past = Transcript(chat.display.show, chat.client_name, folded=chat.transcript.folded, rewinds=rewinds)
+    past = Transcript(chat.display.show, chat.client_name, rewinds=rewinds)
     for event in [*events, *chat.transcript.model.unmatched]:
         past.event(event)
     chat.transcript.model.unmatched = past.model.unmatched

@@ -48,8 +48,9 @@ export function Reply({ text, thinking }) {
   </div>`;
 }
 
-function headline(name, subject, status, outcome) {
+function headline(name, subject, status, outcome, summary) {
   return html`<strong>${name}</strong><code class="grow clip">${markInvisible(subject.slice(0, 300))}</code>
+    ${summary && html`<span class="quiet clip">${markInvisible(summary)}</span>`}
     <${Badge} tone=${TONES[status]}>${outcome ?? status}<//>`;
 }
 
@@ -62,7 +63,7 @@ function call(row, { connection, sessionId, liveOutput }) {
   const given = Object.entries(row.arguments).map(([key, value]) => `${key}: ${asText(value)}`);
   const full = display.output === "full";
   return html`<div class="call">
-    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome)}>
+    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary)}>
       ${scrollable(given.join("\n"), "quiet")} ${!full && scrollable(stripAnsi(output))}
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>

@@ -29,6 +29,12 @@ class McpServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     start_timeout: Seconds = 30
     enabled: bool = True
     disabled_tools: tuple[str, ...] = ()
+    # If set, every tool that is not named here is off.
+    enabled_tools: tuple[str, ...] | None = None
+    # If set, a command inherits only these variables, and basic ones such as PATH.
+    env_vars: tuple[str, ...] | None = None
+    # Whether `${VAR}` is expanded.
+    expand: bool = True
 
 
 class ProjectServer(Struct, frozen=True):

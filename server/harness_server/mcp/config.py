@@ -1,5 +1,6 @@
 """Works out which MCP servers apply, by merging the user's, the project's and a client's config."""
 
+import os
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +15,7 @@ from harness_server.common.text import clip
 from harness_server.mcp.launch import LaunchConfig, expand_variables, prepare
 from harness_server.permissions import mcp_names
 from harness_server.processes.stdio import Unreachable
+from harness_server.settings.schema import Settings
 
 
 class ConfigLayer(Struct, frozen=True):
@@ -24,6 +26,8 @@ class ConfigLayer(Struct, frozen=True):
     # The folder in which the servers' commands start.
     folder: Path
     trusted: bool = True
+    # Whether the source is a file of Claude Code's, whose variables are expanded as they are there.
+    claude_code: bool = False
 
 
 class ServerEntry(Struct, frozen=True):
@@ -38,9 +42,17 @@ class ServerEntry(Struct, frozen=True):
     # An enabled and trusted server has exactly one of these two.
     launch: LaunchConfig | None = None
     problem: str | None = None
+    # Each source's `enabled_tools`. A tool must be in all of them.
+    enabled_tools: tuple[tuple[str, ...], ...] = ()
 
     def is_tool_enabled(self, tool: str) -> bool:
-        return not any(self._matches(each, tool) for each in self.disabled_tools)
+        return self.is_tool_listed(tool) and not any(
+            self._matches(each, tool) for each in self.disabled_tools
+        )
+
+    def is_tool_listed(self, tool: str) -> bool:
+        """Whether `enabled_tools` lets a tool through. Names are exact: a loose match adds tools."""
+        return all(any(full_name(self.name, each) == tool for each in names) for names in self.enabled_tools)
 
     def check_disabled_tools(self, tools: Collection[str]) -> str | None:
         """Returns an error message if a name in `disabled_tools` looks like a typo for an enabled tool."""
@@ -74,6 +86,13 @@ def target(server: McpServer) -> str:
     return server.url or clip(shlex.join([server.command or "", *server.args]), 2000)
 
 
+def project_keys(settings: Settings, project: Path, within: Path) -> list[str]:
+    """Lists the `[projects."PATH"]` tables for a folder `within` a project, outermost first."""
+    folders = [project / each for each in (*reversed(within.parents), within)]
+    paths = {key: Path(os.path.realpath(os.path.expanduser(key))) for key in settings.projects}
+    return [key for folder in folders for key, path in paths.items() if path == folder]
+
+
 def resolve_servers(
     layers: Sequence[ConfigLayer], env: Mapping[str, str], withheld: Collection[str]
 ) -> dict[str, ServerEntry]:
@@ -91,13 +110,18 @@ def resolve_servers(
         enabled, launch, problem = all(each.enabled for each in switches[name]), None, None
         if enabled and layer.trusted and not (problem := _check_misspelt_table(name, layers, chosen)):
             try:
+                expanded = server
                 # A client has already expanded its own variables.
-                expanded = server if layer.source == "client" else expand_variables(server, env, withheld)
+                if layer.source != "client":
+                    expanded = expand_variables(server, env, withheld, as_claude_code=layer.claude_code)
                 launch = prepare(name, expanded, layer.folder, env)
             except Unreachable as error:
                 problem = f"The MCP server {name} {error}"
         off = tuple(tool for each in switches[name] for tool in each.disabled_tools)
-        found[name] = ServerEntry(name, layer.source, server, enabled, layer.trusted, off, launch, problem)
+        on = tuple(each.enabled_tools for each in switches[name] if each.enabled_tools is not None)
+        found[name] = ServerEntry(
+            name, layer.source, server, enabled, layer.trusted, off, launch, problem, on
+        )
     return found
 
 
@@ -109,7 +133,7 @@ def _check_misspelt_table(name: str, layers: Sequence[ConfigLayer], servers: Col
         if tables.get(name) == McpServer():
             continue
         for other, table in tables.items():
-            restricts = table.disabled_tools or not table.enabled
+            restricts = table.disabled_tools or table.enabled_tools is not None or not table.enabled
             if restricts and other not in servers and nearest(other, [name]):
                 return (
                     f"The MCP server {name} is not started, since [mcp.{other}] restricts a server that does "

@@ -14,7 +14,7 @@ import msgspec
 from harness_protocol.mcp import McpServer
 from harness_protocol.values import URL_PATTERN
 from harness_server.common.text import clip
-from harness_server.common.variables import REFERENCE
+from harness_server.common.variables import OPTIONAL, REFERENCE
 from harness_server.processes.stdio import Unreachable
 from harness_server.store.records import digest
 
@@ -23,6 +23,8 @@ _FLAG = re.compile(r"--?[\w-]+")
 _NAMED_WORD = re.compile(r"([\w-]+)(?:=|: ?(?:\w+ )?)(\S+)")
 # Variables that differ between terminals. They are dropped so that sessions can share a server.
 _TERMINAL_VARIABLE = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
+# What a server with `env_vars` inherits besides those.
+_BASIC_VARIABLE = re.compile(r"HOME|LOGNAME|PATH|SHELL|USER|LANG|LC_ALL|TERM|TMPDIR|TZ")
 
 
 class NeedsLogin(Unreachable):
@@ -83,21 +85,35 @@ def configured_values(servers: Iterable[McpServer]) -> dict[str, str]:
     return values
 
 
-def expand_variables(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:
-    """Expands `${VAR}` and `${VAR:-default}` in a server's config. Raises `Unreachable` if one is missing."""
+def required_variables(server: McpServer) -> list[str]:
+    """Lists the variables that a server's config names with no default."""
+    texts = (server.command, *server.args, *server.env.values(), server.cwd, server.url)
+    found = REFERENCE.finditer("\n".join(filter(None, (*texts, *server.headers.values()))))
+    return sorted({each[1] for each in found if each[2] is None}) if server.expand else []
+
+
+def expand_variables(
+    server: McpServer, env: Mapping[str, str], withheld: Collection[str], *, as_claude_code: bool = False
+) -> McpServer:
+    """Expands `${VAR}` and `${VAR:-default}` in a server's config. Raises `Unreachable` if one is missing.
+
+    Claude Code instead leaves a missing one as it is written, and prefers an empty one to its default.
+    """
+    if not server.expand:
+        return server
 
     def value(found: re.Match[str]) -> str:
         name, default = found[1], found[2]
         if default is not None:
-            return env.get(name) or default
+            return env.get(name, default) if as_claude_code else env.get(name) or default
         if name in withheld:
             raise Unreachable(
                 f"needs ${{{name}}}, a provider's key, which no server gets. "
                 "To give it one, use a variable of another name."
             )
-        if name not in env:
+        if name not in env and not as_claude_code:
             raise Unreachable(f"needs ${{{name}}}, which is not set. Export it where you start Harness.")
-        return env[name]
+        return env.get(name, found[0])
 
     def expand(text: str) -> str:
         return REFERENCE.sub(value, text)
@@ -109,7 +125,11 @@ def expand_variables(server: McpServer, env: Mapping[str, str], withheld: Collec
         env={name: expand(text) for name, text in server.env.items()},
         cwd=server.cwd and expand(server.cwd),
         url=server.url and expand(server.url),
-        headers={name: expand(text) for name, text in server.headers.items()},
+        headers={
+            name: expand(text)
+            for name, text in server.headers.items()
+            if expand(text).strip() or not OPTIONAL.fullmatch(text)
+        },
     )
 
 
@@ -127,6 +147,10 @@ def prepare(name: str, server: McpServer, folder: Path, env: Mapping[str, str]) 
     argv = (os.path.expanduser(server.command or ""), *server.args)
     cwd = str(folder / os.path.expanduser(server.cwd or ""))
     inherited = {key: value for key, value in env.items() if not _TERMINAL_VARIABLE.fullmatch(key)}
+    if (named := server.env_vars) is not None:
+        inherited = {
+            key: value for key, value in env.items() if key in named or _BASIC_VARIABLE.fullmatch(key)
+        }
     return LaunchConfig(name, server.start_timeout, argv, cwd, server.env, inherited)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from urllib.parse import parse_qsl
 
 from harness_server.common.text import clip
-from harness_server.common.variables import HARMLESS, REFERENCE
+from harness_server.common.variables import HARMLESS, OPTIONAL, REFERENCE
 from harness_server.providers.conversation import ProviderError
 from harness_server.redaction import classify
 
@@ -43,7 +43,8 @@ def expand(headers: Headers, env: Mapping[str, str], section: str) -> dict[str, 
         # The HTTP library's own error would quote the value.
         if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and text.isascii() and text.isprintable()):
             raise ProviderError(f"{where} is not one line of plain ASCII. Correct it.", kind="no_credentials")
-        expanded[name.lower()] = text
+        if text or not OPTIONAL.fullmatch(template):
+            expanded[name.lower()] = text
     return expanded
 
 

@@ -73,7 +73,7 @@ def _problem(key: str, value: str, advice: str, *, fatal: bool = True) -> Proble
 
 def _may_restrict(key: Key, values: dict[str, Any]) -> bool:
     """Whether an unknown key was probably meant to restrict something."""
-    if key[0] in _TABLES:
+    if key[0] in (*_TABLES, "projects"):
         return True
     value: Any = reduce(getitem, key, values)
     names = [key[-1], *(value if isinstance(value, dict) else ())]

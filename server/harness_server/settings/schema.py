@@ -148,6 +148,15 @@ class AgentSettings(Struct, frozen=True):
     description: str = ""
 
 
+class ProjectOverrides(Struct, frozen=True):
+    """The user's own settings for one project."""
+
+    mcp: dict[str, McpServer] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_servers(self.mcp)
+
+
 class Settings(Struct, frozen=True):
     model: ModelName | None = None
     effort: Effort | None = None
@@ -164,6 +173,8 @@ class Settings(Struct, frozen=True):
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     hooks: tuple[Hook, ...] = ()
     mcp: dict[str, McpServer] = field(default_factory=dict)
+    # By the path of the project's root, or of a folder in it.
+    projects: dict[str, ProjectOverrides] = field(default_factory=dict)
     instructions: InstructionSettings = InstructionSettings()
     notifications: NotificationSettings = NotificationSettings()
     server: ServerSettings = ServerSettings()

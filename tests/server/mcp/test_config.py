@@ -144,3 +144,39 @@ async def test_a_session_that_used_a_server_is_not_recorded_as_a_case(box):
     session = await box.session(mode="full-access")
     await results(box, session, tiny("echo"))
     assert "it used an MCP server" in box.cli("eval", "record", session.id, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("entry", "env", "seconds"),
+    [
+        ({}, {}, (30, 1800)),
+        ({"timeout": 600_000}, {"MCP_TOOL_TIMEOUT": "5000", "MCP_TIMEOUT": "90000"}, (90, 600)),
+        ({"timeout": 999}, {"MCP_TOOL_TIMEOUT": "5000", "MCP_TIMEOUT": "soon"}, (30, 5)),
+        ({"timeout": 10**12}, {}, (30, 86_400)),
+    ],
+)
+def test_claude_codes_timeouts_are_milliseconds(entry, env, seconds):
+    server = mcp_json.parse_server(TINY | entry, mcp_json.Timeouts.of(env))
+    assert (server.start_timeout, server.timeout) == seconds
+
+
+async def test_the_file_means_what_it_does_in_claude_code(box):
+    env = {"UNSET": "${NOPE}", "EMPTY": "${BLANK:-default}", "ROOT": "${CLAUDE_PROJECT_DIR:-.}/x"}
+    servers = {"tiny": TINY | {"env": env, "enabledTools": ["about", "hang"]}, "rejected": TINY}
+    box.write(".mcp.json", json.dumps({"mcpServers": servers}))
+    chosen = {"disabledMcpjsonServers": ["rejected"], "env": {"MCP_TOOL_TIMEOUT": "50"}}
+    box.write(".claude/settings.local.json", json.dumps({"disabledMcpjsonServers": ["rejected"]}))
+    box.cli("trust", "--yes")
+    session = await box.session(mode="full-access", env=box.env | {"BLANK": ""})
+    root = str(box.project)
+    expected = {"UNSET": "${NOPE}", "EMPTY": "", "ROOT": f"{root}/x", "CLAUDE_PROJECT_DIR": root}
+    assert (await about(box, session))["env"].items() >= expected.items()
+    assert any("gets ${NOPE} as it is written" in each for each in warnings(session))
+    rejected, health = (await session.rpc.call("mcp/list", session_id=session.id))["servers"]
+    assert rejected["status"] == "off"
+    assert [each["name"] for each in health["tools"] if each["enabled"]] == [
+        "mcp__tiny__about",
+        "mcp__tiny__hang",
+    ]
+    box.write(".claude/settings.local.json", json.dumps(chosen))
+    assert "0.05 s" in (await results(box, session, tiny("hang")))[0][1]

@@ -160,7 +160,7 @@ def test_mcp_json_can_turn_a_server_or_its_tools_off():
         ({"disable": True}, "`disabled`"),
         ({"enable": False}, "`enabled`"),
         ({"disabledTools": "write"}, "a list"),
-        ({"includeTools": ["read"]}, "`disabledTools`"),
+        ({"includeTools": "read"}, "a list"),
     ],
 )
 def test_an_mcp_json_server_with_an_unenforceable_restriction_is_left_out(more, advice):

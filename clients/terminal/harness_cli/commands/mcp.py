@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import shlex
 from contextlib import suppress
 from typing import Any
 
@@ -128,6 +129,10 @@ async def remove(client: Client, name: str) -> None:
     """Remove an MCP server from your settings, with its sign-in."""
     view = await client.call(methods.SETTINGS_GET, Params())
     if name not in (own := view.values.get("mcp", {})):
+        for path, table in view.values.get("projects", {}).items():
+            if name in table.get("mcp", {}):
+                key = shlex.quote(f"projects.{json.dumps(path)}.mcp.{json.dumps(name)}")
+                raise NotFound(f"{name} is set for one project. To remove it: harness config unset {key}")
         raise NotFound(f"{view.path} has no server {name}. For a project's, use `harness mcp disable`.")
     if "url" in own[name]:
         # No folder is sent, so a project's server of that name is not affected. A disabled one raises.

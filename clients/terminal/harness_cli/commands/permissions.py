@@ -165,6 +165,7 @@ def _show_servers(servers: Sequence[ProjectServer]) -> None:
                 *([f"in {server.cwd}"] if server.cwd else []),
                 *(f"with {name}={value}" for name, value in server.env.items()),
                 *(f"sending {name}: {value}" for name, value in server.headers.items()),
+                *(f"with only the tool {tool}" for tool in server.enabled_tools or ()),
                 *(f"without {tool}" for tool in server.disabled_tools),
                 *([] if server.enabled else ["turned off"]),
             ]

@@ -8,7 +8,7 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.errors import Conflict, InvalidParams, NotFound
-from harness_protocol.mcp import McpHealth, McpList, McpLogin, McpTool
+from harness_protocol.mcp import McpHealth, McpList, McpLogin, McpServer, McpTool
 from harness_server.api.caller import Caller, handles
 from harness_server.common.text import clean, clip
 from harness_server.mcp import config
@@ -21,6 +21,7 @@ from harness_server.processes.stdio import Unreachable
 from harness_server.sessions.config import mcp_servers
 from harness_server.sessions.config.mcp_servers import McpScope
 from harness_server.sessions.environment import Environment, checked
+from harness_server.settings.schema import Settings
 
 _NOT_IN_SESSION = "This session began without MCP servers. Start a new one to use these."
 
@@ -57,26 +58,59 @@ async def _health(caller: Caller, entry: ServerEntry, in_detail: bool) -> McpHea
 @handles(m.MCP_SWITCH)
 async def switch(caller: Caller, params: p.SwitchMcp) -> r.Done:
     services = caller.services
-    entry = _named((await _gather(caller, params))[0], params.server)
-    own = services.settings.load().settings.mcp
-    key = next((name for name in own if mcp_names.server_name(name) == entry.name), entry.name)
-    table = f"mcp.{json.dumps(key, ensure_ascii=False)}"
+    scope = await _scope(caller, params)
+    entry = _named((await mcp_servers.gather(services, scope))[0], params.server)
+    tables = await asyncio.to_thread(_own_tables, services.settings.load().settings, scope, entry.name)
+    # A switch goes where the server is defined. Turning on clears it from all of the user's tables.
+    defining = [table for table, own in tables.items() if own.command or own.url]
+    chosen = list(tables) if params.enabled else defining[-1:] or [next(iter(tables))]
     if not params.tool:
-        change: dict[str, object] = {f"{table}.enabled": None if params.enabled else False}
+        change: dict[str, object] = {
+            f"{table}.enabled": None if params.enabled else False for table in chosen
+        }
     else:
         tool = config.full_name(entry.name, params.tool)
+        if params.enabled and not entry.is_tool_listed(tool):
+            raise Conflict(f"The server's `enabled_tools` does not list {params.tool}. Add it there.")
         if not params.enabled and entry.launch:
             await update_listing(server := services.mcp.server(entry.launch))
             if server.status == "ready" and server.listing and tool not in server.listing.tools:
                 raise NotFound(f"There is no {tool}. `harness mcp list {entry.name}` shows its tools.")
-        before = own[key].disabled_tools if key in own else ()
-        off = [each for each in before if config.full_name(entry.name, each) != tool]
-        change = {f"{table}.disabled_tools": [*off, *([] if params.enabled else [params.tool])] or None}
+        change = {}
+        for table in chosen:
+            off = [
+                each for each in tables[table].disabled_tools if config.full_name(entry.name, each) != tool
+            ]
+            change[f"{table}.disabled_tools"] = [*off, *([] if params.enabled else [params.tool])] or None
     await asyncio.to_thread(services.settings.change, change)
     after = _named((await _gather(caller, params))[0], params.server)
     if params.enabled and not (after.is_tool_enabled(tool) if params.tool else after.enabled):
-        raise Conflict("The project or the client turns it off as well. Change it there.")
+        raise Conflict(
+            "The project, the client or Claude Code's `disabledMcpjsonServers` turns it off as well. "
+            "Change it there."
+        )
     return r.Done()
+
+
+def _own_tables(settings: Settings, scope: McpScope, server: str) -> dict[str, McpServer]:
+    """Finds the user's tables for a server, by dotted key. The first, for all projects, may not exist yet."""
+    general = settings.mcp
+    if server not in map(mcp_names.server_name, general):
+        general = {server: McpServer()}
+    groups = {"mcp": general}
+    groups |= {
+        f"projects.{_quoted(key)}.mcp": settings.projects[key].mcp for key in scope.project_keys(settings)
+    }
+    return {
+        f"{prefix}.{_quoted(name)}": own
+        for prefix, servers in groups.items()
+        for name, own in servers.items()
+        if mcp_names.server_name(name) == server
+    }
+
+
+def _quoted(key: str) -> str:
+    return json.dumps(key, ensure_ascii=False)
 
 
 @handles(m.MCP_LOGIN)
@@ -97,17 +131,19 @@ async def log_out(caller: Caller, params: p.NamedMcp) -> r.Done:
 
 
 async def _gather(caller: Caller, params: p.McpPlace) -> tuple[dict[str, ServerEntry], list[str]]:
+    return await mcp_servers.gather(caller.services, await _scope(caller, params))
+
+
+async def _scope(caller: Caller, params: p.McpPlace) -> McpScope:
     services = caller.services
     settings = services.settings.load().settings
     if params.session_id:
         if params.folder or params.env:
             raise InvalidParams("Give `session_id`, or else `folder` and perhaps `env`.")
-        scope = (await caller.sessions.get(params.session_id)).mcp_scope()
-    else:
-        place = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
-        root = str(place.root) if place.root else None
-        scope = McpScope(place, root, Environment(checked(params.env or {})), {})
-    return await mcp_servers.gather(services, scope)
+        return (await caller.sessions.get(params.session_id)).mcp_scope()
+    place = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
+    root = str(place.root) if place.root else None
+    return McpScope(place, root, Environment(checked(params.env or {})), {})
 
 
 def _named(entries: dict[str, ServerEntry], name: str) -> ServerEntry:

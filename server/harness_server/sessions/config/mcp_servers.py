@@ -1,11 +1,12 @@
 """Gathers the MCP servers that apply to a session, and gives it their tools."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
@@ -15,6 +16,7 @@ from harness_server.common.text import clean
 from harness_server.instructions.place import Place
 from harness_server.mcp import config, exposure
 from harness_server.mcp.config import ConfigLayer, ServerEntry
+from harness_server.mcp.launch import required_variables
 from harness_server.mcp.server import Server
 from harness_server.mcp.tool_filter import ToolFilter, is_mcp
 from harness_server.mcp.tools import McpTools
@@ -25,6 +27,7 @@ from harness_server.sessions.environment import Environment
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.settings import mcp_json, project
+from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
 from harness_server.store.values import Origin
 
@@ -38,6 +41,14 @@ class McpScope(Struct, frozen=True):
     env: Environment
     supplied: Mapping[str, McpServer]
     bare: bool = False
+
+    def project_keys(self, settings: Settings) -> list[str]:
+        """Lists the user's `[projects."PATH"]` tables that apply. Blocking I/O."""
+        folder, root = self.place.folder, self.place.root
+        if not (self.project and folder and root):
+            return []
+        within = folder.relative_to(root) if folder.is_relative_to(root) else Path()
+        return config.project_keys(settings, Path(self.project), within)
 
 
 def scope_of(services: Services, log: SessionLog) -> McpScope:
@@ -135,16 +146,24 @@ def _gather(
 ) -> tuple[dict[str, ServerEntry], list[str]]:
     settings, place = services.settings.last_good(), scope.place
     folder = place.folder or Path.home()
+    keys = catalog.key_variables(settings)
+    env = scope.env.for_commands(services.daemon_env, keys)
+    env["CLAUDE_PROJECT_DIR"] = str(place.root or folder)
     warnings: list[str] = []
     layers = [] if scope.bare else [ConfigLayer("settings", settings.mcp, folder)]
     if scope.project and place.root and not scope.bare:
         root = Path(scope.project)
         text, warnings = mcp_json.try_read(root)
         if text is not None:
-            declared = mcp_json.parse(text, root)
-            layers.append(ConfigLayer("project", declared.servers, place.root, text == trusted_json))
+            chosen = mcp_json.preferences(root, place.user_home, env)
+            declared = mcp_json.parse(text, root, chosen.timeouts)
+            servers = {
+                name: replace(server, enabled=False) if name in chosen.disabled else server
+                for name, server in declared.servers.items()
+            }
+            layers.append(ConfigLayer("project", servers, place.root, text == trusted_json, claude_code=True))
             if text == trusted_json:
-                warnings += declared.warnings
+                warnings += (*declared.warnings, *_unset_warnings(servers, env.keys() | keys))
             elif declared.servers or declared.warnings:
                 warnings.append(project.untrusted_warning(mcp_json.path_in(root), trusted_json))
         # Errors in the project's settings are reported when the session is created.
@@ -152,6 +171,18 @@ def _gather(
             if (text := project.read(root, services.home.config)) is not None:
                 servers = project.parse(text, root).settings.mcp
                 layers.append(ConfigLayer("project", servers, place.root, text == trusted_config))
+        for key in scope.project_keys(settings):
+            below = Path(key).expanduser().resolve().relative_to(root)
+            layers.append(ConfigLayer("settings", settings.projects[key].mcp, place.root / below))
     layers.append(ConfigLayer("client", scope.supplied, folder))
-    keys = catalog.key_variables(settings)
-    return config.resolve_servers(layers, scope.env.for_commands(services.daemon_env, keys), keys), warnings
+    return config.resolve_servers(layers, env, keys), warnings
+
+
+def _unset_warnings(servers: Mapping[str, McpServer], known: Collection[str]) -> list[str]:
+    return [
+        f"The MCP server {name} gets ${{{variable}}} as it is written, since that variable is not set. "
+        "Export it where you start Harness."
+        for name, server in servers.items()
+        for variable in required_variables(server)
+        if server.enabled and variable not in known
+    ]

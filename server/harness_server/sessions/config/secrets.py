@@ -60,7 +60,8 @@ class SessionSecrets:
     def redactor(self, settings: Settings) -> Redactor:
         """Returns the redactor, rebuilt if its inputs have changed. Does blocking I/O."""
         env, secrets = self._env, settings.secrets
-        servers = [*settings.mcp.values(), *self._client_servers()]
+        per_project = (server for each in settings.projects.values() for server in each.mcp.values())
+        servers = [*settings.mcp.values(), *per_project, *self._client_servers()]
         own = self._services.own_secrets(settings, env.values)
         inputs = env.values, env.fingerprints, servers, own, secrets
         if self._redactor is None or self._redactor[0] != inputs:

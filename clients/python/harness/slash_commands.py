@@ -1,11 +1,15 @@
-"""The logic of `/mcp` and `/worktree`, shared by the chat and the ACP bridge. Not part of the Python API."""
+"""The logic of the slash commands that the chat and the ACP bridge share. Not part of the Python API."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
-from harness.formatting import escape_controls, plural, shorten
+from harness.client import Client
+from harness.formatting import escape_controls, format_cost, format_usage, plural, shorten
 from harness.session import Session
-from harness_protocol.errors import InvalidParams
+from harness_protocol import VERSION, methods
+from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.mcp import McpHealth, McpList
+from harness_protocol.params import InSession, Where
 
 NOT_DISCARDED = "Nothing was discarded."
 _MARKS = {"ready": "✓", "failed": "✗", "needs_login": "!", "untrusted": "!"}
@@ -32,6 +36,49 @@ async def change_worktree(
         case _:
             raise InvalidParams("After /worktree, write diff, accept, update, discard or restore.")
     return outcome.message if outcome.seq is None else None
+
+
+async def describe_status(client: Client, session: Session) -> str:
+    info, context = await session.info(), await session.context()
+    branch = (await client.call(methods.SESSION_OVERVIEW, InSession(session.id))).branch
+    share = f" of {context.window:,} ({context.total / context.window:.0%})" if context.window else ""
+    facts = {
+        "Session": f"{info.title or 'untitled'} · harness attach {session.id[:8]}",
+        "Folder": (info.folder or "none") + (f" ({branch})" if branch else ""),
+        "Worktree": info.worktree,
+        "Model": info.model + (f", {info.effort} effort" if info.effort else ""),
+        "Mode": info.mode,
+    }
+    # Only an owner may see these.
+    with suppress(HarnessError):
+        why = (await client.call(methods.PERMISSIONS_GET, Where(session_id=session.id))).no_sandbox
+        facts["Sandbox"] = f"none: {why}" if why else "not used" if info.mode == "full-access" else "on"
+        servers = (await session.mcp()).servers
+        facts["MCP"] = ", ".join(f"{each.name} ({each.status.replace('_', ' ')})" for each in servers)
+    facts |= {"Context": f"{context.total:,} tokens{share}", "Usage": format_usage(info), "Version": VERSION}
+    return escape_controls("\n".join(f"{name:10}{value}" for name, value in facts.items() if value))
+
+
+async def describe_usage(client: Client, session: Session) -> str:
+    lines = [f"{'This session':14}{format_usage(await session.info())}"]
+    for name, days in (("Today", 1), ("30 days", 30)):
+        total = (await client.usage(days)).total
+        tokens = f"{total.usage.input_tokens:,} tokens in, {total.usage.output_tokens:,} out"
+        lines.append(f"{name:14}{format_cost(total.cost)} · {tokens}")
+    return "\n".join([*lines, "`harness usage` shows each day, project and model."])
+
+
+async def describe_skills(client: Client, session: Session) -> str:
+    info = await session.info()
+    if not (folder := info.worktree or info.folder):
+        return "This session has no folder. Type / to see the skills that you can call."
+    found = await client.skills(folder)
+    lines = []
+    for each in found.skills:
+        name = f"/{each.name} {each.hint}".strip() if each.for_user else f"{each.name} (only for the model)"
+        lines.append(f"{shorten(name)}  {shorten(each.description)}")
+    lines = lines or ["There are no skills. Write one as .agents/skills/NAME/SKILL.md."]
+    return escape_controls("\n".join([*lines, *(f"Left out: {x.path}: {x.reason}." for x in found.left_out)]))
 
 
 async def run_mcp_command(session: Session, rest: str) -> str:

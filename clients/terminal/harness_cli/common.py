@@ -96,6 +96,17 @@ async def resolve_session(client: harness.Client, session_id: str | None) -> har
     return await client.session(session_id)
 
 
+async def find_session(client: harness.Client, wanted: str) -> harness.Session:
+    """Finds the session with this id or prefix, or else the latest with this title."""
+    try:
+        return await client.session(wanted)
+    except (harness.NotFound, harness.InvalidParams):
+        for info in await client.sessions(limit=1000, top_level=True):
+            if (info.title or "").casefold() == wanted.casefold():
+                return await client.session(info.session_id)
+        raise
+
+
 def session_command(
     find: Callable[[harness.Client, str | None], Awaitable[harness.Session]] = resolve_session,
     *,

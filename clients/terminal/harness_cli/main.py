@@ -1,8 +1,10 @@
 """The top-level `harness` command: its options, and the subcommands that it loads on demand."""
 
 import os
+import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, NoReturn, get_args
 
@@ -52,8 +54,8 @@ _MODULES = {
     "tour": "tour",
     "completion": "commands.completion",
 }
-# Other agents' names for our commands, to suggest the right one.
-_FOREIGN_NAMES = {"exec": "run", "resume": "attach", "help": "--help"}
+# A first argument like this is a command, however misspelt, and is never sent to a model.
+_COMMAND_LIKE = re.compile(r"[\w-]*", re.ASCII)
 
 
 class _LazyGroup(click.Group):
@@ -66,6 +68,26 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"harness_cli.{_MODULES[cmd_name]}"), cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parses `harness [OPTIONS] TASK` as well as `harness [OPTIONS] COMMAND`."""
+        with _flag_hints():
+            words = self.make_parser(ctx).parse_args(list(args))[1]
+            before = args[: len(args) - len(words)]
+            if not words or words[0] in _MODULES or ctx.resilient_parsing:
+                return super().parse_args(ctx, args)
+            if before[-1:] == ["-c"] and re.match(r"[\w.-]+=", words[0]):
+                ctx.fail("Here -c is --continue. To change a setting, use `harness config set KEY VALUE`.")
+            if before[-1:] != ["--"] and _COMMAND_LIKE.fullmatch(words[0]):
+                return super().parse_args(ctx, args)
+            ctx.allow_interspersed_args = True
+            task = " ".join(click.Command.parse_args(self, ctx, args))
+        ctx.args, ctx.params["task"] = [], os.fsencode(task).decode(errors="replace").strip()
+        return []
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _flag_hints():
+            return super().invoke(ctx)
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -75,26 +97,55 @@ class _LazyGroup(click.Group):
         return super().resolve_command(ctx, args)
 
 
+@contextmanager
+def _flag_hints() -> Iterator[None]:
+    """Names our way when the chat or `harness run` is given another agent's flag."""
+    try:
+        yield
+    except click.NoSuchOption as error:
+        from harness_cli.hints import FLAGS
+
+        if error.option_name in FLAGS and error.ctx and error.ctx.command.name in ("harness", "run"):
+            error.ctx.fail(f"There is no {error.option_name} here. {FLAGS[error.option_name]}")
+        raise
+
+
 def _suggestion(args: list[str]) -> str:
     from difflib import get_close_matches
     from shlex import quote
 
-    if meant := _FOREIGN_NAMES.get(args[0]) or next(
-        iter(get_close_matches(args[0], _MODULES, 1, 0.75)), None
-    ):
-        return f"Did you mean `harness {meant}`?"
-    return f"To run it as a task: harness run {quote(' '.join(args))}"
+    from harness_cli.hints import COMMANDS
+
+    if hint := COMMANDS.get(args[0]):
+        guess = [hint]
+    else:
+        guess = [f"Did you mean `harness {name}`?" for name in get_close_matches(args[0], _MODULES, 1, 0.7)]
+    if guess and (len(args) < 3 or any(word.startswith("-") for word in args)):
+        return guess[0]
+    quoted = quote(" ".join(args)) if args[1:] else f"-- {quote(args[0])}"
+    return " ".join([*guess, f"To start a chat with it as the task: harness {quoted}"])
 
 
 @click.group(
-    cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_LazyGroup,
+    invoke_without_command=True,
+    subcommand_metavar='["TASK" | COMMAND [ARGS]...]',
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("--url", metavar="URL", help="Use the daemon at this address, with HARNESS_TOKEN.")
 @click.option(
     "--folder", metavar="PATH", help="Work there, on the daemon's machine, not in the current folder."
 )
 @click.option("--continue", "-c", "continue_last", is_flag=True, help="Open this folder's last session.")
-@click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
+@click.option(
+    "--resume",
+    "-r",
+    is_flag=False,
+    flag_value="",
+    metavar="[ID]",
+    help="Open a session by its id or title, or from a list.",
+)
+@click.option("--model", "-m", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
 @click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
@@ -102,18 +153,26 @@ def _suggestion(args: list[str]) -> str:
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @click.version_option(VERSION, message="Harness %(version)s")
 @click.pass_context
-def harness(context: click.Context, /, url: str | None, folder: str | None, **chat: Any) -> None:
-    """A coding agent that lives in a daemon. With no command, it opens a chat in this folder."""
+def harness(
+    context: click.Context, /, url: str | None, folder: str | None, task: str = "", **chat: Any
+) -> None:
+    """A coding agent that lives in a daemon. With no command, it opens a chat in this folder.
+
+    A task in quotes is the chat's first message: harness "fix the tests"
+    """
     context.obj = Target(url or os.environ.get("HARNESS_URL") or None, folder=folder)
     if context.invoked_subcommand is None:
         from harness_cli.commands.start import start
 
-        if chat["continue_last"] and (chat["bare"] or chat["no_folder"] or chat["worktree"]):
+        if chat["continue_last"] and chat["resume"] is not None:
+            raise click.UsageError("Choose --continue or --resume.")
+        existing = chat["continue_last"] or chat["resume"] is not None
+        if existing and (chat["bare"] or chat["no_folder"] or chat["worktree"]):
             raise click.UsageError(
-                "--bare, --worktree and --no-folder are for a new session, not --continue."
+                "--bare, --worktree and --no-folder are for a new session, not --continue or --resume."
             )
-        context.invoke(start, **chat)
-    elif any(chat.values()):
+        context.invoke(start, task=task, **chat)
+    elif any(chat.values()) or chat["resume"] is not None:
         raise click.UsageError(
             f"Those flags are the chat's. Put `{context.invoked_subcommand}` before its own."
         )

@@ -1,8 +1,13 @@
 import re
+import shlex
 import socket
 import stat
 import tomllib
 
+import pytest
+from click.testing import CliRunner
+
+from harness_cli.main import harness
 from support.model_server import Fail, call
 from support.terminal import Terminal
 
@@ -26,9 +31,38 @@ def test_sessions_can_be_listed_shown_renamed_forked_and_deleted(box):
 
 
 def test_an_unknown_command_gets_a_suggestion(box):
-    assert "harness run 'fix the test'" in box.cli("fix", "the test", status=2).stderr
     assert "Did you mean `harness sessions`?" in box.cli("session", status=2).stderr
-    assert "Did you mean `harness attach`?" in box.cli("resume", "--last", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("fix the test", "as the task: harness 'fix the test'"),
+        ("refactor", "as the task: harness -- refactor"),
+        ("--mode ask sesions list", "Did you mean `harness sessions`?"),
+        ("exce 'fix the test'", "There is no command 'exce'"),
+        ("resume --last", "`harness --continue`"),
+        ("-p 'fix it'", "harness run"),
+        ("'fix it' --yolo", "--mode full-access"),
+        ("run --output-format=json go", "harness run --json"),
+        ("-c model=o3", "harness config set"),
+        ("-c -r", "Choose --continue or --resume"),
+        ("--resume --bare", "are for a new session"),
+        ("jobs --yolo", "No such option"),
+    ],
+)
+def test_other_agents_flags_and_misspelt_commands_get_a_hint_and_reach_no_model(line, hint):
+    done = CliRunner().invoke(harness, shlex.split(line))
+    assert (done.exit_code, hint in done.output) == (2, True), done.output
+
+
+def test_a_task_runs_with_no_terminal_and_resumes_by_title(box):
+    box.model.script("one", "two")
+    assert box.cli("explain this", "--mode", "read-only", stdin=b"the log").stdout == "one\n"
+    assert box.conversation()[0]["content"] == "explain this\n\nthe log"
+    title = box.json("sessions")[0]["title"]
+    assert box.cli("--resume", title.upper(), "--", "more").stdout == "two\n"
+    assert [each["content"] for each in box.messages()[-2:]] == ["one", "more"]
 
 
 def test_config_edits_keep_comments_and_refuse_bad_values(box):

@@ -33,8 +33,10 @@ from harness_cli.chat.approval import PendingApproval
 from harness_cli.chat.composer import Completions, Composer
 from harness_cli.chat.display import Display
 from harness_cli.chat.paint import paint
+from harness_cli.chat.pastes import PLACEHOLDER
 from harness_cli.chat.picker import Picker
 from harness_cli.chat.transcript import Running, Transcript
+from harness_cli.input.paths import find_mentions
 from harness_cli.output.screen import short_id
 from harness_protocol import methods
 from harness_protocol.home import Home
@@ -81,8 +83,8 @@ class Chat:
         self.ready = asyncio.Event()
         writing = Condition(lambda: not self.picker and not (self.pending and self.pending.entering_text))
         completions = Completions(self.commands, self.find_files)
-        self.composer = Composer(Home.locate().path / "history", completions, writing)
-        self.display = Display(self.composer.buffer, self.keys, self._rows_above, self._rows_below)
+        self.composer = Composer(Home.locate().path, completions, writing)
+        self.display = Display(self.composer, self.keys, self._rows_above, self._rows_below)
         self.transcript = Transcript(self.display.show, client_name)
 
     @property
@@ -125,6 +127,7 @@ class Chat:
         self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
         self.footer.may_preview = session.jobs.may_preview
         self._next_requests.clear()
+        self.composer.set_folder(info.folder)
         self._port_notices = PortNotices()
         self.transcript = Transcript(self.display.show, self.client_name)
         name = f"  {info.title or 'new session'} · {short_id(session.id)}"
@@ -167,12 +170,14 @@ class Chat:
 
     async def send(self, text: str, delivery: Delivery, *, typed: str = "", expand: bool = False) -> None:
         """Sends a message. Only paths in the `typed` part attach files, since a pasted log must not."""
+        draft = self.composer.draft_of(typed)
+        pasted = self.composer.pastes.images(draft)
         try:
             # The lock keeps messages in the order that they were typed.
             async with self._send_lock:
                 await self.ready.wait()
-                images = await asyncio.to_thread(composer.read_images, typed)
-                files = composer.find_mentions(typed)
+                images = await asyncio.to_thread(composer.read_images, draft, pasted)
+                files = find_mentions(PLACEHOLDER.sub(" ", draft))
                 await self.session.send(text, images=images, files=files, delivery=delivery, expand=expand)
         except HarnessError:
             self.restore_draft(text)
@@ -191,7 +196,8 @@ class Chat:
             self.job_output_task.cancel()
 
     def restore_draft(self, text: str) -> None:
-        self.composer.set(composer.escape_bang(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
+        draft = f"{self.composer.buffer.text}\n{self.composer.draft_of(text)}"
+        self.composer.set(composer.escape_bang(draft.lstrip("\n")))
 
     def my_queued_messages(self) -> list[ev.UserMessage]:
         queued = self.transcript.model.queued.values()
@@ -210,8 +216,8 @@ class Chat:
             pending.answered = False
             raise
 
-    async def pick(self, title: str, choices: dict[str, str]) -> str | None:
-        return await self._choose(Picker(title, choices))
+    async def pick(self, title: str, choices: dict[str, str], current: str | None = None) -> str | None:
+        return await self._choose(Picker(title, choices, current))
 
     async def confirm(self, question: str, *, yes: str, no: str) -> bool:
         """Asks yes or no. Yes takes an arrow key or its whole first word, so type-ahead cannot pick it."""

@@ -1,8 +1,6 @@
-"""The chat's input box: history, collapsed pastes, completion, and attached files and images."""
+"""The chat's input box: its draft, pastes, history and completion."""
 
-import os
 import re
-import shlex
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,64 +9,109 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import FilterOrBool
-from prompt_toolkit.history import FileHistory
 
-from harness import HarnessError
-from harness.formatting import escape_controls, plural
-from harness_protocol.limits import MAX_ATTACHED, MAX_FRAME_IN
+from harness import HarnessError, InvalidParams
+from harness.formatting import escape_controls
+from harness_cli.chat.history import PromptHistory, project_of
+from harness_cli.chat.pastes import PLACEHOLDER, Pastes, collapse, save_image, substitute
+from harness_cli.input.paths import find_images, rewrite_dropped
+from harness_protocol.limits import MAX_FRAME_IN
+from harness_protocol.values import SLASH_COMMAND
 
 LONG_PASTE_LINES = 8
 LONG_PASTE_CHARACTERS = 1500
-_PASTE = re.compile(r"\[paste #\d+: [\d,]+ lines?\]")
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-_IMAGE = re.compile(r"""(?<!\S)('[^'\n]+'|"[^"\n]+"|(?:\\ |\S)+)""")
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 class Composer:
-    def __init__(self, history: Path, completer: Completer, completing: FilterOrBool) -> None:
-        self._pastes: dict[str, str] = {}
+    """Edits a *draft*: text in which each long paste or pasted image is one placeholder character."""
+
+    def __init__(self, home: Path, completer: Completer, completing: FilterOrBool) -> None:
+        self.pastes = Pastes()
+        self._images = home / "pasted-images"
+        self._history = PromptHistory(home / "history", self.pastes)
+        # The pastes that Ctrl-O has expanded in this draft, by their placeholders.
+        self._expanded: dict[str, str] = {}
+        # The draft behind each text that was taken, so that it gets its pastes back if it returns.
+        self._drafts: dict[str, str] = {}
         self.buffer = Buffer(
-            history=_PrivateHistory(history),
-            completer=completer,
-            complete_while_typing=completing,
-            multiline=True,
+            history=self._history, completer=completer, complete_while_typing=completing, multiline=True
         )
 
     @property
     def text(self) -> str:
-        return _PASTE.sub(lambda match: self._pastes.get(match[0], match[0]), self.buffer.text)
+        return self.pastes.expand(self.buffer.text)
 
     def set(self, text: str) -> None:
         self.buffer.document = Document(text)
 
+    def set_edited(self, text: str) -> None:
+        """Takes the text back from an editor. Its images and unchanged pastes collapse again."""
+        pasted_bang = self.text.startswith("!") and not self.typed.startswith("!")
+        draft = collapse(text, self.pastes.as_sent(self.typed))
+        self.set(escape_bang(draft) if pasted_bang else draft)
+
+    def set_folder(self, folder: str | None) -> None:
+        if self._history.set_project(folder and project_of(folder)):
+            self.buffer.reset(self.buffer.document)
+
     @property
     def typed(self) -> str:
-        """The input with long pastes left as labels, so they cannot attach files or run a command."""
-        text = self.buffer.text
-        for label, pasted in self._pastes.items():
-            text = text.replace(pasted.strip(), label)
-        return text
+        """The draft with its long pastes collapsed, so that they cannot attach files or run a command."""
+        return collapse(self.buffer.text, self._expanded)
 
     def take(self, *, remember: bool = True) -> str:
-        text = self.text
-        self.set(text if self.typed.startswith("!") else escape_bang(text))
+        text, draft = self.text, self.typed
+        self._drafts[_without_command(text) if draft.startswith("/") else text.strip()] = _without_command(
+            draft
+        )
+        self._expanded = {}
+        self.set(draft)
         self.buffer.reset(append_to_history=remember)
+        return text
+
+    def remember(self, text: str) -> None:
+        self._history.append_string(escape_bang(text))
+        self.buffer.reset(self.buffer.document)
+
+    def draft_of(self, text: str) -> str:
+        """Returns a taken text, or the part after its slash command, with its placeholders back."""
+        for part in (text.strip(), _without_command(text)):
+            if part in self._drafts:
+                return text.replace(part, self._drafts[part], 1)
         return text
 
     def paste(self, text: str) -> None:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-        count = len(text.rstrip("\n").split("\n"))
-        if count > LONG_PASTE_LINES or len(text) > LONG_PASTE_CHARACTERS:
-            label = f"[paste #{len(self._pastes) + 1}: {plural(count, 'line')}]"
-            self._pastes[label], text = text, label
-        self.buffer.insert_text(text if self.buffer.cursor_position else escape_bang(text))
+        before = self.buffer.document.text_before_cursor
+        # A shell command needs the escapes, and other commands and mentions read them themselves.
+        literal = (
+            before.startswith("!") or SLASH_COMMAND.fullmatch(before) or before.endswith(("@", "'", '"'))
+        )
+        if not literal and (dropped := rewrite_dropped(text)):
+            text = f" {dropped}" if before[-1:].strip() else dropped
+        elif (
+            text.rstrip("\n").count("\n") >= LONG_PASTE_LINES
+            or len(text) > LONG_PASTE_CHARACTERS
+            or PLACEHOLDER.search(text)
+        ):
+            text = self.pastes.add(text)
+        self.buffer.insert_text(text if before else escape_bang(text))
+
+    def paste_image(self, data: bytes) -> None:
+        self.buffer.insert_text(self.pastes.add(save_image(self._images, data)))
 
     def expand_pastes(self) -> bool:
-        if (whole := self.text) == self.buffer.text:
+        if not (texts := self.pastes.texts(draft := self.buffer.text)):
             return False
-        self.set(whole if self.typed.startswith("!") else escape_bang(whole))
+        self._expanded |= texts
+        whole = substitute(draft, texts)
+        self.set(whole if draft.startswith("!") else escape_bang(whole))
         return True
+
+
+def _without_command(text: str) -> str:
+    command = SLASH_COMMAND.fullmatch(text)
+    return ((command[2] or "") if command else text).strip()
 
 
 def escape_bang(text: str) -> str:
@@ -76,25 +119,20 @@ def escape_bang(text: str) -> str:
     return f" {text}" if text.startswith("!") else text
 
 
-def find_mentions(typed: str) -> list[str]:
-    """Finds @mentions, each with and without closing punctuation. The daemon skips any that is no path."""
-    names = [
-        name for quoted, bare in _MENTION.findall(typed) for name in (quoted or bare, bare.rstrip(".,;:!?)"))
-    ]
-    return [name for name in dict.fromkeys(names) if 0 < len(name) < 1000][:MAX_ATTACHED]
-
-
-def read_images(typed: str) -> list[bytes]:
-    """Reads the image files whose paths are in the text, as dragging one into a terminal leaves them."""
+def read_images(draft: str, pasted: Iterable[Path] = ()) -> list[bytes]:
+    """Reads the pasted images, and then those whose paths are in the draft."""
     found = []
-    for word in dict.fromkeys(_IMAGE.findall(typed)):
-        if word.lower().rstrip("'\"").endswith(_IMAGE_SUFFIXES):
-            with suppress(OSError, ValueError):
-                if (path := Path(os.path.expanduser(shlex.split(word)[0]))).is_file():
-                    # An image that is truncated here is too large for a request, which is then refused.
-                    with path.open("rb") as file:
-                        found.append(file.read(MAX_FRAME_IN))
-    return found[:MAX_ATTACHED]
+    for path in (*pasted, *find_images(PLACEHOLDER.sub("\n", draft))):
+        try:
+            # An image that is truncated here is too large for a request, which is then refused.
+            with path.open("rb") as file:
+                found.append(file.read(MAX_FRAME_IN))
+        except OSError as error:
+            raise InvalidParams(
+                f"Cannot read the image {path} ({error.strerror}), so nothing was sent. "
+                "Remove it, or paste it again."
+            ) from error
+    return found
 
 
 class Completions(Completer):
@@ -120,17 +158,3 @@ class Completions(Completer):
                 for path in await self._find_files(mention[1]):
                     word = f'@"{path}" ' if " " in path else f"@{path} "
                     yield Completion(word, -len(mention[0]), display=escape_controls(path).replace("\n", " "))
-
-
-class _PrivateHistory(FileHistory):
-    """The input history, readable only by the user. Ignores I/O errors, so they never lose a message."""
-
-    def load_history_strings(self) -> Iterable[str]:
-        with suppress(OSError):
-            return super().load_history_strings()
-        return []
-
-    def store_string(self, string: str) -> None:
-        with suppress(OSError):
-            Path(os.fsdecode(self.filename)).touch(0o600)
-            super().store_string(string)

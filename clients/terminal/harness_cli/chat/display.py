@@ -1,5 +1,6 @@
 """Draws the chat: prints finished lines to the scrollback, and redraws the few live rows below them."""
 
+import base64
 import io
 import os
 import shutil
@@ -9,7 +10,6 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from pathlib import Path
 
 from prompt_toolkit.application import Application, in_terminal
-from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.key_binding import KeyBindingsBase
@@ -28,11 +28,15 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
+from harness_cli.chat import key_encodings
+from harness_cli.chat.composer import Composer
 from harness_cli.chat.paint import colour_enabled, paint, truncate
+from harness_cli.chat.wrapping import InputLayout
 from harness_cli.input.editor import open_editor
 
 _STYLE = Style.from_dict(
     {
+        "label": "fg:ansicyan",
         "completion-menu": "bg:default fg:default",
         "completion-menu.completion": "bg:default fg:default",
         "completion-menu.completion.current": "bg:default fg:ansicyan bold noreverse",
@@ -55,6 +59,15 @@ class _Output(Vt100_Output):
             with suppress(OSError):
                 super().flush()
 
+    # The renderer calls these two whenever it takes the terminal or gives it up: to exit, suspend or edit.
+    def enable_bracketed_paste(self) -> None:
+        super().enable_bracketed_paste()
+        self.write_raw(key_encodings.ENABLE)
+
+    def disable_bracketed_paste(self) -> None:
+        self.write_raw(key_encodings.DISABLE)
+        super().disable_bracketed_paste()
+
 
 class _Capture(io.StringIO):
     encoding = sys.stdout.encoding
@@ -66,7 +79,7 @@ class _Capture(io.StringIO):
 class Display:
     def __init__(
         self,
-        buffer: Buffer,
+        composer: Composer,
         keys: KeyBindingsBase,
         above: Callable[[], list[str]],
         below: Callable[[], list[str]],
@@ -76,7 +89,12 @@ class Display:
         self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
         search = SearchToolbar(ignore_case=True)
         editor = Window(
-            BufferControl(buffer, search_buffer_control=search.control, preview_search=True),
+            BufferControl(
+                composer.buffer,
+                input_processors=[InputLayout(composer.pastes.labels)],
+                search_buffer_control=search.control,
+                preview_search=True,
+            ),
             height=lambda: Dimension(min=1, max=max(3, _size().rows // 3)),
             wrap_lines=True,
             dont_extend_height=True,
@@ -93,6 +111,7 @@ class Display:
             Layout(HSplit(rows), editor),
             style=_STYLE,
             key_bindings=keys,
+            input=key_encodings.KeyboardInput(sys.stdin),
             output=self._output,
             color_depth=ColorDepth.DEPTH_4_BIT if colour_enabled() else ColorDepth.DEPTH_1_BIT,
             erase_when_done=True,
@@ -116,6 +135,15 @@ class Display:
 
     def show(self, lines: Iterable[str]) -> None:
         self._pending += lines
+        self.app.invalidate()
+
+    def clear(self) -> None:
+        """Scrolls the screen's lines into the scrollback, where erasing would lose them."""
+        self.show(["\n" * (_size().rows - 1) + "\x1b[H"])
+
+    def copy(self, text: str) -> None:
+        """Asks the terminal to put text on its clipboard (OSC 52), which works over SSH too."""
+        self._output.write_raw(f"\x1b]52;c;{base64.b64encode(text.encode(errors='replace')).decode()}\x07")
         self.app.invalidate()
 
     def ring_bell(self) -> None:

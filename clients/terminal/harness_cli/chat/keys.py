@@ -14,6 +14,7 @@ from harness_cli.chat import commands, viewer
 from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, PendingApproval
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands import changes
+from harness_cli.input import clipboard
 from harness_cli.input.files import decode
 from harness_protocol.values import Delivery, Mode
 
@@ -28,6 +29,7 @@ class KeyHandler:
         self._buffer = chat.composer.buffer
         self._last_change = self._last_interrupt = self._last_escape = 0.0
         self._pending_answer: tuple[PendingApproval, asyncio.TimerHandle] | None = None
+        self._reading_clipboard = 0
         self._buffer.on_text_changed += self._on_text_changed
         empty = Condition(lambda: not self._buffer.text)
         paging = empty & Condition(lambda: bool(chat.pending and chat.pending.unseen and not chat.picker))
@@ -42,6 +44,9 @@ class KeyHandler:
         for newline in (("c-j",), ("escape", "enter")):
             add(*newline, filter=not_searching)(lambda _: self._buffer.insert_text("\n"))
         add(Keys.BracketedPaste, filter=not_searching)(self._paste)
+        # Windows Terminal keeps Ctrl-V for itself, so Alt-V does the same.
+        for paste in (("c-v",), ("escape", "v")):
+            add(*paste, filter=not_searching)(lambda _: chat.spawn(self._paste_clipboard()))
         for key in "yYnNrR123456789":
             add(key, filter=not_searching & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
@@ -60,7 +65,7 @@ class KeyHandler:
         self._last_change = time.monotonic()
         self._cancel_pending_answer()
         if picker := self._chat.picker:
-            picker.query, picker.position = buffer.text, 0
+            picker.search(self._chat.composer.text)
 
     def _answer_key(self, event: KeyPressEvent) -> None:
         """Types a key that could answer an approval. It counts only if typed alone, after a pause."""
@@ -92,7 +97,23 @@ class KeyHandler:
         self._chat.display.app.invalidate()
 
     def _paste(self, event: KeyPressEvent) -> None:
-        self._chat.composer.paste(event.data)
+        if event.data:
+            self._chat.composer.paste(event.data)
+        else:
+            # Some terminals paste nothing when the clipboard holds an image.
+            self._chat.spawn(self._paste_clipboard())
+
+    async def _paste_clipboard(self) -> None:
+        self._reading_clipboard += 1
+        try:
+            content = await clipboard.read()
+        finally:
+            self._reading_clipboard -= 1
+        self._buffer.save_to_undo_stack()
+        if isinstance(content, bytes):
+            self._chat.composer.paste_image(content)
+        else:
+            self._chat.composer.paste(content)
 
     def _enter(self, _: KeyPressEvent) -> None:
         chat, buffer = self._chat, self._buffer
@@ -124,6 +145,9 @@ class KeyHandler:
 
     def _submit(self, delivery: Delivery) -> None:
         chat, typed = self._chat, self._chat.composer.typed
+        if self._reading_clipboard:
+            chat.footer.show_hint("still reading the clipboard")
+            return
         if not typed.strip():
             return
         if typed.startswith("!") and chat.shell_task and not chat.shell_task.done():
@@ -193,7 +217,7 @@ class KeyHandler:
             path = Path(folder, "message.md")
             path.write_text(self._chat.composer.text, "utf-8")
             await self._chat.display.edit(path)
-            self._chat.composer.set(decode(path.read_bytes()).rstrip())
+            self._chat.composer.set_edited(decode(path.read_bytes()).rstrip())
 
     async def _next_mode(self) -> None:
         session = self._chat.session

@@ -33,9 +33,13 @@ async def open_chat(
     find: Find | None = None,
     *,
     draft: str = "",
+    task: str = "",
     show_attach_hint: bool = True,
 ) -> None:
-    """Runs the chat on the session that `find` returns, or on a new one. `draft` prefills the input."""
+    """Runs the chat on the session that `find` returns, or on a new one.
+
+    `draft` prefills the input, and `task` is sent at once.
+    """
     client_name = f"terminal {os.ttyname(sys.stdin.fileno()).removeprefix('/dev/')}"
     chat: Chat | None = None
 
@@ -61,7 +65,7 @@ async def open_chat(
             asyncio.get_running_loop().add_signal_handler(number, _close, chat)
         try:
             with suppress(EOFError):
-                await chat.display.run(lambda: _start(chat, find))
+                await chat.display.run(lambda: _start(chat, find, task))
         finally:
             # An unsent draft goes to the history.
             chat.composer.take()
@@ -75,7 +79,7 @@ async def open_chat(
                 mention_running_jobs(chat.footer.jobs, session)
 
 
-def _start(chat: Chat, find: Find | None) -> None:
+def _start(chat: Chat, find: Find | None, task: str) -> None:
     async def first_session() -> None:
         try:
             session = await (find(chat) if find else chat.create())
@@ -87,6 +91,10 @@ def _start(chat: Chat, find: Find | None) -> None:
         if not session:
             _close(chat)
         chat.ready.set()
+        if session and task:
+            chat.composer.remember(task)
+            command = commands.find(task)
+            chat.spawn(command(chat) if command else chat.send(task, "queue", typed=task))
         # Preload the slow Markdown renderer after the prompt is drawn, and before the first reply needs it.
         await asyncio.sleep(0.1)
         await asyncio.to_thread(import_module, "harness_cli.chat.markdown")

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterable
 
 from prompt_toolkit.application import Application
@@ -13,6 +14,7 @@ from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.utils import get_cwidth
 
+from harness_cli.chat.key_encodings import KeyboardInput
 from harness_cli.chat.paint import colour_enabled, paint, truncate, width
 
 _STYLE = re.compile(r"(\x1b\[[\d;]*m)")
@@ -42,6 +44,7 @@ class Pager:
             Layout(HSplit([body, Window(FormattedTextControl(self._status), height=1)])),
             key_bindings=self._keys(),
             full_screen=True,
+            input=KeyboardInput(sys.stdin),
             color_depth=ColorDepth.DEPTH_4_BIT if colour_enabled() else ColorDepth.DEPTH_1_BIT,
             refresh_interval=0.2,
         )

@@ -13,9 +13,22 @@ class Picker:
     title: str
     # Maps each value to its label.
     choices: dict[str, str]
+    # The value in force, which is marked and selected at first.
+    current: str | None = None
     chosen: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
     query: str = ""
     position: int = 0
+
+    def __post_init__(self) -> None:
+        self.search("")
+
+    def search(self, query: str) -> None:
+        self.query = query
+        self.position = (
+            self.matches.index(self.current)
+            if self.current and self.current in self.choices and not query
+            else 0
+        )
 
     @property
     def matches(self) -> list[str]:
@@ -33,6 +46,7 @@ class Picker:
         matches, start = self.matches, max(0, self.position - ROWS + 1)
         rows = [paint(self.title, "bold") + paint("  type to search, ↑↓, enter, esc", "dim")]
         for position, value in enumerate(matches[start : start + ROWS], start):
-            label = truncate(self.choices[value], width() - 2)
+            mark = " (current)" if value == self.current else ""
+            label = truncate(self.choices[value], width() - 2 - len(mark)) + mark
             rows.append(paint(f"› {label}", "bold", "cyan") if position == self.position else f"  {label}")
         return rows if matches else [*rows, paint("  nothing matches", "dim")]

@@ -12,6 +12,7 @@ from harness.notices import REPLY_CUT_OFF, SLASH_HINTS, Notice
 from harness.transcript import Approval, Call, Check, Hook, Message, Plan, Row, TranscriptModel
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import format_duration, paint, paint_lines, truncate, width
+from harness_cli.chat.wrapping import wrap
 from harness_cli.output.progress import TONE_COLOURS
 from harness_cli.output.screen import display_path
 from harness_protocol.rewinds import Rewinds
@@ -105,7 +106,7 @@ class Transcript:
         return [paint(truncate(row.text, width()), "dim") for row in rows if isinstance(row, Approval)]
 
     def note(self, text: str, *styles: str) -> None:
-        self._block("tool", paint_lines(text, *(styles or ("dim",)), indent="  "))
+        self._block("tool", wrap(paint_lines(text, *(styles or ("dim",)), indent="  ")))
 
     def block(self, rows: list[str]) -> None:
         self._block("aside", rows)
@@ -139,7 +140,7 @@ class Transcript:
                 hint = "" if event.seq in self.rewinds.taken_back else SLASH_HINTS["rewind"].replace("`", "")
                 heading, *rest = f"↶ {row.text}{hint}".split("\n")
                 colour = TONE_COLOURS.get(row.tone, "dim")
-                self.block([paint(heading, "bold"), *(paint(f"  {line}", colour) for line in rest)])
+                self.block(wrap([paint(heading, "bold"), *(paint(f"  {line}", colour) for line in rest)]))
                 self._detail(row.detail)
             # The footer shows the folder, and the chat reports a restart when it reconnects.
             case Notice() if row.topic not in ("started", "restarted"):
@@ -193,7 +194,7 @@ class Transcript:
         more = _more(len(rest) - len(shown))
         if attached := [each.path for each in message.attachments] + ["an image" for _ in message.images]:
             more.append(paint(f"  attached: {', '.join(attached)}", "dim"))
-        self._block("user", lines + more)
+        self._block("user", wrap(lines + more))
 
     def _result(self, call: Call) -> None:
         label, style = call.label, call.display.output
@@ -216,7 +217,7 @@ class Transcript:
             # What follows the summary is a warning, such as that the file no longer parses.
             lines += [paint(f"  {line}", "yellow") for line in call.output.split("\n")[1:]]
         elif style == "full":
-            lines += paint_lines(call.output, colour, indent="  ")
+            lines += wrap(paint_lines(call.output, colour, indent="  "))
         elif call.output and (self.full or _shows_output(call)):
             tail = style != "collapsed" or call.display.kind == "execute"
             lines += self._output(call.output, FOLDED_OUTPUT, tail=tail)
@@ -232,7 +233,7 @@ class Transcript:
 
     def _detail(self, text: str) -> None:
         if self.full and text.strip():
-            self.show(paint_lines(text.rstrip(), "dim", indent="    "))
+            self.show(wrap(paint_lines(text.rstrip(), "dim", indent="    ")))
 
     def _author(self, by: Actor | None) -> str:
         return paint(f" ({by.name}, {by.client})", "dim") if by and by.client != self.client_name else ""

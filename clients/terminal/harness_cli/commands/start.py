@@ -7,7 +7,7 @@ import click
 
 from harness import Client, Session
 from harness_cli.commands.follow import follow_turn
-from harness_cli.common import DONE, Target, async_command, resolve_session
+from harness_cli.common import DONE, Target, async_command, find_session, redact, resolve_session
 from harness_cli.input import keyboard
 from harness_cli.input.piped import piped_input
 from harness_cli.output.screen import echo_err
@@ -17,30 +17,46 @@ from harness_protocol.params import WithEnvironment
 
 @click.command()
 @async_command
-async def start(target: Target, /, continue_last: bool, no_folder: bool, **options: Any) -> int:
+async def start(
+    target: Target, /, continue_last: bool, resume: str | None, no_folder: bool, task: str, **options: Any
+) -> int:
+    """`resume` is a session's id or title, or empty to choose from a list."""
+    existing, interactive = continue_last or resume is not None, keyboard.is_interactive()
+
     async def create(client: Client) -> Session:
         return await client.create_session(None if no_folder else ".", **options)
 
-    async def latest(client: Client) -> Session:
-        session = await resolve_session(client, None)
+    async def reopen(client: Client, wanted: str | None) -> Session:
+        session = await (find_session(client, wanted) if wanted else resolve_session(client, None))
         if changes := {name: options[name] for name in ("model", "mode", "effort") if options[name]}:
             await session.configure(**changes)
         return session
 
+    if resume == "" and not interactive:
+        raise click.UsageError("With no terminal, --resume needs an ID. `harness sessions` lists them.")
     async with target.connect() as client:
-        needs_model = not continue_last and not options["model"] and not await _model(client)
-        if needs_model and (status := await _first_run(client)) is not None:
+        needs_model = not existing and not options["model"] and not await _model(client)
+        # A script that gives a task gets an error, and not the tour.
+        if needs_model and (interactive or not task) and (status := await _first_run(client)) is not None:
             return status
-        if not keyboard.is_interactive():
-            if not (task := piped_input(has_prompt=False)).strip():
+        if not interactive:
+            piped = piped_input(has_prompt=bool(task))
+            if not (task + piped).strip():
                 echo_err('The chat needs a terminal. Without one, use: harness run "fix the failing test"')
                 return DONE
-            session = await (latest(client) if continue_last else create(client))
-            return await follow_turn(session, partial(session.run, task))
+            session = await (reopen(client, resume) if existing else create(client))
+            text = f"{task}\n\n{await redact(client, session.id, piped)}".strip() if task else piped
+            return await follow_turn(session, partial(session.run, text, expand=bool(task)))
 
+    from harness_cli.chat.chat import Chat
+    from harness_cli.chat.commands.sessions import pick_session
     from harness_cli.chat.launch import open_chat
 
-    await open_chat(target, create, (lambda chat: latest(chat.client)) if continue_last else None)
+    async def find(chat: Chat) -> Session | None:
+        wanted = await pick_session(chat) if resume == "" else resume
+        return await reopen(chat.client, wanted) if wanted or continue_last else None
+
+    await open_chat(target, create, find if existing else None, task=task)
     return DONE
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from harness_cli.chat.approval import QUIET_AFTER
 from harness_cli.chat.chat import PAGE_SIZE
+from harness_cli.chat.key_encodings import DISABLE, ENABLE
 from support.box import alive, wait_for
 from support.checks_and_plans import planned_work
 from support.model_server import Fail, Reply, call
@@ -125,22 +126,36 @@ def test_esc_ends_the_command_and_gives_waiting_messages_back(box, tmux):
     assert not alive((box.project / "pid").read_text().strip())
 
 
-def test_a_long_paste_collapses_expands_and_is_sent_whole(box, tmux):
+def test_a_paste_is_one_unit_and_a_pasted_image_is_sent(box, tmux, tmp_path):
     box.write("a.txt", "must not be attached")
     pasted = "".join(f"line {n} @a.txt\n" for n in range(40))
+    Image.new("RGB", (4, 4)).save(tmp_path / "shot.png")
+    (tmp_path / "wl-paste").write_text(f"#!/bin/sh\ncat {tmp_path}/shot.png")
+    (tmp_path / "wl-copy").write_text(f"#!/bin/sh\ncat > {tmp_path}/copied")
+    for program in tmp_path.glob("wl-*"):
+        program.chmod(0o755)
     box.model.script("one", "two")
-    window = tmux.open(ready=READY)
+    window = tmux.open(ready=READY, env={"PATH": f"{tmp_path}:{os.defpath}", "WAYLAND_DISPLAY": "stand-in"})
     window.type("see ")
     window.paste(pasted)
     window.expect("see [paste #1: 40 lines]")
-    window.press("C-j")
-    window.send("thanks")
-    window.expect("one")
-    assert box.conversation()[0]["content"] == f"see {pasted}\nthanks"
+    window.press("BSpace")
+    window.expect_gone("[paste")
+    window.press("C-_")
+    window.send("\x1b[27;2;13~many\x1b[13;2u\x1b[57376uthanks")
+    window.expect("\none")
+    assert box.conversation()[0]["content"] == f"see {pasted}\nmany\nthanks"
     window.paste("other\n" * 9 + "the end")
-    window.expect("[paste #2")
+    window.press("C-v")
+    window.expect("[paste #1: 10 lines][image #1]")
     window.press("C-o")
-    window.expect("the end")
+    window.expect("the end[image #1]")
+    window.press("Enter")
+    assert "attached: an image" in window.expect("\ntwo")
+    assert b"data:image/png" in box.model.requests[1].raw
+    window.send("/copy 2")
+    window.expect("Copied 1 line")
+    assert (tmp_path / "copied").read_text() == "one"
 
 
 def test_a_pasted_or_recalled_text_neither_runs_nor_answers(box, tmux):
@@ -304,7 +319,7 @@ def test_the_commands(box, tmux):
         ("/trace", "2 steps, 1 call in"),
         ("/context", "tool output"),
         ("/compact", "compacted: "),
-        ("/model", "test/bigger"),
+        ("/model", "› test/m (current)"),
         ("big", "model: test/bigger"),
         ("/rename My work", "title: My work"),
         ("/export out.md", "Saved out.md"),
@@ -324,9 +339,18 @@ def test_the_commands(box, tmux):
         ("/help", "propose checks · anything"),
         ("/fork", "This is a copy"),
         ("/new", "new session ·"),
+        ("/status", "Model     test/bigger\nMode      sandbox-edit"),
+        ("/mode", "› sandbox-edit"),
+        ("ask", "mode: ask"),
+        ("/usage", "30 days"),
+        ("/skills", "There are no skills"),
+        ("/config limits.steps", "limits.steps = "),
+        ("/clear", "new session ·"),
         ("/resume", "My work ·"),
         ("work", "Harness  My work"),
         ("/undone", "Did you mean /undo?"),
+        # Ctrl-U clears the command that has come back.
+        ("\x15/approvals", "Use /mode"),
     ]
     for typed, shown in steps:
         before = window.text().count(shown)
@@ -357,11 +381,12 @@ def test_init_asks_before_it_changes_an_agents_file_in_any_mode(box, tmux, exist
 def test_leaving_keeps_the_turn_going_and_the_terminal_sane(box, tmux, how):
     hold = threading.Event()
     box.model.script(Reply("slow answer", hold=hold))
-    window = tmux.open(ready=READY)
-    window.send("go")
-    window.expect("slow")
+    window = tmux.open("go on", ready="slow")
+    raw = box.project.parent / "raw"
+    window.tmux("pipe-pane", f"cat > {raw}")
     if how == "keys":
-        window.press("C-c", "C-c")
+        # Ctrl-C, as a terminal sends it once the chat has asked for the kitty protocol.
+        window.type("\x1b[99;5u" * 2)
     else:
         child = subprocess.run(
             ["pgrep", "-P", window.property("pane_pid")], capture_output=True, text=True
@@ -371,15 +396,17 @@ def test_leaving_keeps_the_turn_going_and_the_terminal_sane(box, tmux, how):
         "status 0 sane"
     )
     assert window.property("cursor_flag") == "1"
+    wait_for(lambda: "status 0" in raw.read_text())
+    assert DISABLE in raw.read_text().rpartition(ENABLE)[2]
     hold.set()
-    picker = tmux.open("attach", ready="go · project")
+    picker = tmux.open("attach" if how == "keys" else "--resume", ready="go on · project")
     picker.press("Enter")
     picker.expect("slow answer")
 
 
 def test_an_unused_session_is_not_kept_and_a_bad_id_is_named(box, tmux):
     window = tmux.open(ready=READY)
-    window.press("C-d")
+    window.send("/exit")
     window.expect("status 0 sane")
     assert box.json("sessions") == []
     assert "harness sessions" in tmux.open("attach", "zzz", ready="status 1 sane").text()

@@ -8,9 +8,11 @@ from importlib.resources import files
 from typing import Any
 
 from harness import InvalidParams
+from harness_cli import hints
 from harness_cli.chat.chat import Chat
-from harness_cli.chat.commands import changes, jobs, sessions, setup, turns
+from harness_cli.chat.commands import changes, info, jobs, sessions, setup, turns
 from harness_cli.chat.paint import paint, paint_lines
+from harness_cli.chat.wrapping import wrap
 from harness_protocol.values import SLASH_COMMAND
 
 Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
@@ -20,7 +22,7 @@ async def _help(chat: Chat, _: str) -> None:
     """Show the keys and commands"""
     keys = files(__package__).joinpath("help.txt").read_text("utf-8").strip()
     rows = [paint(f"/{name:13}", "cyan") + paint(description) for name, description in chat.commands.items()]
-    chat.transcript.block([*paint_lines(keys), "", *rows])
+    chat.transcript.block(wrap([*paint_lines(keys), "", *rows]))
 
 
 async def _quit(chat: Chat, _: str) -> None:
@@ -32,6 +34,7 @@ async def _quit(chat: Chat, _: str) -> None:
 COMMANDS: dict[str, Command] = {
     "help": _help,
     "new": sessions.new,
+    "clear": sessions.clear,
     "resume": sessions.resume,
     "agents": sessions.agents,
     "jobs": jobs.jobs,
@@ -42,7 +45,9 @@ COMMANDS: dict[str, Command] = {
     "go": turns.go,
     "compact": turns.compact,
     "context": turns.context,
+    "status": info.status,
     "cost": turns.cost,
+    "usage": info.usage,
     "trace": turns.trace,
     "diff": changes.diff,
     "undo": changes.undo,
@@ -52,14 +57,18 @@ COMMANDS: dict[str, Command] = {
     "fork": sessions.fork,
     "rename": sessions.rename,
     "move": sessions.move,
+    "copy": info.copy,
     "export": sessions.export,
     "older": sessions.older,
     "mcp": setup.mcp,
     "permissions": setup.permissions,
     "instructions": setup.instructions,
+    "skills": info.skills,
     "memory": setup.memory,
     "settings": setup.settings,
+    "config": setup.settings,
     "quit": _quit,
+    "exit": _quit,
 }
 
 
@@ -90,6 +99,8 @@ async def _send_to_daemon(name: str, chat: Chat, rest: str) -> None:
     except InvalidParams as error:
         if error.kind != "unknown_command":
             raise
+    if hint := hints.SLASH_COMMANDS.get(name):
+        raise InvalidParams(f"There is no /{name}. {hint}")
     similar = difflib.get_close_matches(name, chat.commands, 1)
     raise InvalidParams(
         f"There is no /{name}. " + (f"Did you mean /{similar[0]}?" if similar else "See /help.")

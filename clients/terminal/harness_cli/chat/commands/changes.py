@@ -13,6 +13,7 @@ from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint, width
 from harness_cli.chat.transcript import Running
+from harness_cli.input.paths import path_argument
 from harness_cli.output import restorations
 from harness_cli.output.screen import escape_line
 from harness_protocol.values import RewindScope, Uncertain
@@ -44,9 +45,7 @@ async def diff(chat: Chat, which: str) -> None:
 
 async def undo(chat: Chat, name: str) -> None:
     """Undo the last turn's file changes; /undo FILE"""
-    # Completing a file's name leaves it as a mention.
-    name = name.strip().removeprefix("@").strip('"')
-    path = chat.client.absolute(name) if name else None
+    path = chat.client.absolute(path_argument(name)) if name else None
     await _restore(chat, partial(chat.session.undo, path), "There is nothing to undo.")
 
 

@@ -1,32 +1,70 @@
 """Slash commands that switch between sessions, manage one, and page through its history."""
 
-import os
+from functools import cache
 from pathlib import Path
+from typing import cast
 
-from harness import HarnessError, InvalidParams, SessionInfo
+from harness import HarnessError, InvalidParams, NotFound, Session, SessionInfo
+from harness import events as ev
 from harness_cli.chat.chat import PAGE_SIZE, Chat
 from harness_cli.chat.export import as_markdown
+from harness_cli.chat.history import project_of
 from harness_cli.chat.paint import paint
 from harness_cli.chat.transcript import Transcript
+from harness_cli.common import find_session
+from harness_cli.input.paths import path_argument
 from harness_cli.output.listings import session_row
 from harness_cli.output.screen import short_id
+from harness_protocol.values import Effort, Mode
 
 
 async def new(chat: Chat, _: str) -> None:
-    """Start a new session"""
-    await chat.join(await chat.create(), new=True)
+    """Start a new session, with the same model and mode"""
+    await chat.join(await _create_similar(chat), new=True)
+
+
+async def clear(chat: Chat, _: str) -> None:
+    """Clear the screen and start a new session"""
+    session = await _create_similar(chat)
+    chat.display.clear()
+    await chat.join(session, new=True)
+
+
+async def _create_similar(chat: Chat) -> Session:
+    """Creates a session with the folder and settings of this one, or of its parent if it is a subagent."""
+    await chat.ready.wait()
+    try:
+        session = chat.session
+        while (info := await session.info()).parent_id:
+            session = await chat.client.session(info.parent_id)
+    except NotFound:
+        return await chat.create()
+    [created] = await session.events(after=0, limit=1)
+    return await chat.client.create_session(
+        info.folder,
+        model=info.model,
+        mode=cast(Mode, info.mode),
+        effort=cast(Effort | None, info.effort),
+        bare=isinstance(created, ev.SessionCreated) and created.bare,
+        worktree=bool(info.worktree),
+    )
 
 
 async def resume(chat: Chat, wanted: str) -> None:
     """Switch to another session"""
     if session_id := wanted or await pick_session(chat):
-        await chat.join(await chat.client.session(session_id))
+        await chat.join(await find_session(chat.client, session_id))
 
 
 async def pick_session(chat: Chat) -> str | None:
-    current = chat.footer.info and chat.footer.info.session_id
+    """Offers the sessions, latest first, with those of this project before the others."""
+    current = chat.footer.info
     sessions = await chat.client.sessions(limit=1000, top_level=True)
-    found = {info.session_id: _label(info) for info in sessions if info.session_id != current}
+    here = current.folder if current else chat.client.absolute(".")
+    project = cache(lambda folder: folder and project_of(folder))
+    sessions.sort(key=lambda info: project(info.folder) != project(here))
+    found = {each.session_id: _label(each) for each in sessions}
+    found.pop(current.session_id if current else "", None)
     if not found:
         raise InvalidParams("There is no other session.")
     return await chat.pick("Sessions", found)
@@ -68,14 +106,16 @@ async def move(chat: Chat, folder: str) -> None:
     """Update the session's folder after it has moved"""
     if not folder:
         raise InvalidParams("Give the folder's new place: /move ~/work/shop")
-    info = await chat.session.configure(folder=chat.client.absolute(folder))
+    info = await chat.session.configure(
+        folder=chat.client.absolute(folder if chat.client.is_remote else path_argument(folder))
+    )
     if info.stop_reason == "interrupted":
         chat.transcript.note("/go carries on with the turn.")
 
 
 async def export(chat: Chat, name: str) -> None:
     """Save the session as Markdown"""
-    path = Path(os.path.expanduser(name or f"harness-{short_id(chat.session.id)}.md"))
+    path = Path(path_argument(name or f"harness-{short_id(chat.session.id)}.md"))
     text = await as_markdown(chat.session)
     try:
         with path.open("x", encoding="utf-8") as file:

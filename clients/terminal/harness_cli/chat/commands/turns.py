@@ -6,6 +6,7 @@ from harness import InvalidParams
 from harness.formatting import MODE_DESCRIPTIONS, format_usage, step_line
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
+from harness_cli.chat.wrapping import wrap
 from harness_cli.output.listings import show_context
 from harness_cli.traces.render import select_turn, show_trace
 from harness_protocol import methods
@@ -16,11 +17,14 @@ from harness_protocol.values import Effort, Mode
 async def model(chat: Chat, name: str) -> None:
     """Change this session's model"""
     if not name:
-        provider = (await chat.session.info()).model.partition("/")[0]
+        current = (await chat.session.info()).model
+        provider = current.partition("/")[0]
         listed = await chat.client.call(methods.MODEL_LIST, ListModels(chat.client.env, provider))
         if not listed.models:
             raise InvalidParams(f"{provider} lists no models. Name one: /model provider/model")
-        name = await chat.pick("Models", {each.model: each.model for each in listed.models}) or ""
+        names = [each.model for each in listed.models]
+        names = names if current in names else [current, *names]
+        name = await chat.pick("Models", {each: each for each in names}, current) or ""
     if name:
         await chat.session.configure(model=name)
         if (await chat.session.info()).stop_reason == "model_unavailable":
@@ -30,14 +34,21 @@ async def model(chat: Chat, name: str) -> None:
 async def mode(chat: Chat, name: str) -> None:
     """Change what runs without asking"""
     if chosen := name or await chat.pick(
-        "Modes", {mode: f"{mode:14}{description}" for mode, description in MODE_DESCRIPTIONS.items()}
+        "Modes",
+        {mode: f"{mode:14}{description}" for mode, description in MODE_DESCRIPTIONS.items()},
+        (await chat.session.info()).mode,
     ):
         await chat.session.configure(mode=cast(Mode, chosen))
 
 
 async def effort(chat: Chat, name: str) -> None:
     """Change how hard the model thinks"""
-    if chosen := name or await chat.pick("Effort", {level: level for level in get_args(Effort)}):
+    current = (await chat.session.info()).effort
+    # Until an effort is chosen there is none, and Enter must not set one.
+    levels = ({} if current else {"default": "default"}) | {level: level for level in get_args(Effort)}
+    if chosen := name or await chat.pick("Effort", levels, current or "default"):
+        if chosen == "default" and not current:
+            return
         await chat.session.configure(effort=cast(Effort, chosen))
 
 
@@ -47,7 +58,7 @@ async def plan(chat: Chat, task: str) -> None:
         await chat.send(f"/plan {task}", "queue", typed=task, expand=True)
         return
     rows = [paint(step_line(n, step)) for n, step in enumerate((await chat.session.plan()).steps, 1)]
-    chat.transcript.block(rows or ["There is no plan. /plan TASK explores, and then proposes one."])
+    chat.transcript.block(wrap(rows) or ["There is no plan. /plan TASK explores, and then proposes one."])
 
 
 async def go(chat: Chat, _: str) -> None:

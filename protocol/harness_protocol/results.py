@@ -265,7 +265,10 @@ class PlanView(Struct, frozen=True):
 
 
 class CommandList(Struct, frozen=True):
+    """The commands that are not named in `built_in` are skills, which also answer to `skill:NAME`."""
+
     commands: list[v.SlashCommand]
+    built_in: tuple[str, ...] = ()
 
 
 class SkillInfo(Struct, frozen=True):
@@ -286,9 +289,17 @@ class LeftOutSkill(Struct, frozen=True):
     reason: str
 
 
+class SkillNote(Struct, frozen=True):
+    """A sentence about a skill, command or role file, such as that one of its fields has no effect."""
+
+    path: str
+    text: str
+
+
 class SkillList(Struct, frozen=True):
     skills: list[SkillInfo]
     left_out: list[LeftOutSkill]
+    notes: tuple[SkillNote, ...] = ()
 
 
 class BlobPart(Struct, frozen=True):

@@ -65,6 +65,8 @@ PauseReason = Literal[
 
 # Matches a slash command. The groups are its name and its arguments.
 SLASH_COMMAND = re.compile(r"/([^\W_][\w:-]*)(?:\s+(.*))?", re.DOTALL)
+# `/skill:plan` calls the skill that `/plan` hides.
+SKILL_PREFIX = "skill:"
 URL_PATTERN = r"^https?://([^\s/?#@\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/\S*)?$"
 
 

@@ -34,7 +34,7 @@ _COMMANDS: dict[str, Command] = {}
 async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
     available = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
     with suppress(HarnessError):
-        available += [each for each in await thread.session.commands() if each.name not in _COMMANDS]
+        available += [each for each in await thread.session.commands(_COMMANDS) if each.name not in _COMMANDS]
     menu = [
         acp.AvailableCommand(
             name=each.name,

@@ -1,7 +1,7 @@
 """`Session`, the Python API's handle for sending to, following and managing one session."""
 
 import secrets
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar
 
@@ -22,7 +22,16 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.mcp import McpList, McpServer
 from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, RewindPoint, Sent
 from harness_protocol.traces import Trace
-from harness_protocol.values import Delivery, Effort, Mode, RewindScope, SessionInfo, SlashCommand, Uncertain
+from harness_protocol.values import (
+    SKILL_PREFIX,
+    Delivery,
+    Effort,
+    Mode,
+    RewindScope,
+    SessionInfo,
+    SlashCommand,
+    Uncertain,
+)
 
 E = TypeVar("E", bound=ev.FilesRestored)
 
@@ -120,9 +129,17 @@ class Session:
         else:
             await self._function_server.stop()
 
-    async def commands(self) -> list[SlashCommand]:
-        """Lists the slash commands that `send` runs when `expand` is set."""
-        return (await self._rpc.call(m.SESSION_COMMANDS, p.InSession(self.id))).commands
+    async def commands(self, reserved: Iterable[str] = ()) -> list[SlashCommand]:
+        """Lists the slash commands that `send` runs when `expand` is set.
+
+        A skill whose name is built in, or among the `reserved` ones, is listed as `skill:NAME`.
+        """
+        found = await self._rpc.call(m.SESSION_COMMANDS, p.InSession(self.id))
+        hidden = set(reserved).difference(found.built_in)
+        return [
+            replace(each, name=SKILL_PREFIX + each.name) if each.name in hidden else each
+            for each in found.commands
+        ]
 
     def updates(
         self, after: int = 0, *, presence: bool = False, jobs: bool = False

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from msgspec import json, to_builtins
 from msgspec.structs import replace
 
+from harness_protocol.errors import HarnessError
 from harness_protocol.values import Limits, PauseReason
 from harness_server.state import transitions
 from harness_server.state.turn import SUBAGENT, Spent, Turn
 from harness_server.store.records import Record
+from harness_server.store.values import Origin
 
 DEFAULTS = Limits(steps=200)
 
@@ -34,6 +36,15 @@ def pause_if_over_limit(turn: Turn, limits: Limits, by_others: Spent) -> Record 
         why = f"limits.cost = {limits.cost} cannot be enforced: {turn.unpriced} has no known price."
         return transitions.pause("cost_limit", f"{why} {_how_to_price(turn.unpriced)}")
     return None
+
+
+def check_role_limit(turn: Turn, origin: Origin | None) -> None:
+    """Raises once a subagent has used its role's `maxTurns`, which ends it and lets its parent go on."""
+    if origin and origin.max_steps and turn.spent_before.steps + turn.spent.steps >= origin.max_steps:
+        raise HarnessError(
+            f"It reached its role's limit (maxTurns: {origin.max_steps}), so its work may be unfinished.",
+            kind="step_limit",
+        )
 
 
 def _how_to_price(model: str) -> str:

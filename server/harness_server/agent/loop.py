@@ -102,6 +102,7 @@ class Agent(Struct, frozen=True):
 
     async def _ask_model(self, turn: Turn) -> None:
         """Makes a model request, unless a message must go first, the model loops or the budget is spent."""
+        budget.check_role_limit(turn, self.journal.state.origin)
         if self.journal.state.steering:
             await self.journal.record(transitions.deliver_steering)
         elif nudge_or_pause := turn.loops.respond(self.tool_runner.folder):

@@ -140,7 +140,7 @@ class ToolRunner(Struct, frozen=True):
 
     async def evaluate_for_user(self, call: OpenCall, config: CallConfig) -> Allowed | Refused:
         """Passes a call that the user wrote through the gate, where only a deny rule can stop it."""
-        denials = tuple(rule for rule in config.policy.rules if rule.action == "deny")
+        denials = tuple(rule for rule in config.policy.rules if rule.action == "deny" and not rule.model_only)
         # A user's command is never sandboxed, and `CheckRunner` sandboxes a check itself.
         confined = config.policy.confined and call.request.tool != "shell"
         policy = replace(config.policy, mode="full-access", rules=denials, confined=confined)

@@ -26,6 +26,8 @@ _FREE_TEXT_FIELD = re.compile(
     r"""(?![|>]|"[^"]*\Z|'[^']*\Z)(\S.*(?:\n+[ \t].*)*)""",
     re.MULTILINE,
 )
+# To YAML, a list's unquoted `- **/*.py` is an alias.
+_GLOB_ITEM = re.compile(r"""^([ \t]*- +)([*{][^\s']*)[ \t]*$""", re.MULTILINE)
 
 
 class Document(Struct, frozen=True):
@@ -133,7 +135,7 @@ def _parse_fields(head: str) -> dict[str, Any]:
         try:
             fields = load(head)
         except yaml.YAMLError:
-            fields = load(_FREE_TEXT_FIELD.sub(as_text, head))
+            fields = load(_FREE_TEXT_FIELD.sub(as_text, _GLOB_ITEM.sub(r"\1'\2'", head)))
     # PyYAML raises ValueError or OverflowError for a number that is out of range.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]

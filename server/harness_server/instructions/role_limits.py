@@ -10,14 +10,14 @@ from harness_server.common.spelling import normalize
 from harness_server.common.text import clip
 from harness_server.settings import rule_syntax, tool_names
 
-_FIELDS = (
+FIELDS = (
     "tools", "allowedTools", "disallowedTools", "mode", "permissionMode", "readonly", "isolation", "hooks",
+    "maxTurns", "maxSteps",
 )  # fmt: skip
 # Other agents' restrictions that a role cannot have here, with what to write instead.
 _UNSUPPORTED = {
     **dict.fromkeys(("permission", "permissions", "deny", "deniedTools"), "Use `disallowedTools`"),
     **dict.fromkeys(("disabledTools", "excludeTools", "blockedTools"), "Use `disallowedTools`"),
-    **dict.fromkeys(("maxTurns", "maxSteps"), "Remove it: a subagent counts against `limits.steps`"),
     "sandbox_mode": "Use `mode: read-only`",
 }
 _READ_ONLY = ("readonly", "plan")
@@ -38,11 +38,13 @@ class RoleLimits(Struct, frozen=True):
     denied_calls: tuple[str, ...]
     read_only: bool
     worktree: bool
+    # The most model requests that the subagent may make for a task.
+    max_steps: int | None
 
 
 def parse_limits(document: front_matter.Document) -> RoleLimits:
     """Reads a role's restrictions. Raises `ValueError` if one cannot be enforced, so the role is skipped."""
-    fields = document.restrictions((*_FIELDS, *_UNSUPPORTED), ("model", "models", "skills", "memory"))
+    fields = document.restrictions((*FIELDS, *_UNSUPPORTED), ("model", "models", "skills", "memory"))
     if name := next((name for name in _UNSUPPORTED if fields.get(name)), None):
         raise ValueError(f"`{name}` cannot be enforced here. {_UNSUPPORTED[name]}")
     front_matter.reject_guard_hooks(fields)
@@ -58,7 +60,35 @@ def parse_limits(document: front_matter.Document) -> RoleLimits:
         tuple(rule for name, pattern in denied if pattern for rule in _denied_calls(name, pattern)),
         _is_read_only(fields),
         isolation == "worktree",
+        _max_steps(fields),
     )
+
+
+def deny_rules(listed: object) -> tuple[str, ...]:
+    """Converts a skill's `disallowed-tools` to deny rules. Raises `ValueError` if one cannot be enforced."""
+    rules: list[str] = []
+    try:
+        for name, pattern in _entries(listed):
+            # No rule tells one role or skill from another, so the whole tool is denied.
+            if pattern and tool_names.built_in(name) not in ("delegate", "skill"):
+                rules += _denied_calls(name, pattern)
+            elif normalize(name) != "none":
+                rules += (
+                    rule
+                    for tool in _denied_tools(name)
+                    for rule in rule_syntax.canonical(tool, restricts=True)
+                )
+    except ValueError as error:
+        raise ValueError(str(error).replace("disallowedTools", "disallowed-tools")) from error
+    return tuple(dict.fromkeys(rules))
+
+
+def _max_steps(fields: dict[str, Any]) -> int | None:
+    given = {name: fields[name] for name in ("maxTurns", "maxSteps") if fields.get(name)}
+    for name, value in given.items():
+        if not isinstance(value, str) or not re.fullmatch(r"[1-9][0-9]{0,8}", value.strip()):
+            raise ValueError(f"its `{name}` must be a whole number from 1")
+    return min(map(int, given.values()), default=None)
 
 
 def _keyword(value: object) -> str:

@@ -11,8 +11,9 @@ from msgspec.structs import asdict
 
 from harness_server.common import front_matter
 from harness_server.common.text import clean
+from harness_server.instructions import unused_fields
 from harness_server.instructions.place import Place
-from harness_server.instructions.role_limits import RoleLimits, parse_limits
+from harness_server.instructions.role_limits import FIELDS, RoleLimits, parse_limits
 from harness_server.settings.tool_names import PATCH, TEXT_EDITORS
 
 MAX_PROMPT = 30_000
@@ -31,6 +32,8 @@ class Role(RoleLimits, frozen=True):
     path: Path
     from_project: bool
     model: str | None
+    # Sentences about its fields that have no effect.
+    unused: tuple[str, ...]
 
     @property
     def is_built_in(self) -> bool:
@@ -61,6 +64,12 @@ def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:
     return roles, warnings
 
 
+def unread_files(place: Place) -> list[Path]:
+    """Lists Codex's role files, which are settings in TOML. Blocking I/O."""
+    folders = dict.fromkeys(base / ".codex/agents" for base in (place.user_home, place.root) if base)
+    return [path for folder in folders for path in sorted(folder.glob("*.toml"))[:MAX_FILES]]
+
+
 def built_in_roles() -> dict[str, Role]:
     return {path.stem: _role(*_read(path, None), path, None) for path in _files(_BUILT_IN)}
 
@@ -73,7 +82,9 @@ def has_custom_roles(place: Place) -> bool:
 def _folders(place: Place) -> list[tuple[Path, Path | None]]:
     """Lists the user's role folders, then the project's, each with the root that its links must stay in."""
     users = [(folder / "agents", None) for folder in (place.user_home / ".claude", place.home)]
-    projects = [(place.root / name / "agents", place.root) for name in (".claude", ".agents") if place.root]
+    upward = (place.folder, *place.folder.parents) if place.folder else ()
+    bases = [each for each in reversed(upward) if place.root and each.is_relative_to(place.root)]
+    projects = [(base / name / "agents", place.root) for base in bases for name in (".claude", ".agents")]
     return [*users, *projects]
 
 
@@ -101,6 +112,8 @@ def _role(name: str, document: front_matter.Document, path: Path, root: Path | N
     if len(document.body) > MAX_PROMPT:
         raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters. Shorten it")
     model = document.text("model")
+    used = [*(name for name in FIELDS if name != "hooks"), "name", "description"]
+    used += ["model"] if "/" in model or model == "inherit" else []
     return Role(
         **asdict(parse_limits(document)),
         name=name,
@@ -110,6 +123,7 @@ def _role(name: str, document: front_matter.Document, path: Path, root: Path | N
         from_project=bool(root),
         # Claude Code's `sonnet` or `inherit` names no provider.
         model=model if "/" in model else None,
+        unused=unused_fields.explain(document.fields, used),
     )
 
 

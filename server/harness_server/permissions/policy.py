@@ -43,6 +43,8 @@ class Policy(Struct, frozen=True):
     tmp: PrivateTmp | None = None
     # A reviewer's commands can write to a throwaway overlay on the project, as its checks need to.
     is_reviewer: bool = False
+    # Paths that the session has touched, which decide whether it has a package's skills.
+    touched: tuple[str, ...] = ()
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)

@@ -21,6 +21,8 @@ class Rule(Struct, frozen=True, dict=True):
     source: str
     # True if the user added the rule by answering an approval.
     granted: bool = False
+    # True if the rule binds only the model, and not the user's own commands and checks.
+    model_only: bool = False
 
     @cached_property
     def kind(self) -> str:

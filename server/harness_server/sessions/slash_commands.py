@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
-from harness_protocol.values import SLASH_COMMAND, SlashCommand
+from harness_protocol.values import SKILL_PREFIX, SLASH_COMMAND, SlashCommand
 from harness_server.agent.gate import CallConfig
 from harness_server.common.text import clip
 from harness_server.instructions.place import real_path
@@ -52,11 +52,17 @@ class Expansion(Struct, frozen=True):
 
 
 async def available(config: SessionConfig) -> list[SlashCommand]:
+    """Lists the commands for a menu. A skill with a built-in command's name gets the prefix."""
     skills: list[Skill] = []
     # While the settings are broken, the rules on which files may be read are unknown.
     with suppress(InvalidParams):
         skills = _user_invocable(await _catalog(config, await config.call_config()))
-    own = (SlashCommand(each.name, clip(each.description, MAX_SUMMARY), each.hint) for each in skills)
+    taken = {command.name for command in BUILT_IN}
+    names = (SKILL_PREFIX + each.name if each.name in taken else each.name for each in skills)
+    own = (
+        SlashCommand(name, clip(each.description, MAX_SUMMARY), each.hint)
+        for name, each in zip(names, skills, strict=True)
+    )
     return [*BUILT_IN, *own]
 
 
@@ -73,6 +79,8 @@ async def expand(text: str, config: SessionConfig) -> Expansion:
         return Expansion(await asyncio.to_thread(_prompt, name, rest), planning=True)
     call_config = await config.call_config()
     catalog = await _catalog(config, call_config)
+    if not discovery.find_by_name(name, catalog.skills):
+        name = name.removeprefix(SKILL_PREFIX)
     if skill := discovery.find_by_name(name, _user_invocable(catalog)):
         return await asyncio.to_thread(_expand_skill, skill, rest.strip(), config.folder, call_config)
     raise _unknown_command_error(name[:80], catalog)
@@ -85,8 +93,7 @@ async def _catalog(config: SessionConfig, call_config: CallConfig) -> Catalog:
 
 
 def _user_invocable(catalog: Catalog) -> list[Skill]:
-    taken = {command.name for command in BUILT_IN}
-    return [each for each in catalog.skills if each.for_user and each.name not in taken]
+    return [each for each in catalog.skills if each.for_user]
 
 
 def _unknown_command_error(name: str, catalog: Catalog) -> InvalidParams:

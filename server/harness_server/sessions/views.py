@@ -59,7 +59,8 @@ class SessionViews(Struct, frozen=True):
         return r.PlanView(plan.steps, plan.accepted, plans.as_markdown(plan))
 
     async def commands(self) -> r.CommandList:
-        return r.CommandList(await slash_commands.available(self.config))
+        built_in = tuple(each.name for each in slash_commands.BUILT_IN)
+        return r.CommandList(await slash_commands.available(self.config), built_in)
 
     async def policy(self) -> tuple[Path, Policy]:
         """The session's folder, and the permission policy that applies there now."""

@@ -2,32 +2,28 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_server.common.text import clean, clip
+from harness_server.instructions import path_patterns
 from harness_server.instructions.place import real_path
 from harness_server.permissions import path_rules
 from harness_server.permissions.paths import is_secret, within
 from harness_server.permissions.policy import Policy
-from harness_server.skills import skill
+from harness_server.skills import skill, sources
+from harness_server.skills.overrides import Overrides
 from harness_server.skills.skill import FILE_NAME, Candidate, Skill
+from harness_server.skills.sources import SHARED_FOLDER, Source
 
-SHARED_FOLDER = ".agents/skills"
 MAX_FILES = 500
 _MAX_DEPTH = 4
 # The limit per source folder, since a symlink can lead to a folder of any size.
 _MAX_ENTRIES = 5000
-
-
-class Source(Struct, frozen=True):
-    kind: Literal["skill", "command"]
-    scope: Literal["user", "project"]
-    folder: Path
 
 
 class LeftOut(Struct, frozen=True):
@@ -40,6 +36,26 @@ class LeftOut(Struct, frozen=True):
 class Catalog(Struct):
     skills: list[Skill] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
+    # The touched paths that brought a package's folder, or matched a skill's `paths`.
+    triggers: list[str] = field(default_factory=list)
+    package_folders: set[Path] = field(default_factory=set)
+    # The skills whose `paths` nothing has matched yet, by name, with those and where they start.
+    waiting: dict[str, tuple[tuple[str, ...], Path]] = field(default_factory=dict)
+
+    def offered(self) -> dict[str, str]:
+        """Returns the descriptions that the model chooses by, by name."""
+        return {
+            each.name: each.description
+            for each in self.skills
+            if each.for_model and each.name not in self.waiting
+        }
+
+    def grows_with(self, folder: Path, root: Path, touched: Sequence[str]) -> bool:
+        """Whether touching these paths brings more skills. Much cheaper than `discover`."""
+        packages = sources.of_packages(folder, root, touched)
+        return any(source.folder not in self.package_folders for source in packages) or any(
+            _first_match(paths, base, touched) for paths, base in self.waiting.values()
+        )
 
     def leave_out(self, path: Path, reason: str, *, broken: bool = True) -> None:
         self.left_out.append(LeftOut(clean(str(path)), clip(clean(reason), 300), broken))
@@ -58,25 +74,18 @@ def find_by_name(name: str, skills: Sequence[Skill]) -> Skill | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def sources(folder: Path, root: Path, home: Path, user_home: Path) -> list[Source]:
-    """Lists the existing skill and command folders by precedence: the user's come before a project's."""
-    project = [each for each in (folder, *folder.parents) if within(each, root)]
-    bases: list[tuple[Literal["user", "project"], Path]] = [("user", user_home)]
-    bases += [("project", each) for each in project if each != user_home]
-    possible = [Source("skill", "user", home / "skills")]
-    for scope, base in bases:
-        possible += [
-            Source("skill", scope, base / SHARED_FOLDER),
-            Source("skill", scope, base / ".claude/skills"),
-            Source("command", scope, base / ".claude/commands"),
-        ]
-    return [source for source in possible if os.path.isdir(source.folder)]
-
-
 def discover(folder: Path, policy: Policy) -> Catalog:
+    """Finds the user's skills, the project's, and those of the packages in which `policy.touched` lie."""
     catalog, seen = Catalog(), set[Path]()
     by_name: dict[str, Skill] = {}
-    for source in sources(folder, policy.root, policy.home, policy.user_home):
+    packages = sources.of_packages(folder, policy.root, policy.touched)
+    catalog.package_folders = {source.folder for source in packages}
+    catalog.triggers = [source.touched for source in packages if source.touched]
+    found = [*sources.standing(folder, policy.root, policy.home, policy.user_home), *packages]
+    if not found:
+        return catalog
+    overrides = Overrides(policy.project or policy.root, policy.user_home)
+    for source in found:
         for candidate in _walk(source, policy.root, catalog, seen):
             if (real := real_path(candidate.path)) in seen:
                 continue
@@ -84,20 +93,51 @@ def discover(folder: Path, policy: Policy) -> Catalog:
                 catalog.leave_out(candidate.path, f"only the first {MAX_FILES} files are read")
                 return catalog
             seen.add(real)
-            if rule := path_rules.restricting_rule(real, False, policy):
-                catalog.leave_out(candidate.path, f"{rule} covers it", broken=False)
+            if not (loaded := _read(candidate, real, policy, overrides, catalog)):
                 continue
-            try:
-                _check_link(candidate, real, policy)
-                loaded = skill.read(candidate, real)
-            except ValueError as error:
-                catalog.leave_out(candidate.path, str(error))
-                continue
-            if (first := by_name.setdefault(loaded.name.casefold(), loaded)) is loaded:
-                catalog.skills.append(loaded)
-            else:
+            if source.package:
+                loaded = _with_free_name(loaded, source.package.relative_to(policy.root), by_name)
+            if (first := by_name.setdefault(loaded.name.casefold(), loaded)) is not loaded:
                 catalog.leave_out(candidate.path, f"{first.candidate.path} has its name", broken=False)
+                continue
+            catalog.skills.append(loaded)
+            if loaded.paths:
+                base = source.folder.parent.parent if source.scope == "project" else policy.root
+                if match := _first_match(loaded.paths, base, policy.touched):
+                    catalog.triggers.append(match)
+                else:
+                    catalog.waiting[loaded.name] = loaded.paths, base
     return catalog
+
+
+def _read(
+    candidate: Candidate, real: Path, policy: Policy, overrides: Overrides, catalog: Catalog
+) -> Skill | None:
+    """Reads a skill, or records in the catalog why it is left out."""
+    if rule := path_rules.restricting_rule(real, False, policy):
+        catalog.leave_out(candidate.path, f"{rule} covers it", broken=False)
+        return None
+    try:
+        _check_link(candidate, real, policy)
+        loaded = skill.read(candidate, real)
+    except ValueError as error:
+        catalog.leave_out(candidate.path, str(error))
+        return None
+    if setting := overrides.turned_off_by(loaded):
+        catalog.leave_out(candidate.path, f"{setting} turns it off", broken=False)
+        return None
+    return overrides.narrow(loaded)
+
+
+def _with_free_name(loaded: Skill, package: Path, taken: Mapping[str, Skill]) -> Skill:
+    """Renames a package's skill whose name is taken: `deploy` to `web:deploy`, or else `apps:web:deploy`."""
+    parts = (*map(skill.as_name, package.parts), loaded.name)
+    names = (":".join(parts[-count:]).lstrip(":") for count in range(1, len(parts) + 1))
+    return replace(loaded, name=next((name for name in names if name.casefold() not in taken), loaded.name))
+
+
+def _first_match(paths: tuple[str, ...], base: Path, touched: Iterable[str]) -> str | None:
+    return next((each for each in touched if path_patterns.matches(paths, base, Path(each))), None)
 
 
 def _check_link(candidate: Candidate, real: Path, policy: Policy) -> None:
@@ -135,7 +175,9 @@ def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iter
             return
         if source.kind == "command":
             for name in _visible(name for name in names if name.lower().endswith(".md")):
-                yield Candidate("command", source.scope, folder / name, ":".join((*inner, name[:-3])))
+                yield Candidate(
+                    "command", source.scope, folder / name, ":".join((*source.prefix, *inner, name[:-3]))
+                )
         elif inner and (file := next((name for name in names if name.lower() == FILE_NAME.lower()), None)):
             yield Candidate("skill", source.scope, folder / file, folder.name)
             continue
@@ -144,6 +186,12 @@ def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iter
                 pending.append(path)
             elif source.kind == "skill" and not os.path.exists(path):
                 catalog.leave_out(path, "it is a dangling link")
+            elif source.kind == "skill" and not inner and _is_loose_skill(path.name):
+                catalog.leave_out(path, f"a skill is a folder. Move it to NAME/{FILE_NAME}", broken=False)
+
+
+def _is_loose_skill(name: str) -> bool:
+    return name.lower().endswith(".md") and name.lower() not in ("readme.md", "agents.md", "claude.md")
 
 
 def _visible(names: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from harness_protocol.limits import MIB
 from harness_server.common.text import clean, escape_tags
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
+from harness_server.permissions.rules import Rule
 from harness_server.redaction import Redactor
 from harness_server.skills import positions, skill
 from harness_server.skills.skill import Skill
@@ -26,6 +27,8 @@ _HINTED = re.compile(r"\[[^\]]*\]|<[^>]*>|[^\s|]+")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _INLINE_COMMAND = re.compile(r"(?<![^\s(])!`[^`\n]+`|^[ \t]*```!", re.MULTILINE)
 _MENTION = re.compile(r"(?<![^\s(])@([^\s`\"')]+)")
+# Claude Code's own read-only subagents.
+_ROLES = {"Explore": "explorer", "Plan": "explorer"}
 _RUN_THEM = (
     "Where the text has !`command`, or a block that opens with ```!, it needs that command's output. "
     "None has been run: run them first, with the shell tool."
@@ -61,6 +64,12 @@ def render(entry: Skill, arguments: str | None, variables: Mapping[str, str], re
         parts.append("Take $ARGUMENTS from what the user asked for.")
     if _INLINE_COMMAND.search(body):
         parts.append(_RUN_THEM)
+    if document.text("context") == "fork":
+        agent = document.text("agent")
+        role = f", to the role {_ROLES.get(agent, agent)}" if agent not in ("", "general-purpose") else ""
+        parts.append(f"This is written for a subagent. If you can, delegate it whole{role}.")
+    if entry.denied:
+        parts.append(f"For the rest of this turn, these are denied: {', '.join(entry.denied)}.")
     mentions = [filler.fill(*name.span(1)).rstrip(".,;:!?") for name in _MENTION.finditer(body)]
     return Rendered(clean("\n\n".join(parts)), mentions)
 
@@ -71,7 +80,14 @@ def to_record(entry: Skill, policy: Policy) -> LoadedSkill:
     # A stray SKILL.md must not open the user's whole home to reading.
     too_wide = folder and any(within(each, folder) for each in (policy.user_home, policy.home))
     readable = folder and entry.candidate.scope == "user" and not too_wide
-    return LoadedSkill(entry.name, clean(str(folder)) if readable else None)
+    return LoadedSkill(entry.name, clean(str(folder)) if readable else None, entry.denied)
+
+
+def deny_rules(loaded: LoadedSkill) -> list[Rule]:
+    """Returns the rules by which the gate enforces a loaded skill's `disallowed-tools`."""
+    source = f"the skill {loaded.name}, which holds until this turn ends,"
+    # An outside agent's tools do not pass the gate.
+    return [Rule("deny", text, source, model_only=True) for text in (*loaded.denied, "delegate.*")]
 
 
 def variables(session_id: str, root: Path) -> dict[str, str]:

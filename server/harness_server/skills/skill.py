@@ -13,7 +13,7 @@ from harness_server.common import front_matter
 from harness_server.common.front_matter import Document
 from harness_server.common.safe_files import RealPath
 from harness_server.common.text import clip
-from harness_server.instructions import disk
+from harness_server.instructions import disk, path_patterns, role_limits, unused_fields
 
 TOOL_NAME = "skill"
 FILE_NAME = "SKILL.md"
@@ -27,6 +27,7 @@ _CODEX_EXPLICIT = re.compile(
     r"^[^#\n]*\ballow[_-]?implicit[_-]?invocation\W*(false|no|off)\b", re.MULTILINE | re.IGNORECASE
 )
 _RESTRICTING = ("disable-model-invocation", "user-invocable", "user-invokable", "disallowed-tools", "hooks")
+_USED = (*_RESTRICTING[:-1], "name", "description", "when_to_use", "argument-hint", "arguments", "paths")
 
 
 class Candidate(Struct, frozen=True):
@@ -46,6 +47,12 @@ class Skill(Struct, frozen=True):
     hint: str
     for_model: bool
     for_user: bool
+    # The deny rules from `disallowed-tools`.
+    denied: tuple[str, ...] = ()
+    # The model is offered the skill only once the session has touched a file that these match.
+    paths: tuple[str, ...] = ()
+    # Sentences about its fields that have no effect.
+    unused: tuple[str, ...] = ()
 
     @property
     def alias(self) -> str:
@@ -115,7 +122,18 @@ def _parse(candidate: Candidate, real: Path, user_only: bool, _stamp: object) ->
         clip(" ".join(hint.split()), _MAX_HINT),
         for_model=not withheld and (candidate.kind == "skill" or bool(described)),
         for_user=front_matter.flag(restrictions, "user-invocable", default=True),
+        denied=role_limits.deny_rules(restrictions.get("disallowed-tools", "")),
+        paths=_paths(parsed),
+        unused=unused_fields.explain(parsed.fields, _USED),
     )
+
+
+def _paths(parsed: Document) -> tuple[str, ...]:
+    given = parsed.fields.get("paths", "")
+    items = given if isinstance(given, list) else [given]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError("its `paths` must be a list of patterns. Put each one in quotes")
+    return path_patterns.parse("\n".join(items))
 
 
 def _hint_word(value: object) -> str:
@@ -129,10 +147,6 @@ def _restrictions(parsed: Document) -> dict[str, Any]:
     # The Agent Skills format has no such flag, so people put it under `metadata`.
     if isinstance(metadata := parsed.fields.get("metadata"), dict):
         fields = Document(metadata, "").restrictions(_RESTRICTING[:1], ()) | fields
-    if fields.get("disallowed-tools"):
-        raise ValueError(
-            "a skill cannot take tools away. Move `disallowed-tools` to a role, or to `permissions.deny`"
-        )
     front_matter.reject_guard_hooks(fields)
     # VS Code's spelling, which many published skills have.
     if "user-invokable" in fields:

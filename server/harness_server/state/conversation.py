@@ -6,6 +6,7 @@ from itertools import islice
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_server import plans
@@ -118,8 +119,13 @@ class ConversationState(Struct):
         known.sent, known.files_by_directory = new.instructions_sent, new.instructions_by_directory
         known.to_resend, known.touched, known.written = set(), new.instructions_due, set()
         self.rewritten, self.own_versions, self.environment = set(), {}, new.environment
-        self.skills = SkillState(
-            True, new.skills_listed, new.skills_loaded, new.skill_folders, self.skills.warned
+        self.skills = replace(
+            self.skills,
+            due=True,
+            sent=new.skills_listed,
+            loaded=new.skills_loaded,
+            folders=new.skill_folders,
+            triggers=new.skill_triggers,
         )
         self.session_start = SessionStartState(new.start_source, new.start_hooks, new.start_context)
 

@@ -128,6 +128,7 @@ def _capture(state: SessionState) -> Conversation:
         skills_listed=state.skills.sent,
         skills_loaded=state.skills.loaded,
         skill_folders=state.skills.folders,
+        skill_triggers=state.skills.triggers,
         start_source=start.source,
         start_hooks=start.hook_results,
         start_context=start.lasting,

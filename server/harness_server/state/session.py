@@ -240,6 +240,8 @@ class SessionState(ConversationState):
         self.folder = meta.checkout.folder if meta.checkout else event.folder
         self.root = meta.checkout.root if meta.checkout else meta.root
         self.origin, self.agent = meta.origin, event.agent
+        if meta.origin and self.root:
+            self.skills.triggers = [f"{self.root}/{path}" for path in meta.origin.skill_triggers]
         self.mcp_choice = ToolFilter.of(event.tools, meta.origin)
 
     def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:

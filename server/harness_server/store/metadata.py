@@ -73,6 +73,8 @@ class Instructions(Metadata, frozen=True, rename={"sources": "briefing"}):
 class SkillsListed(Metadata, frozen=True):
     # A digest of each skill's description, by name.
     skills: dict[str, str] | None = None
+    # The touched paths that have just brought more skills.
+    triggers: tuple[str, ...] = ()
 
 
 class EnvironmentSent(Metadata, frozen=True):

@@ -118,6 +118,7 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     skills_listed: dict[str, str] = field(default_factory=dict)
     skills_loaded: list[str] = field(default_factory=list)
     skill_folders: set[str] = field(default_factory=set)
+    skill_triggers: list[str] = field(default_factory=list)
     # Why `SessionStart` hooks are due, which have run, and their context that outlasts a compaction.
     start_source: str | None = None
     start_hooks: set[str] = field(default_factory=set)
@@ -138,6 +139,10 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     denied_tools: tuple[str, ...] = ()
     # Whether it is a read-only reviewer, which can run the project's checks.
     reviews: bool = False
+    # The role's `maxTurns`.
+    max_steps: int | None = None
+    # The parent's `SkillState.triggers`, relative to its root.
+    skill_triggers: tuple[str, ...] = ()
 
 
 class LoadedSkill(Struct, frozen=True):
@@ -146,6 +151,8 @@ class LoadedSkill(Struct, frozen=True):
     name: str
     # The skill's real folder, if outside the project. Its files may now be read without approval.
     folder: str | None
+    # The deny rules from its `disallowed-tools`, which hold until the turn ends.
+    denied: tuple[str, ...] = ()
 
 
 class StartedJob(Struct, frozen=True):

@@ -17,7 +17,7 @@ from harness_server.permissions.access import SaveSkill
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import within
 from harness_server.redaction import placeholders
-from harness_server.skills import discovery
+from harness_server.skills import discovery, sources
 from harness_server.skills.skill import FILE_NAME, MAX_DESCRIPTION, MAX_NAME
 from harness_server.store.records import digest
 from harness_server.store.values import LoadedSkill
@@ -85,7 +85,7 @@ def _folder(draft: Draft, ctx: Context) -> Path:
     assert ctx.policy
     # A scratch folder is deleted with its session, so its skills go in the user's folder.
     in_scratch = within(ctx.root, ctx.policy.home / "scratch")
-    return (ctx.policy.home / "skills" if in_scratch else ctx.root / discovery.SHARED_FOLDER) / draft.name
+    return (ctx.policy.home / "skills" if in_scratch else ctx.root / sources.SHARED_FOLDER) / draft.name
 
 
 def _files(draft: Draft, ctx: Context) -> list[_File]:

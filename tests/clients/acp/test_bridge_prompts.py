@@ -118,11 +118,11 @@ async def test_errors_pauses_and_broken_replies_are_reported(box, editor):
 
 
 async def test_the_menu_gains_a_command_file_that_a_turn_wrote(box, editor):
-    await editor.new(call("write_file", path=".claude/commands/greet.md", content="Greet $1."), "ok", "ok")
+    await editor.new(call("write_file", path=".claude/commands/jobs.md", content="Greet $1."), "ok", "ok")
     await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="sandbox-edit")
     await editor.prompt("write it")
-    await editor.until(lambda: "greet" in str(editor.updates("available_commands_update")))
-    await editor.prompt("/greet Ada")
+    await editor.until(lambda: "skill:jobs" in str(editor.updates("available_commands_update")))
+    await editor.prompt("/skill:jobs Ada")
     assert box.conversation()[-1]["content"] == "Greet Ada."
 
 

@@ -141,7 +141,7 @@ def test_a_limit_is_enforced_however_it_is_spelled(tmp_path, limit, read_only, h
         ("permisionMode: plan", "The nearest is `permissionMode`"),
         ("permission:\n  edit: deny", "Use `disallowedTools`"),
         ("isolation: work-trees", "can only be `worktree`"),
-        ("maxTurns: 3", "`limits.steps`"),
+        ("maxTurns: few", "a whole number"),
         ("hooks:\n  PreToolUse:\n    - matcher: Bash", "[[hooks]]"),
     ],
 )

@@ -17,10 +17,17 @@ class Disk:
         self.skills = self.root / ".claude/skills"
         self.skills.mkdir(parents=True)
 
-    def find(self, *rules, folder=""):
+    def find(self, *rules, folder="", touched=()):
         state = self.home / "state"
         policy = Policy(
-            "full-access", self.root, self.home, state, state / "x", rules=rules, user_home=self.user
+            "full-access",
+            self.root,
+            self.home,
+            state,
+            state / "x",
+            rules=rules,
+            user_home=self.user,
+            touched=tuple(str(self.root / each) for each in touched),
         )
         return discovery.discover(self.root / folder, policy)
 
@@ -88,6 +95,11 @@ def test_every_source_folder_is_read_and_the_users_skill_wins(disk):
         ("disableModelInvocation: true", {"for_model": False}),
         ("metadata:\n  disable-model-invocation: true", {"for_model": False}),
         ("hooks:\n  Stop:\n    - hooks: []", {"for_model": True}),
+        (
+            "disallowed-tools: Edit Bash(rm:*), Agent(Plan)",
+            {"denied": ("edit_file", "shell(rm *)", "shell(rm:*)", "delegate")},
+        ),
+        ("paths:\n  - **/*.{py,pyi}\n  - docs/**", {"paths": ("**/*.{py,pyi}", "docs/**")}),
     ],
 )
 def test_front_matter(disk, head, fields):
@@ -103,8 +115,8 @@ def test_front_matter(disk, head, fields):
         ("disable-model-invocation: [true]", "true or false"),
         ("disable-model-invocation:", "true or false"),
         ("disable-model-invocation: true\ndisable-model-invocation: false", "twice"),
-        ("disallowed-tools: Bash", "`permissions.deny`"),
-        ("disallowedTools: [Write]", "`permissions.deny`"),
+        ("disallowed-tools: Wirte", "`disallowed-tools` has Wirte"),
+        ("disallowedTools: Bash(rm *", "stray ("),
         ("hooks:\n  PreToolUse:\n    - matcher: Bash", "[[hooks]]"),
     ],
 )
@@ -112,6 +124,30 @@ def test_a_skill_with_an_unenforceable_restriction_is_left_out(disk, head, advic
     write_skill(disk.skills, "one", head=head)
     assert not disk.find().skills
     assert advice in disk.reasons()["one/SKILL.md"]
+
+
+def test_a_packages_skills_and_one_with_paths_wait_for_a_touch(disk):
+    write_skill(disk.root / ".codex/skills", "moor")
+    write_skill(disk.skills, "sql", head="paths: '*.sql'")
+    for package in ("apps/web", "libs/web", "libs/web/node_modules/x"):
+        write_skill(disk.root / package / ".claude/skills", "moor")
+    start = disk.find(touched=["apps/a.py"])
+    assert list(start.offered()) == ["moor"]
+    for name, grows in (("apps/b.py", False), ("apps/web", True), ("db/new.sql", True)):
+        assert start.grows_with(disk.root, disk.root, [str(disk.root / name)]) == grows
+    touched = ["apps/web/src/a.ts", "libs/web/node_modules/x/a.sql"]
+    assert list(disk.find(touched=touched).offered()) == ["sql", "moor", "web:moor", "libs:web:moor"]
+
+
+def test_what_the_other_agents_settings_turn_off_stays_off(disk):
+    paths = [write_skill(disk.user / ".codex/skills", name) for name in ("a", "b", "c", "d")]
+    (disk.user / ".codex/config.toml").write_text(f'[[skills.config]]\npath = "{paths[0]}"\nenabled = false')
+    (disk.root / ".claude/settings.json").write_text(
+        '{"skillOverrides": {"b": "off", "c": "user-invocable-only"}}'
+    )
+    found = disk.find()
+    assert [(each.name, each.for_model) for each in found.skills] == [("c", False), ("d", True)]
+    assert [each.reason.split()[0] for each in found.left_out] == ["`skills.config`", "`skillOverrides`"]
 
 
 def test_codex_can_keep_a_skill_from_the_model(disk):

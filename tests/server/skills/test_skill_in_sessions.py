@@ -47,6 +47,52 @@ async def test_the_list_is_sent_at_the_start_and_changes_as_notices(box):
     assert warning["message"].startswith(f"{broken} is left out: its front matter is not valid YAML")
 
 
+async def test_a_packages_skill_comes_with_a_touch_and_a_hidden_name_gets_a_prefix(box):
+    write_skill(box.project / "packages/web/.claude/skills", "moor", "Tie it.")
+    box.write("packages/web/a.ts", "")
+    box.write(".claude/commands/plan.md", "---\nmodel: opus\n---\nPlan $ARGUMENTS my way.")
+    load = call("skill", name="moor")
+    session = await box.session(load, call("read_file", path="packages/web/a.ts"), load, "ok", "ok", "ok")
+    await session.turn("/skill:plan it", expand=True)
+    assert user_messages(box)[0] == "Plan it my way."
+    assert "- moor: About moor" in user_messages(box)[-1]
+    assert ("no skill named" in outputs(session)[0], outputs(session)[2][-7:]) == (True, "Tie it.")
+    menu = (await session.call("commands"))["commands"]
+    assert [each["name"] for each in menu[-2:]] == ["skill:plan", "moor"]
+    await session.turn("/moor", expand=True)
+    assert user_messages(box)[-1].endswith("Tie it.")
+    listed = await session.rpc.call("skill/list", folder=str(box.project))
+    assert listed["left_out"][0]["reason"].endswith("once a session works in packages/web")
+    assert [each["text"].split()[0] for each in listed["notes"]] == ["`model`", "/plan"]
+
+
+async def test_disallowed_tools_hold_for_the_turn_and_bind_a_subagent(box):
+    write_skill(box.project / ".claude/skills", "audit", head="disallowed-tools: Write, Bash")
+    box.write(".claude/agents/brief.md", "---\nmaxTurns: 2\n---\nBe brief.")
+    write, shell = call("write_file", path="a", content="x"), call("shell", command="touch a")
+    patch = call("apply_patch", patch="*** Begin Patch\n*** Add File: a\n+x\n*** End Patch")
+    by_model = Reply(calls=[call("skill", name="audit"), write])
+    delegate = call("delegate", task="write", role="brief")
+    tools = ["skill", "write_file", "apply_patch", "shell", "delegate"]
+    steps = (by_model, patch, delegate, write, shell, "ok", shell, "ok", write, "ok")
+    session = await box.session(*steps, mode="full-access", tools=tools)
+    await session.send()
+    await session.next("turn_ended")
+    await session.turn("/audit", expand=True)
+    assert [each["status"] for each in session.all("tool_result")] == [
+        "ok",
+        "denied",
+        "denied",
+        "error",
+        "denied",
+    ]
+    assert "from the skill audit" in outputs(session)[1]
+    assert ("maxTurns: 2" in outputs(session)[3], "Denied: 2" in outputs(session)[3]) == (True, True)
+    assert not (box.project / "a").exists()
+    await session.turn()
+    assert (box.project / "a").exists()
+
+
 async def test_a_bare_session_and_a_denied_tool_get_no_list(box):
     write_skill(box.project / ".agents/skills", "release")
     bare = await box.session("ok", bare=True)

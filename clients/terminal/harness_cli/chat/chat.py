@@ -146,7 +146,7 @@ class Chat:
         commands = dict(self._own_commands)
         # Only the owner role may list a session's commands.
         with suppress(HarnessError):
-            for each in await self.session.commands():
+            for each in await self.session.commands(self._own_commands):
                 description = " · ".join(filter(None, (each.description, each.hint)))
                 commands.setdefault(each.name, shorten(description))
         self.commands.clear()

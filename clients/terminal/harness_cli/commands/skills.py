@@ -25,6 +25,8 @@ async def skills(client: harness.Client, path: str, as_json: bool) -> None:
         echo("There are no skills. Write one as .agents/skills/NAME/SKILL.md.")
     for left in found.left_out:
         echo(f"Left out: {escape_invisible(left.path)}: {escape_invisible(left.reason)}.", fg="yellow")
+    for note in found.notes:
+        echo(f"Note: {escape_invisible(note.path)}: {escape_invisible(note.text)}.", dim=True)
 
 
 def _audience(skill: SkillInfo) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -108,8 +109,11 @@ class ContextUpdater(Struct):
             updates.records += await asyncio.to_thread(gather)
         updates.records += await job_notices.pending_records(self._journal.state.jobs, self._shells)
         # Instructions have priority, and the indexes get the room that is left.
-        for index in self._memory_index, self._skills:
-            updates.records += await index.pending_records(None if room is None else room - updates.tokens)
+        for index in (
+            self._memory_index.pending_records,
+            partial(self._skills.pending_records, touched=touched | known.written),
+        ):
+            updates.records += await index(None if room is None else room - updates.tokens)
         return updates
 
     async def _preamble(self, first: bool, room: int | None) -> list[Record]:

@@ -20,6 +20,7 @@ from harness_server.sessions.changes.transactions import Transactions
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import InstructionSettings, WorktreeSettings
+from harness_server.skills import sources
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Checkout
@@ -35,8 +36,7 @@ from harness_server.workspace.worktrees import (
 )
 
 # Copied even if git ignores them: roles, skills, command files, and the scripts of hooks.
-_CLAUDE_FOLDERS = (".claude/agents", ".claude/commands", ".claude/skills", ".claude/hooks")
-_CONFIG_FOLDERS = (".agents/agents", ".agents/skills", *_CLAUDE_FOLDERS, ".harness")
+_CONFIG_FOLDERS = (".agents/agents", ".claude/agents", ".claude/hooks", *sources.FOLDERS, ".harness")
 MAX_CONFIG_FILES = 2000
 
 
@@ -50,8 +50,10 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings, wanted: Wo
             "Work without a worktree, or add .git to `instructions.root_markers`."
         )
     # Personal instruction files are often ignored by git, and must apply all the same.
-    paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
-    for folder in (place.root / name for name in _CONFIG_FOLDERS):
+    listed = load.list_directories(place.folder)
+    paths = [file.path for file in load.explain(place, settings, listed).files if file.status != "left_out"]
+    packages = sources.of_packages(place.root, place.root, map(str, (place.folder, *listed[0])))
+    for folder in (*(place.root / name for name in _CONFIG_FOLDERS), *(each.folder for each in packages)):
         # In a repository of dotfiles, one of these folders is the Harness home.
         if not place.home.is_relative_to(os.path.realpath(folder)):
             paths += map(str, islice(folder.rglob("*"), MAX_CONFIG_FILES))

@@ -26,6 +26,7 @@ from harness_server.sessions.config.secrets import SessionSecrets
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.services import Services, provider_of
 from harness_server.settings.schema import Settings, WorktreeSettings
+from harness_server.skills import rendering
 from harness_server.state.session import SessionState
 from harness_server.store.records import Record
 from harness_server.workspace.worktrees import search_paths
@@ -171,6 +172,7 @@ class SessionConfig:
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
         active = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
         active = rules.restricted(active, state.restrictions, self.project)
+        active += (rule for skill in state.skills.restricting.copy() for rule in rendering.deny_rules(skill))
         if state.careful:
             active = [rule for rule in active if rule.action != "allow"]
         policy = replace(
@@ -179,6 +181,7 @@ class SessionConfig:
             write_set=state.write_set,
             confined=state.restrictions.confined,
             skills=tuple(map(Path, state.skills.folders.copy())),
+            touched=(*state.skills.triggers, *sorted(state.instruction_state.touched.copy())),
             project=self.project if self.worktree else None,
             is_reviewer=bool(state.origin and state.origin.reviews),
         )

@@ -1,5 +1,6 @@
 """Derives a subagent's settings from its parent's. A role can only narrow them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import cast
@@ -89,6 +90,7 @@ def subagent_params(
             f"Leave `role` out, and tell the user to fix `tools` in {role.path}."
         )
     denied_calls = role.denied_calls if role else ()
+    denied_calls += tuple(rule for skill in parent.skills.restricting for rule in skill.denied)
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
     reviews = bool(role and role.name == "reviewer" and role.read_only)
     parts = (
@@ -116,8 +118,16 @@ def subagent_params(
         client_tools=() if agent else tuple(served[name] for name in kept if name in served),
     )
     origin = Origin(parent_id, call_id, read_only, parent.plan_state.plan if parent.plan_state.open else None)
+    triggers = tuple(os.path.relpath(path, parent.root) for path in parent.skills.triggers)
+    origin = replace(origin, skill_triggers=triggers)
     if role:
-        origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools, reviews=reviews)
+        origin = replace(
+            origin,
+            tools=role.tools,
+            denied_tools=role.denied_tools,
+            reviews=reviews,
+            max_steps=role.max_steps,
+        )
     return params, SubagentSpec(origin, role.name if role else None, agent, parent.checkout)
 
 

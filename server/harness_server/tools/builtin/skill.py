@@ -8,7 +8,7 @@ from harness_protocol.params import ExplainCall
 from harness_protocol.values import Preview
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Access, Internal, SaveSkill
-from harness_server.skills import discovery, index, rendering
+from harness_server.skills import discovery, index, rendering, sources
 from harness_server.skills.discovery import Catalog
 from harness_server.skills.skill import FILE_NAME, TOOL_NAME
 from harness_server.tools import skill_saving
@@ -27,7 +27,7 @@ def _access(args: Draft, ctx: Context) -> Access:
 
 
 def _explain(call: ExplainCall, folder: Path, root: Path) -> Access:
-    saved = root / discovery.SHARED_FOLDER / "NAME" / FILE_NAME
+    saved = root / sources.SHARED_FOLDER / "NAME" / FILE_NAME
     return SaveSkill((Path(os.path.realpath(saved)),)) if call.subject == "save" else Internal()
 
 
@@ -59,7 +59,7 @@ def _load(name: str, ctx: Context) -> Output:
 def _missing(name: str, catalog: Catalog) -> str:
     if why := catalog.left_out_reason(name):
         return f"That skill cannot be used, so tell the user. {why}."
-    offered = {each.name: each.description for each in catalog.skills if each.for_model}
+    offered = catalog.offered()
     choices = "\n".join(["These are on offer:", *index.format_lines(offered, OUTPUT_BYTES)])
     return f"There is no skill named {clip(name, 80)!r}. {choices if offered else 'Go on without one.'}"
 

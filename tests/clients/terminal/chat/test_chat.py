@@ -287,7 +287,8 @@ def test_history_search_and_the_editor(box, tmux):
 def test_a_saved_skill_shows_its_files_and_joins_the_menu(box, tmux):
     box.write("greet.sh", "echo hi\n")
     save = call("skill", name="greet", description="Say hello", text="Greet $1.", scripts=["greet.sh"])
-    box.model.script(save, "saved it", "greeted")
+    box.write(".claude/commands/jobs.md", "List vacancies")
+    box.model.script(save, "saved it", "greeted", "listed")
     window = tmux.open(ready=READY)
     window.send("save that")
     window.expect("greet/scripts/greet.sh")
@@ -298,6 +299,10 @@ def test_a_saved_skill_shows_its_files_and_joins_the_menu(box, tmux):
     window.send("et Ada")
     window.expect("greeted")
     assert any(each["content"].endswith("Greet Ada.") for each in box.messages()[-2:])
+    window.type("/skill:")
+    window.expect("/skill:jobs  List vacancies")
+    window.send("jobs")
+    window.expect("listed")
 
 
 def test_the_commands(box, tmux):

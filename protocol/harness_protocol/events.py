@@ -110,6 +110,8 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     prompt: str | None = None
     # A JSON Schema that the turn's answer must fit.
     schema: dict[str, Any] | None = None
+    # If `text` is `/review`: what a subagent reviews, in place of a reply.
+    review: v.ReviewRequest | None = None
 
 
 class UserCommand(BaseEvent, frozen=True, tag="user_command"):
@@ -162,6 +164,9 @@ class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
     answer: str | None = None
     # Why the verdict is `failed` or `unchecked`, for a person.
     verdict_reason: str | None = None
+    # If no check applied: what the model ran after its last change, and a command to offer for `check/add`.
+    ran: tuple[v.CommandRun, ...] = ()
+    suggested_check: str | None = None
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
@@ -264,6 +269,19 @@ class CheckResult(BaseEvent, frozen=True, tag="check_result"):
     duration_ms: int
     # The check was already failing before the turn changed anything.
     failed_before: bool = False
+
+
+class Reviewed(BaseEvent, frozen=True, tag="reviewed"):
+    """A review finished, with `findings`, worst first. `text` has it all as Markdown.
+
+    `left_out` has the reason for each changed file whose diff the reviewer was not given.
+    """
+
+    title: str
+    summary: str
+    findings: tuple[v.ReviewFinding, ...]
+    left_out: dict[str, str]
+    text: str
 
 
 class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
@@ -435,6 +453,7 @@ Event = (
     | ChildApproval
     | CheckStarted
     | CheckResult
+    | Reviewed
     | HookStarted
     | HookResult
     | Nudge

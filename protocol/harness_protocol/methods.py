@@ -87,6 +87,8 @@ SESSION_SHELL = Method("session/shell", "owner", p.RunCommand, r.Done,
     "Run the user's own command, unconfined, and notify the model. Disconnecting ends it.", concurrent=True)
 SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
     "Get what a turn or the whole session changed.", concurrent=True)
+SESSION_UNCOMMITTED = Method("session/uncommitted", "owner", p.InSession, r.GitDiff,
+    "Get all uncommitted work, whoever did it: staged, unstaged and untracked.", concurrent=True)
 SESSION_VERSIONS = Method("session/versions", "owner", p.VersionsOf, r.Versions,
     "Get a file before and after a change, made or waiting, for a side-by-side view.", concurrent=True)
 SESSION_PROJECT = Method("session/project", "owner", p.PageProject, r.ProjectPage,
@@ -148,6 +150,8 @@ TRUST_GET = Method("trust/get", "owner", p.InFolder, r.Trust,
     "Say what a project's settings ask for, and whether they are trusted.")
 TRUST_SET = Method("trust/set", "owner", p.SetTrust, r.Done,
     "Trust a project's settings as they were shown, or remove the trust.")
+CHECK_ADD = Method("check/add", "owner", p.AddCheck, r.CheckAdded,
+    "Add a check to the settings of a session's project. It is a `conflict` if they are not trusted.")
 
 MCP_LIST = Method("mcp/list", "owner", p.ListMcp, McpList,
     "Start the MCP servers that apply, and get their health and tools. Waits longer for a named one.",

@@ -225,6 +225,10 @@ class DiffOf(InSession, frozen=True):
     turn_id: Name | None = None
 
 
+class AddCheck(InSession, frozen=True):
+    command: Annotated[str, Meta(pattern=r"^[^\x00]*$", max_length=10_000)]
+
+
 class Undo(InSession, frozen=True):
     """Selects what to take back: by default all of the last turn that changed anything and is not undone.
 

@@ -128,6 +128,22 @@ class Diff(Struct, frozen=True):
     turns: list[ChangedTurn]
 
 
+class GitDiff(Struct, frozen=True):
+    """A diff of the working tree with HEAD. `left_out` has the reason for each changed file not in it."""
+
+    diff: str
+    paths: list[str]
+    left_out: dict[str, str]
+
+
+class CheckAdded(Struct, frozen=True):
+    """A check that is now in the project's settings file, at `path`."""
+
+    name: str
+    command: str
+    path: str
+
+
 class WorktreeDiff(Struct, frozen=True):
     """A worktree's unaccepted changes, cut as `Diff` is. `conflicts` has the reason for each file's conflict.
 

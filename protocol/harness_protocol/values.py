@@ -138,6 +138,35 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 600
 
 
+class CommandRun(Struct, frozen=True):
+    """A command that the model ran. Its outcome is `unknown` if its exit status is hidden, as by a pipe."""
+
+    command: str
+    outcome: Annotated[str, one_of(Literal["passed", "failed", "unknown"])]
+
+
+class ReviewRequest(Struct, frozen=True, omit_defaults=True):
+    """What `/review` compares: the commit `head`, or the working tree, with the commit `base` or nothing."""
+
+    title: str
+    base: str | None
+    head: str | None
+    instructions: str = ""
+
+
+Severity = Literal["critical", "high", "medium", "low"]
+
+
+class ReviewFinding(Struct, frozen=True):
+    """A fault that a review found. `path` is relative to the project's root."""
+
+    severity: Annotated[str, one_of(Severity)]
+    path: str
+    line: int
+    title: str
+    detail: str
+
+
 def distinct(checks: Sequence[Check]) -> None:
     names = [check.name for check in checks]
     if twice := next((name for name in names if names.count(name) > 1), None):

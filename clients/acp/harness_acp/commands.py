@@ -9,8 +9,8 @@ from functools import partial
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
-from harness.formatting import conflict_lines, escape_invisible, format_usage, plural, shorten
-from harness.slash_commands import NOT_DISCARDED, change_worktree, run_mcp_command
+from harness.formatting import conflict_lines, escape_invisible, format_usage, left_out_lines, plural, shorten
+from harness.slash_commands import NO_CHANGES, NOT_DISCARDED, change_worktree, keep_check, run_mcp_command
 from harness_acp.jobs import run_jobs_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
@@ -115,11 +115,24 @@ async def compact(thread: Thread, _: str) -> acp.StopReason:
     return await thread.compact()
 
 
-@_command()
-async def diff(thread: Thread, _: str) -> None:
-    """Show the session's changes"""
+@_command("[all]")
+async def diff(thread: Thread, which: str) -> None:
+    """Show the session's changes, or all uncommitted work"""
+    if which.strip() == "all":
+        tree = await thread.session.uncommitted()
+        parts = [tree.diff and fenced(tree.diff, "diff"), *map(inline_code, left_out_lines(tree.left_out))]
+        await thread.transcript.send_text("\n\n".join(filter(None, parts)) or "Nothing is uncommitted.")
+        return
+    if which.strip():
+        raise InvalidParams("/diff takes `all`, or nothing.")
     found = await thread.session.diff()
-    await thread.transcript.send_text(fenced(found.diff, "diff") if found.paths else "No changes.")
+    await thread.transcript.send_text(fenced(found.diff, "diff") if found.paths else NO_CHANGES)
+
+
+@_command("[COMMAND]")
+async def check(thread: Thread, command: str) -> None:
+    """Keep the model's test command, or another, as the project's check"""
+    await thread.transcript.note(await keep_check(thread.session, command))
 
 
 @_command("[FILE]")

@@ -116,6 +116,8 @@ class Transcript:
                 await self._reply(row.item_id, "thinking", 0, row.thinking)
                 await self._reply(row.item_id, "text", 0, row.text)
                 self._sent = {}
+            case ev.Reviewed():
+                await self.send_text(f"\n\n{row.text}\n\n")
             case ev.UserCommand():
                 who = "The worktree's set-up" if row.setup else "A user"
                 await self.send_text(f"\n\n{who} ran {inline_code(row.command)}\n\n{fenced(row.output)}\n\n")

@@ -64,6 +64,11 @@ def conflict_lines(conflicts: Mapping[str, str]) -> list[str]:
     return [f"Would conflict: {name}: {reason}" for name, reason in conflicts.items()]
 
 
+def left_out_lines(left_out: Mapping[str, str]) -> list[str]:
+    lines = [f"Not shown, since {reason}: {name}" for name, reason in left_out.items()]
+    return [*lines[:20], f"… and {len(lines) - 20:,} more"] if len(lines) > 21 else lines
+
+
 def offered_rule(request: ev.ApprovalRequested) -> str | None:
     return next((offer.rule for offer in request.scopes if offer.rule), None)
 

@@ -1,13 +1,13 @@
 """The wording of a transcript's notices. The web app's `notices.js` is its twin."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from harness.formatting import plural, shorten
 from harness_protocol import events as ev
-from harness_protocol.values import Actor
+from harness_protocol.values import Actor, CommandRun
 
 Tone = Literal["info", "good", "warn", "bad"]
 
@@ -16,6 +16,7 @@ REPLY_CUT_OFF = "That reply was cut off."
 SLASH_HINTS = {
     "paused": " `/go` carries on.",
     "repair_limit": " `/go` carries on; `/undo` rolls back.",
+    "suggested_check": " `/check` keeps it.",
     "rewind": "\n`/redo` takes this back.",
     "worktree": " `/worktree` shows its changes; `/worktree accept` takes them.",
 }
@@ -97,9 +98,19 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
                 yield Notice("error", f"error: {event.error.message}", "bad")
             elif event.stop_reason == "cancelled":
                 yield Notice("cancelled", "Cancelled.", "warn")
-            if event.verdict:
+            if event.ran:
+                yield Notice("verdict", f"○ {event.verdict_reason}", _tone_of_runs(event.ran))
+            elif event.verdict:
                 mark, tone, usual = _VERDICTS.get(event.verdict, ("○", "info", "see the trace"))
                 yield Notice("verdict", f"{mark} {event.verdict}: {event.verdict_reason or usual}", tone)
+            if command := event.suggested_check:
+                text = f"Harness can run `{command}` after every change, as this project's check."
+                yield Notice("suggested_check", text)
+
+
+def _tone_of_runs(runs: Sequence[CommandRun]) -> Tone:
+    outcomes = {run.outcome for run in runs}
+    return "warn" if "failed" in outcomes else "good" if outcomes == {"passed"} else "info"
 
 
 def restore_heading(event: ev.FilesRestored) -> str:

@@ -20,7 +20,17 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.mcp import McpList, McpServer
-from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, RewindPoint, Sent
+from harness_protocol.results import (
+    CheckAdded,
+    ContextUse,
+    Diff,
+    Explanation,
+    GitDiff,
+    PlanView,
+    Restoration,
+    RewindPoint,
+    Sent,
+)
 from harness_protocol.traces import Trace
 from harness_protocol.values import (
     SKILL_PREFIX,
@@ -244,6 +254,14 @@ class Session:
     async def diff(self, turn_id: str | None = None) -> Diff:
         """Returns the diff of the files that one turn changed, or that the whole session did."""
         return await self._rpc.call(m.SESSION_DIFF, p.DiffOf(self.id, turn_id))
+
+    async def uncommitted(self) -> GitDiff:
+        """Returns the diff of the whole working tree: staged, unstaged and untracked, whoever changed it."""
+        return await self._rpc.call(m.SESSION_UNCOMMITTED, p.InSession(self.id))
+
+    async def add_check(self, command: str) -> CheckAdded:
+        """Adds a check to the project's settings. Raises `Conflict` if it has some that are not trusted."""
+        return await self._rpc.call(m.CHECK_ADD, p.AddCheck(self.id, command))
 
     async def undo(
         self,

@@ -8,10 +8,12 @@ from harness.formatting import escape_controls, format_cost, format_usage, plura
 from harness.session import Session
 from harness_protocol import VERSION, methods
 from harness_protocol.errors import HarnessError, InvalidParams
+from harness_protocol import events as ev
 from harness_protocol.mcp import McpHealth, McpList
 from harness_protocol.params import InSession, Where
 
 NOT_DISCARDED = "Nothing was discarded."
+NO_CHANGES = "No changes by this session. /diff all shows all uncommitted work."
 _MARKS = {"ready": "✓", "failed": "✗", "needs_login": "!", "untrusted": "!"}
 _SOURCES = {"settings": "your settings", "project": "the project", "client": "an editor or script"}
 
@@ -79,6 +81,15 @@ async def describe_skills(client: Client, session: Session) -> str:
         lines.append(f"{shorten(name)}  {shorten(each.description)}")
     lines = lines or ["There are no skills. Write one as .agents/skills/NAME/SKILL.md."]
     return escape_controls("\n".join([*lines, *(f"Left out: {x.path}: {x.reason}." for x in found.left_out)]))
+
+
+async def keep_check(session: Session, command: str) -> str:
+    """Adds a command, by default the one that the last turn suggested, to the project's checks."""
+    if not command.strip():
+        ends = [each for each in await session.events(limit=200) if isinstance(each, ev.TurnEnded)]
+        command = next((each.suggested_check for each in reversed(ends) if each.suggested_check), "")
+    added = await session.add_check(command)
+    return f'`{added.command}` is now the check "{added.name}", in {added.path}.'
 
 
 async def run_mcp_command(session: Session, rest: str) -> str:

@@ -77,8 +77,8 @@ class Plan(Struct, tag="plan"):
     previous: tuple[PlanStep, ...]
 
 
-# A reply and a user's command are whole in one event, so the event is the row.
-Row = Message | ev.AssistantMessage | ev.UserCommand | Call | Hook | Approval | Plan | Notice
+# A reply, a user's command and a review are whole in one event, so the event is the row.
+Row = Message | ev.AssistantMessage | ev.UserCommand | ev.Reviewed | Call | Hook | Approval | Plan | Notice
 
 
 class TranscriptModel:
@@ -106,7 +106,7 @@ class TranscriptModel:
                 return [Message(self.queued.pop(event.message_id), isinstance(event, ev.MessageWithdrawn))]
             case ev.MessageDelivered():
                 self.unmatched.append(event)
-            case ev.AssistantMessage() | ev.UserCommand():
+            case ev.AssistantMessage() | ev.UserCommand() | ev.Reviewed():
                 return [event]
             case ev.ToolCall():
                 return [self._open(Call(event.call_id, event.tool, display_of(event), event.arguments))]

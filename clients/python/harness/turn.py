@@ -50,6 +50,8 @@ class Result:
     data: Any = None
     # Why the verdict is not "verified", as text to show a user.
     verdict_reason: str | None = None
+    # The findings, if the message was `/review` and the review finished.
+    review: ev.Reviewed | None = None
 
 
 Approve = Callable[[ev.ApprovalRequested], bool | Answer | Awaitable[bool | Answer]]
@@ -181,6 +183,8 @@ class TurnFollower:
                 result.stop_reason = "cancelled"
             case ev.MessageDelivered():
                 self._cut_text = ""
+            case ev.Reviewed() if not self.queued_message_id:
+                result.text, result.review = event.text, event
             case ev.TurnPaused():
                 self._pause = None if event.stop_reason in ("awaiting_human", "awaiting_child") else event
             case ev.TurnResumed() | ev.CancelRequested() | ev.TurnEnded():

@@ -20,6 +20,7 @@ from harness_protocol.values import Effort, Mode
 _MODULES = {
     "run": "commands.run",
     "attach": "commands.run",
+    "review": "commands.review",
     "sessions": "commands.sessions",
     "approvals": "commands.approvals",
     "approve": "commands.approvals",

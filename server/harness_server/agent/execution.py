@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image
-from harness_server.agent import targets
+from harness_server.agent import targets, trials
 from harness_server.agent.checkpoints import attribution
 from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import Allowed
@@ -22,7 +22,7 @@ from harness_server.processes.process import Trace
 from harness_server.state.turn import OpenCall
 from harness_server.store import metadata as md
 from harness_server.store.records import digest
-from harness_server.store.values import Saved
+from harness_server.store.values import Saved, Trial
 from harness_server.tools.files import content
 from harness_server.tools.tool import Denied, Output, ToolError
 from harness_server.workspace.tree import UnsafeIgnoreFile
@@ -80,7 +80,7 @@ async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
     except Exception as error:
         output = Output(unexpected_error(allowed.call, error), failed=True)
     inputs = allowed, output, time.monotonic() - began, checkpointer
-    if allowed.may_write or output.pictures or output.diff or len(output.text) > SHORT_OUTPUT:
+    if allowed.may_write or _runs_code(allowed) or output.pictures or output.diff or len(output.text) > SHORT_OUTPUT:
         return await asyncio.to_thread(_result, *inputs)
     return _result(*inputs)
 
@@ -139,6 +139,23 @@ def _status(output: Output) -> CallStatus:
     return "unknown" if output.unknown else "error" if output.failed else "ok"
 
 
+def _runs_code(allowed: Allowed) -> bool:
+    return bool((script := allowed.context.script) and not script.read_only)
+
+
+def _trial(allowed: Allowed, result: ev.ToolResult, output: Output) -> Trial | None:
+    access, context = allowed.access, allowed.context
+    finished = result.status in ("ok", "error") and not allowed.call.request.arguments.get("background")
+    if not (isinstance(access, Command) and _runs_code(allowed) and finished and not output.job):
+        return None
+    command = context.redactor.redact(clean(access.text))
+    trial = trials.describe(command, access.cwd, context.root, passed=result.status == "ok")
+    # A check runs in the sandbox, and its file must hold no secret.
+    return (
+        replace(trial, as_check=None) if trial and (command != access.text or not access.sandbox) else trial
+    )
+
+
 def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Checkpointer) -> CallResult:
     redactor, seen = allowed.context.redactor, allowed.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
@@ -170,5 +187,6 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
         skill=output.skill,
         job=output.job and replace(output.job, command=clip(redactor.redact(clean(output.job.command)), 200)),
         ended_jobs=output.ended_jobs,
+        trial=_trial(allowed, event, output),
     )
     return CallResult(event, meta, {blob_id: picture.data for blob_id, picture in pictures.items()})

@@ -20,6 +20,7 @@ from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.hooks.runner import HookRunner
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.recovery.stalls import StallRecovery
+from harness_server.agent.review.runner import ReviewRunner
 from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.step import ModelStep
 from harness_server.agent.tool_runner import ToolRunner
@@ -53,6 +54,7 @@ class Agent(Struct, frozen=True):
     scripts: ScriptWatch
     worktree_setup: WorktreeSetup
     stalls: StallRecovery
+    reviews: ReviewRunner
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Runs the agent loop until no turn or compaction is left to do, or the daemon stops."""
@@ -87,7 +89,9 @@ class Agent(Struct, frozen=True):
         """Makes one pass of the loop. A method that returns a bool says whether it has used the pass."""
         if await self._catch_up(turn):
             return
-        if not turn.calls and (self.journal.state.steering or not turn.answered):
+        if turn.review and not turn.calls:
+            await self._settle(await self.reviews.next_records(turn.review))
+        elif not turn.calls and (self.journal.state.steering or not turn.answered):
             await self._ask_model(turn)
         elif turn.calls:
             await self.tool_runner.run_next(turn)

@@ -220,6 +220,9 @@ class ToolRunner(Struct, frozen=True):
         )
         if call.checkout:
             tools = Toolbox((), [lambda _: self.delegations.accept_changes_tool(call)])
+        elif call.review:
+            # The user asked for it, so the model need not have been offered the tool.
+            tools = Toolbox((call.request.tool,))
         try:
             if call.unsandboxed:
                 asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)

@@ -40,19 +40,22 @@ async def compose(
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
     expansion = await expand(params.text, config) if params.expand else Expansion()
+    if expansion.review and params.schema is not None:
+        raise InvalidParams("A review's answer has a form of its own, so it takes no schema.")
     attached = await user_calls.attach(tool_runner, (*params.files, *expansion.files))
     expansion.check_read(config.folder, attached.seen)
     message = ev.UserMessage(
         new_id(),
         params.text,
         by,
-        params.delivery,
+        "queue" if expansion.review else params.delivery,
         (*images, *attached.images),
         tuple(attached.files),
         params.careful or expansion.careful,
         expansion.planning,
         expansion.prompt,
         schema=params.schema,
+        review=expansion.review,
     )
     meta = md.UserMessage(attached.seen or None, tuple(attached.touched), expansion.skill, location)
     return Record(message, meta, blobs | attached.blobs, key=f"send {params.key}" if params.key else None)

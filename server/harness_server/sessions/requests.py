@@ -25,6 +25,10 @@ _UNANSWERED = (
 def send(state: SessionState, message: Record) -> list[Record]:
     event = message.event
     assert isinstance(event, ev.UserMessage)
+    if event.review and state.parent_id:
+        raise Conflict("A subagent cannot start a review. Use /review in its parent.", kind="subagent")
+    if event.review and state.needs_resume:
+        raise Conflict("The turn is paused. Let it go on or cancel it, then review.", kind="paused")
     if not state.turn and not state.compacting:
         return [message, *transitions.start_turn(event.message_id)]
     if not state.needs_resume:

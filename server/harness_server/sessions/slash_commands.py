@@ -13,8 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
-from harness_protocol.values import SKILL_PREFIX, SLASH_COMMAND, SlashCommand
+from harness_protocol.values import SKILL_PREFIX, SLASH_COMMAND, ReviewRequest, SlashCommand
 from harness_server.agent.gate import CallConfig
+from harness_server.agent.review import request as review_request
 from harness_server.common.text import clip
 from harness_server.instructions.place import real_path
 from harness_server.permissions.decide import may_show
@@ -32,6 +33,7 @@ MAX_MENTIONED = 20
 BUILT_IN = (
     SlashCommand("init", "Have the agent write AGENTS.md and propose checks", "anything that it should know"),
     SlashCommand("plan", "Explore without changing anything, then propose a plan", "the task"),
+    SlashCommand("review", "Review uncommitted work, a commit or a branch", review_request.HINT),
 )
 
 
@@ -42,6 +44,7 @@ class Expansion(Struct, frozen=True):
     # Files that the command mentions, to attach to the message.
     files: tuple[str, ...] = ()
     skill: LoadedSkill | None = None
+    review: ReviewRequest | None = None
 
     def check_read(self, folder: Path, read: Collection[str]) -> None:
         """Raises if a mentioned file is not among the real paths `read`: a link has replaced it."""
@@ -77,6 +80,11 @@ async def expand(text: str, config: SessionConfig) -> Expansion:
         if not rest.strip():
             raise InvalidParams("Say what to plan, as in: /plan move the settings to TOML")
         return Expansion(await asyncio.to_thread(_prompt, name, rest), planning=True)
+    if name == "review":
+        review = await asyncio.to_thread(review_request.parse, rest, config.root)
+        return Expansion(
+            f"Have a reviewer review {review.title}. {review.instructions}".strip(), review=review
+        )
     call_config = await config.call_config()
     catalog = await _catalog(config, call_config)
     if not discovery.find_by_name(name, catalog.skills):

@@ -20,6 +20,7 @@ from harness_server.agent.host_approver import HostApprover
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
 from harness_server.agent.recovery.stalls import StallRecovery
+from harness_server.agent.review.runner import ReviewRunner
 from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.step import ModelStep
 from harness_server.agent.subagents.delegation import Delegations
@@ -93,6 +94,7 @@ def assemble(
         script_watch,
         WorktreeSetup(log, runner, config.worktree, config.worktree_settings),
         StallRecovery(log, named),
+        ReviewRunner(runner, config.open_model),
     )
     external = None
     if log.state.agent:

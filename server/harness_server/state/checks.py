@@ -6,16 +6,19 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_protocol.values import Verdict
+from harness_protocol.values import CommandRun, Verdict
 from harness_server.common.file_list import readable_list
 from harness_server.store import metadata as md
+from harness_server.store.values import Trial
 
 REPAIRS = 3
+MAX_TRIALS = 4
 # How many times one round may run a check whose pass keeps being outdated by changes.
 MAX_RUNS = 4
 MAX_RUNS_IF_WRITING = 2
 # A placeholder path for whatever a check may have changed in a tree that has no checkpoints.
 UNSEEN = "*"
+_OUTCOMES = {"passed": "which passed", "failed": "which failed", "unknown": "which hides its exit status"}
 
 
 class CheckRun(Struct):
@@ -60,6 +63,8 @@ class CheckState(Struct):
     repairs: list[set[str]] = field(default_factory=list)
     # How many of `repairs` came before the last pause at the repair limit.
     repairs_before_resume: int = 0
+    # The commands with which the model has tried its work since the last change, oldest first.
+    trials: list[Trial] = field(default_factory=list)
 
     @property
     def wrote(self) -> bool:
@@ -73,6 +78,19 @@ class CheckState(Struct):
     def repairs_left(self) -> int:
         return REPAIRS - (len(self.repairs) - self.repairs_before_resume)
 
+    @property
+    def ran(self) -> tuple[CommandRun, ...]:
+        """The trials to report: the latest tests, above all any that failed, or else the last command."""
+        tests = [each.run for each in self.trials if each.is_test]
+        kept = sorted(tests, key=lambda run: run.outcome == "failed")[-MAX_TRIALS:]
+        return tuple(run for run in tests if run in kept) or tuple(each.run for each in self.trials[-1:])
+
+    @property
+    def suggested_check(self) -> str | None:
+        """The latest command that could be a check. One that runs tests is better than a linter."""
+        commands = [each.as_check for each in self.trials if each.as_check and each.run.outcome != "failed"]
+        return max(reversed(commands), key=lambda command: "test" in command, default=None)
+
     def verdict(self, root: Path | None, *, finished: bool) -> tuple[Verdict | None, str | None]:
         """Returns the turn's verdict and, unless it is `verified`, the reason."""
         if not self.wrote:
@@ -81,6 +99,9 @@ class CheckState(Struct):
             return "failed", f"the check {', '.join(each.name for each in failures)} did not pass"
         if not finished:
             return "unchecked", "the turn stopped before its checks were done"
+        if not self.round and self.ran:
+            ran = ", and ".join(f"`{run.command}`, {_OUTCOMES[run.outcome]}" for run in self.ran)
+            return "unchecked", f"after its last change the model ran {ran}"
         if not self.round:
             return "unchecked", "no check covers these changes"
         reasons = (_why_unchecked(name, run, root) for name, run in self.round.items())
@@ -96,6 +117,7 @@ class CheckState(Struct):
 
     def apply(self, event: ev.Event, meta: md.Metadata, written: Sequence[str]) -> None:
         self.changed.update(written)
+        self._note_trial(meta.trial if isinstance(meta, md.ToolResult) else None, wrote=bool(written))
         self.unsaved |= isinstance(meta, md.Writing) and meta.unsaved
         if not isinstance(event, ev.CheckResult | ev.HookResult):
             self.authored.update(written)
@@ -132,6 +154,15 @@ class CheckState(Struct):
         """Records the outcome of a command that the model ran before any change, in case it is a check's."""
         if not self.wrote:
             self.before[command.strip()] = passed
+
+    def _note_trial(self, trial: Trial | None, *, wrote: bool) -> None:
+        # A test may leave a report behind. Any other command that writes may have done so after its test.
+        if wrote and not (trial and trial.as_check):
+            self.trials = []
+        elif trial and (self.wrote or wrote):
+            same = trial.as_check or trial.run.command
+            others = (each for each in self.trials if same not in (each.as_check, each.run.command))
+            self.trials = [*(() if wrote else others), trial][-5 * MAX_TRIALS :]
 
     def _note_result(self, result: ev.CheckResult, meta: md.CheckResult, wrote: set[str]) -> None:
         earlier, saved = self.round.get(result.name, CheckRun()), meta.saved

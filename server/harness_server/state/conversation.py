@@ -24,7 +24,7 @@ from harness_server.state.hooks import START_NOTICE, SessionStartState
 from harness_server.state.instructions import InstructionState
 from harness_server.state.plan import PlanState
 from harness_server.state.skills import SkillState
-from harness_server.state.turn import Turn
+from harness_server.state.turn import Review, Turn
 from harness_server.store import metadata as md
 from harness_server.store.values import (
     Conversation,
@@ -146,6 +146,7 @@ class ConversationState(Struct):
                 self._flush_notices()
                 turn.careful |= message.careful
                 turn.planning |= message.planning
+                turn.review = Review(message.review) if message.review else turn.review
                 turn.task = text = message.prompt or message.text
                 text += "".join(map(notices.attachment, message.attachments))
                 if message.schema is not None:
@@ -168,6 +169,10 @@ class ConversationState(Struct):
                 self.instruction_state.written.clear()
                 self.rewritten.clear()
                 self.index_due, self.profile = False, event.profile
+            case ev.Reviewed(), _:
+                # It stands as the reply, since some chat templates refuse two user messages in a row.
+                report = AssistantMessage(f"The reviewer reports:\n\n{event.text}")
+                self.history.append(Entry("reply", event.seq, report))
             case ev.ToolCall(by_daemon=False), md.ToolCall():
                 request = turn.calls[event.call_id].request
                 if meta.wrapper:
@@ -179,7 +184,9 @@ class ConversationState(Struct):
                 call = turn.calls.pop(event.call_id)
                 if call.checkout:
                     self._queue("notice", event, notices.subagent_merge(event))
-                elif not call.unsandboxed:
+                elif call.review and event.status != "ok":
+                    self._queue("notice", event, notices.notice("That review did not finish.", event.output))
+                elif not call.unsandboxed and not call.review:
                     failed = event.status != "ok"
                     result = CallResult(call.request.wire_id, event.output, failed, event.images)
                     self.history.append(Entry("result", event.seq, result))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
 from harness_server.providers.conversation import Retry
@@ -126,5 +128,10 @@ def _end(
     root = Path(state.root) if state.root else None
     finished = reason == "done"
     verdict, why = state.turn.check_state.verdict(root, finished=finished) if state.turn else (None, None)
-    ended = Record(ev.TurnEnded(reason, failure, verdict, answer, why), md.Metadata(notice=notice))
+    event = ev.TurnEnded(reason, failure, verdict, answer, why)
+    if state.turn and verdict and finished and not (checks := state.turn.check_state).round:
+        # A session that was given its own checks does not use the project's.
+        suggested = checks.suggested_check if state.project and state.checks is None else None
+        event = replace(event, ran=checks.ran, suggested_check=suggested)
+    ended = Record(event, md.Metadata(notice=notice))
     return [*state.host_approvals.withdraw_relayed(), *state.plan_state.pending_records(), ended]

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from harness_protocol import events as ev
+from harness_protocol.values import ReviewRequest
 from harness_server.providers.conversation import Call
 from harness_server.state.checks import CheckState
 from harness_server.state.hooks import FinishedCall, HookState
@@ -40,6 +41,8 @@ class OpenCall(Struct):
     checkout: Checkout | None = None
     # For the daemon's own `unsandboxed` call: the rule that names the check or hook to be run that way.
     unsandboxed: str | None = None
+    # It is the daemon's own `delegate` call, for a `/review`.
+    review: bool = False
     # The results of the call's `PreToolUse` hooks, by hook.
     hook_results: dict[str, ev.HookResult] = field(default_factory=dict)
 
@@ -48,6 +51,16 @@ class OpenCall(Struct):
         if self.checkout and result.status == "ok":
             return [each for each in before if each != self.request.arguments["session_id"]]
         return [*before, self.child_id] if self.child_id and meta.checkout else before
+
+
+class Review(Struct):
+    """A `/review` that has yet to report."""
+
+    request: ReviewRequest
+    left_out: dict[str, str] = field(default_factory=dict)
+    # The reviewer's session, and the result of the call that started it.
+    child_id: str | None = None
+    result: ev.ToolResult | None = None
 
 
 class Spent(Struct):
@@ -93,6 +106,7 @@ class Turn(Struct):
     # Nothing may change until a person accepts a plan.
     planning: bool = False
     reminded_of_plan: bool = False
+    review: Review | None = None
     # The JSON Schema that the answer must fit, and how many answers have been rejected.
     schema: dict[str, Any] | None = None
     schema_retries: int = 0
@@ -169,6 +183,12 @@ class Turn(Struct):
                 self.spent.steps += 1
                 self.attachments_due = False
                 self.resumed, self.reported_location = False, None
+            case ev.ToolCall(), md.ToolCall(review=dict(left_out)) if self.review:
+                request = Call(event.call_id, event.tool, event.arguments)
+                self.calls[event.call_id] = OpenCall(event.call_id, request, review=True)
+                self.review.left_out = left_out
+            case ev.Reviewed(), _:
+                self.review = None
             case ev.ToolCall(by_daemon=True), md.ToolCall() if not meta.checkout:
                 # An `unsandboxed` call goes first, because the other calls wait for its approval.
                 request = Call(event.call_id, event.tool, event.arguments)
@@ -273,6 +293,8 @@ class Turn(Struct):
     def _finish_call(self, call: OpenCall, result: ev.ToolResult, meta: md.ToolResult) -> None:
         tool, arguments = call.request.tool, call.request.arguments
         self.reported &= result.status == "ok"
+        if call.review and self.review:
+            self.review.child_id, self.review.result = call.child_id, result
         if result.status != "unknown":
             self.recoveries = 0
         if call.started:

@@ -22,6 +22,7 @@ from harness_server.store.values import (
     Saved,
     StartedJob,
     StoredEnv,
+    Trial,
 )
 
 
@@ -123,6 +124,8 @@ class ToolCall(Metadata, frozen=True):
     written: tuple[str, dict[str, Any]] | None = None
     # For `accept_changes`: the subagent's worktree.
     checkout: Checkout | None = None
+    # Set for the `delegate` call of a `/review`: why each file that is not in its diff was left out.
+    review: dict[str, str] | None = None
 
 
 class ToolStarted(Writing, frozen=True):
@@ -143,6 +146,8 @@ class ToolResult(Writing, frozen=True):
     ended_jobs: tuple[str, ...] = ()
     # Set if the call itself may have switched branch.
     location: Location | None = None
+    # For a command that tries the model's work.
+    trial: Trial | None = None
     # For `delegate`: the subagent's steps and seconds, and its worktree if changes wait there.
     effort: tuple[int, float] | None = None
     checkout: Checkout | None = None

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from harness_protocol.values import PlanStep
+from harness_protocol.values import CommandRun, PlanStep
 
 
 class StoredEnv(Struct, frozen=True, omit_defaults=True):
@@ -161,6 +161,16 @@ class StartedJob(Struct, frozen=True):
     call_id: str
     number: int
     command: str
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    """A command with which the model tried its work."""
+
+    run: CommandRun
+    # It looks like a test, a linter or a build.
+    is_test: bool = False
+    # The command as a check would have it, if it can be one.
+    as_check: str | None = None
 
 
 class Checkout(Struct, frozen=True):

@@ -5,13 +5,13 @@ from pathlib import Path
 from harness_server.workspace.worktrees.git import git, split
 
 # A partial clone fetches missing objects on demand, through a transport that the repository chooses.
-_OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 
 
-def uncommitted(top: Path, seconds: float) -> list[tuple[str, str]]:
+def uncommitted(top: Path, seconds: float, untracked: str = "normal") -> list[tuple[str, str]]:
     """Returns each change's two-letter status and its path from `top`. Raises `WorktreeError`."""
-    arguments = "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"
-    env = _OFFLINE | _without_filters(top, seconds) | {"GIT_WORK_TREE": str(top)}
+    arguments = "status", "--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}"
+    env = OFFLINE | _without_filters(top, seconds) | {"GIT_WORK_TREE": str(top)}
     # Looking inside a submodule would run its own filters.
     entries = split(git(top, *arguments, "--ignore-submodules=dirty", env=env, seconds=seconds))
     return [(entry[:2], entry[3:]) for entry in entries]

@@ -53,6 +53,7 @@ async def test_a_turn_streams_once_and_shows_its_calls(box, editor):
     )
     assert (edit["kind"], shell["kind"], shell["title"]) == ("edit", "execute", "echo '```'; false")
     last = {update["toolCallId"]: update for update in editor.updates("tool_call_update")}
+    assert last[read["toolCallId"]]["title"].startswith("Read `a.py` · line")
     assert last[edit["toolCallId"]]["content"] == [
         {"type": "diff", "path": path, "oldText": "one\ntwo\nthree", "newText": "one\ntwo\n3"}
     ]

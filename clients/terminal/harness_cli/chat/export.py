@@ -31,6 +31,8 @@ def format_row(row: Row) -> str | None:
             return heading + code_block(f"$ {row.command}\n{row.output}")
         case ev.AssistantMessage() if row.text.strip():
             return f"## {row.model}\n\n{row.text}"
+        case ev.Reviewed():
+            return f"## Review\n\n{row.text}"
         case Check(finished=True):
             return f"*The check {row.name} {row.outcome}*"
         case Call(status="waiting"):

@@ -120,6 +120,10 @@ class Transcript:
                 reply.text, reply.thinking = row.text, row.thinking
                 self._print_reply(reply, len(reply.text), last=True)
                 self.reply = None
+            case ev.Reviewed():
+                from harness_cli.chat import markdown
+
+                self._block("reply", markdown.render(row.text, width()))
             case ev.UserCommand():
                 self.running.pop(row.item_id, None)
                 label = f"Worktree set-up: {row.command}" if row.setup else f"! {row.command}"

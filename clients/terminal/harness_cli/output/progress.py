@@ -109,9 +109,9 @@ class Progress:
                     print_json(json.loads(event.answer))
                 self._flush(err=event.stop_reason != "done")
         for row in self.model.apply(event):
-            self._draw(row)
+            self._draw(row, event.session_id)
 
-    def _draw(self, row: Row) -> None:
+    def _draw(self, row: Row, session_id: str) -> None:
         self.end_line()
         match row:
             case Message(withdrawn=False) if self._messages:
@@ -119,6 +119,8 @@ class Progress:
             case ev.AssistantMessage():
                 self._held_reply += "" if self._streamed == row.item_id else row.text
                 self._held_is_cut = row.incomplete
+            case ev.Reviewed():
+                self._held_reply += row.text
             case Approval(event=ev.ApprovalRequested() as request):
                 self._requests[request.approval_id] = row.text if row.from_subagent else ""
                 if not (self._prompts and self._shown_request in self._requests):
@@ -141,6 +143,10 @@ class Progress:
             case Plan():
                 for line in plan_changes(row.previous, row.steps):
                     echo_err(one_line(line), fg="cyan")
+            case Notice(topic="suggested_check"):
+                echo_err(
+                    f"{row.text} To keep it: `harness attach {short_id(session_id)}`, then /check.", dim=True
+                )
             case Notice() if row.topic not in self._skipped_topics:
                 echo_err(row.text, fg=TONE_COLOURS.get(row.tone), dim=row.tone == "info")
 

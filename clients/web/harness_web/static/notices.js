@@ -64,6 +64,9 @@ function restoreNotice(event) {
   return notice(rewound ? "rewind" : "undo", shown.join("\n- "), actions.left.length ? "warn" : "info", detail);
 }
 
+const toneOfRuns = (runs) =>
+  runs.some(({ outcome }) => outcome === "failed") ? "warn" : runs.every(({ outcome }) => outcome === "passed") ? "good" : "info";
+
 // By event type, a function that gives a notice or a list of them. Falsy ones are dropped.
 const NOTICES = {
   session_created: ({ folder, worktree }) =>
@@ -108,11 +111,14 @@ const NOTICES = {
   turn_paused: ({ stop_reason, message }) =>
     !stop_reason.startsWith("awaiting_") &&
     notice(stop_reason === "repair_limit" ? stop_reason : "paused", `Paused: ${message || stop_reason}`, "warn"),
-  turn_ended({ stop_reason, error, verdict, verdict_reason }) {
+  turn_ended({ stop_reason, error, verdict, verdict_reason, ran = [], suggested_check }) {
     const [mark, tone, usual] = VERDICTS[verdict] ?? ["○", "info", "see the trace"];
     const cancelled = stop_reason === "cancelled" && notice("cancelled", "Cancelled.", "warn");
-    const judged = verdict && notice("verdict", `${mark} ${verdict}: ${verdict_reason || usual}`, tone);
-    return [error ? notice("error", `error: ${error.message}`, "bad") : cancelled, judged];
+    const judged = ran.length
+      ? notice("verdict", `○ ${verdict_reason}`, toneOfRuns(ran))
+      : verdict && notice("verdict", `${mark} ${verdict}: ${verdict_reason || usual}`, tone);
+    const offer = suggested_check && notice("suggested_check", `Harness can run \`${suggested_check}\` after every change, as this project's check.`);
+    return [error ? notice("error", `error: ${error.message}`, "bad") : cancelled, judged, offer];
   },
 };
 

@@ -49,6 +49,7 @@ export function buildTranscript(events) {
         break;
       case "assistant_message":
       case "user_command":
+      case "reviewed":
         add(event);
         break;
       case "tool_call":

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -13,7 +13,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Actor, CallStatus, SessionInfo
 from harness_server.agent.gate import DENIAL_ADVICE, Allowed
-from harness_server.agent.subagents import accept_changes
+from harness_server.agent.subagents import accept_changes, findings
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
 from harness_server.state import notices, transitions
@@ -54,7 +54,7 @@ class Subagents(Protocol):
     async def get(self, child_id: str) -> Subagent | None:
         """Looks up a subagent. Returns None if its session was deleted."""
 
-    async def assign(self, child_id: str, task: str) -> None: ...
+    async def assign(self, child_id: str, task: str, schema: dict[str, Any] | None) -> None: ...
 
     async def resume(self, child_id: str) -> None: ...
 
@@ -97,7 +97,8 @@ class Delegations(Struct, frozen=True):
         for child_id, call in turn.delegated.items():
             child = await self.subagents.get(child_id)
             if child and not child.state.report.task:
-                await self.subagents.assign(child_id, str(call.request.arguments["task"]))
+                schema = findings.SCHEMA if call.review else None
+                await self.subagents.assign(child_id, str(call.request.arguments["task"]), schema)
             elif child and turn.renewed and child.state.turn and not child.is_running:
                 await self.subagents.resume(child_id)
         found = [child for child_id in turn.delegated if (child := await self.subagents.get(child_id))]

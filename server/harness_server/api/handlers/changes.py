@@ -6,13 +6,26 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.events import FilesRestored
+from harness_server.agent.gate import CallConfig
+from harness_server.agent.review.runner import compare
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions.changes.diffs import MAX_PATHS
+from harness_server.sessions.changes.diffs import MAX_DIFF, MAX_PATHS
+from harness_server.workspace import git_diff
 
 
 @handles(m.SESSION_DIFF)
 async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
     return await (await caller.session(params)).changes.diff(params.turn_id)
+
+
+@handles(m.SESSION_UNCOMMITTED)
+async def uncommitted(caller: Caller, params: p.InSession) -> r.GitDiff:
+    def diff(config: CallConfig) -> r.GitDiff:
+        git_diff.require_repository(root := config.policy.root)
+        found = compare(config, git_diff.resolve(root, "HEAD"), None, MAX_DIFF)
+        return r.GitDiff(found.diff, found.shown, found.left_out)
+
+    return await (await caller.session(params)).config.for_calls(diff)
 
 
 @handles(m.SESSION_VERSIONS)

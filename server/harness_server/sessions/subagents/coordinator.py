@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Protocol, cast, get_args
+from typing import Any, Protocol, cast, get_args
 
 from msgspec.structs import replace
 
@@ -79,6 +79,9 @@ class SubagentCoordinator:
         if wanted.role:
             policy = (await config.call_config()).policy
             role = await asyncio.to_thread(spawn.find_role, wanted.role, self._state, config.place, policy)
+        if role and self._state.turn and self._state.turn.review:
+            # `/review` changes nothing, and sees the files as they are, even with the user's own reviewer.
+            role = replace(role, read_only=True, worktree=False)
         checks = (await config.checks())[0] if role else ()
         plan = spawn.subagent_params(
             self._session.log, self._session.tool_names, call_id, role, wanted, checks
@@ -92,8 +95,8 @@ class SubagentCoordinator:
         child = await self._find(child_id)
         return Subagent(child.log.info, child.log.state) if child else None
 
-    async def assign(self, child_id: str, task: str) -> None:
-        event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
+    async def assign(self, child_id: str, task: str, schema: dict[str, Any] | None) -> None:
+        event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful, schema=schema)
         message = Record(event, md.UserMessage(location=self._state.location), key="task")
         if child := await self._find(child_id):
             # The parent's mode may have changed since the subagent was created.

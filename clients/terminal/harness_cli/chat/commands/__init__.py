@@ -50,6 +50,7 @@ COMMANDS: dict[str, Command] = {
     "usage": info.usage,
     "trace": turns.trace,
     "diff": changes.diff,
+    "check": changes.check,
     "undo": changes.undo,
     "rewind": changes.rewind,
     "redo": changes.redo,

@@ -7,8 +7,8 @@ from functools import partial
 from typing import TypeVar, cast
 
 from harness import Conflict, InvalidParams
-from harness.formatting import conflict_lines, plural, shorten
-from harness.slash_commands import NOT_DISCARDED, change_worktree
+from harness.formatting import conflict_lines, left_out_lines, plural, shorten
+from harness.slash_commands import NO_CHANGES, NOT_DISCARDED, change_worktree, keep_check
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint, width
@@ -34,13 +34,23 @@ _UNCERTAIN = {
 
 
 async def diff(chat: Chat, which: str) -> None:
-    """Show the session's changes; /diff last"""
-    if which not in ("", "last"):
-        raise InvalidParams("/diff takes `last`, or nothing.")
+    """Show the session's changes; /diff last; /diff all, for all uncommitted work"""
+    if which not in ("", "last", "all"):
+        raise InvalidParams("/diff takes `last`, `all`, or nothing.")
+    if which == "all":
+        tree = await chat.session.uncommitted()
+        missing = [paint(line, "yellow") for line in left_out_lines(tree.left_out)]
+        chat.transcript.block([*diffs.render(tree.diff, names=True), *missing] or ["Nothing is uncommitted."])
+        return
     found = await chat.session.diff()
     if which and found.turns:
         found = await chat.session.diff(found.turns[-1].turn_id)
-    chat.transcript.block(diffs.render(found.diff, names=True) if found.paths else ["No changes."])
+    chat.transcript.block(diffs.render(found.diff, names=True) if found.paths else [NO_CHANGES])
+
+
+async def check(chat: Chat, command: str) -> None:
+    """Keep the model's test command as the project's check; /check COMMAND"""
+    chat.transcript.note(await keep_check(chat.session, command), "green")
 
 
 async def undo(chat: Chat, name: str) -> None:

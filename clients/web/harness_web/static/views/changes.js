@@ -18,6 +18,13 @@ function TurnDiff({ connection, version, drawFile, ...params }) {
   return html`${drawFile && paths?.map(drawFile)} ${diff && html`<${Diff} text=${diff} />`}<${ErrorMessage} text=${error} />`;
 }
 
+function Uncommitted({ connection, session_id, version }) {
+  const { diff, left_out, error } = useRequest(connection, "session/uncommitted", { session_id }, version);
+  if (!left_out) return error ? html`<${ErrorMessage} text=${error} />` : "Loading…";
+  const missing = Object.entries(left_out).map(([path, why]) => html`<p class="note">Not shown, since ${why}: ${markInvisible(path)}</p>`);
+  return html`${diff ? html`<${Diff} text=${diff} />` : !missing.length && html`<p class="quiet">Nothing is uncommitted.</p>`}${missing}`;
+}
+
 /** What an undo or redo did. It scrolls into view, since a file's Undo may be far down the page. */
 function Report(props) {
   const box = useRef();
@@ -84,6 +91,8 @@ export function Changes({ store, feed, info }) {
       </div>`}
       ${restore.view} ${report && html`<${Report} notice=${report} folder=${workingFolder(info)} />`}
       ${turns.length ? changes : html`<p class="empty">This session has changed no files.</p>`}
+      ${connection.may("session/uncommitted") &&
+      html`<div class="call"><${Collapsible} summary="All uncommitted work, yours too"><${Uncommitted} ...${source} /><//></div>`}
     </div>
   </div>`;
 }

@@ -49,8 +49,9 @@ export function Reply({ text, thinking }) {
 }
 
 function headline(name, subject, status, outcome, summary) {
-  return html`<strong>${name}</strong><code class="grow clip">${markInvisible(subject.slice(0, 300))}</code>
-    ${summary && html`<span class="quiet clip">${markInvisible(summary)}</span>`}
+  const code = html`<code class="grow clip">${markInvisible(subject.slice(0, 300))}</code>`;
+  return html`<strong>${name}</strong>
+    ${summary ? html`<span class="grow with-summary">${code}<span class="quiet clip">${markInvisible(summary)}</span></span>` : code}
     <${Badge} tone=${TONES[status]}>${outcome ?? status}<//>`;
 }
 
@@ -87,11 +88,14 @@ export function RestoreReport({ notice: { text, tone, detail }, folder }) {
   </div>`;
 }
 
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? html`<code>${markInvisible(part)}</code>` : part));
+
 function notice(row, { folder }) {
   const { topic, text, tone, detail } = row;
   if (topic === "undo" || topic === "rewind") return html`<${RestoreReport} notice=${row} folder=${folder} />`;
   if (detail) return html`<${Collapsible} summary=${capitalised(text)}>${scrollable(detail)}<//>`;
-  return html`<p class=${tone === "info" ? "note" : `notice ${tone}`}>${capitalised(text)}</p>`;
+  const words = topic === "verdict" || topic === "suggested_check" ? withCode(text) : capitalised(text);
+  return html`<p class=${tone === "info" ? "note" : `notice ${tone}`}>${words}</p>`;
 }
 
 const VIEWS = {
@@ -100,6 +104,7 @@ const VIEWS = {
       ${onRewind && html`<${Button} kind="link" onClick=${onRewind} title="Go back to just before this">Rewind…<//>`}
     <//>`,
   assistant_message: ({ text, thinking }) => html`<${Reply} text=${text} thinking=${thinking} />`,
+  reviewed: ({ text }) => html`<${Reply} text=${text} />`,
   user_command: userCommand,
   call,
   check: call,

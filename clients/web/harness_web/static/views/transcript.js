@@ -4,6 +4,7 @@ import { lastRestoration, standingRewinds } from "../rewinding.js";
 import { buildTranscript } from "../transcript.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
 import { Cards } from "./cards.js";
+import { KeepCheck } from "./check.js";
 import { useAction, useFollow } from "./hooks.js";
 import { RunningJobs } from "./jobs.js";
 import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
@@ -115,6 +116,7 @@ export function Transcript({ store, feed, info, onRewind }) {
   const approvals = [...store.approvals.values()].filter(({ session_id }) =>
     [session_id, store.sessions.get(session_id)?.parent_id].includes(info.session_id),
   );
+  const ended = feed.events.findLast(({ type }) => ["turn_started", "turn_ended", "rewound"].includes(type));
   const streaming = [...feed.live].filter(([, item]) => item.text || item.thinking);
   // Opening a collapsed section must not scroll it out of sight.
   const onClick = ({ target }) => target.closest("summary") && stopFollowing();
@@ -130,6 +132,8 @@ export function Transcript({ store, feed, info, onRewind }) {
             ? html`<${RewoundRows} key=${row.key} rows=${row.rewound} draw=${(each) => draw(each)} />`
             : draw(row, mayRewind && row.type === "message" && turnIds.get(row.event.message_id)),
         )}
+        ${ended?.suggested_check && connection.may("check/add") &&
+        html`<${KeepCheck} key=${`check ${ended.seq}`} connection=${connection} session_id=${info.session_id} command=${ended.suggested_check} />`}
         ${mayRewind && justRewound && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
         <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />

@@ -1,0 +1,1 @@
+"""`/review`: a subagent reviews a change in git, and reports ranked findings."""

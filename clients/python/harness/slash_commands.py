@@ -7,8 +7,8 @@ from harness.client import Client
 from harness.formatting import escape_controls, format_cost, format_usage, plural, shorten
 from harness.session import Session
 from harness_protocol import VERSION, methods
-from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.mcp import McpHealth, McpList
 from harness_protocol.params import InSession, Where
 

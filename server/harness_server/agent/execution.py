@@ -80,7 +80,13 @@ async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
     except Exception as error:
         output = Output(unexpected_error(allowed.call, error), failed=True)
     inputs = allowed, output, time.monotonic() - began, checkpointer
-    if allowed.may_write or _runs_code(allowed) or output.pictures or output.diff or len(output.text) > SHORT_OUTPUT:
+    if (
+        allowed.may_write
+        or _runs_code(allowed)
+        or output.pictures
+        or output.diff
+        or len(output.text) > SHORT_OUTPUT
+    ):
         return await asyncio.to_thread(_result, *inputs)
     return _result(*inputs)
 

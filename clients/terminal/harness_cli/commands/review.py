@@ -7,12 +7,12 @@ import click
 
 from harness import InvalidParams, Result
 from harness.stream import Update
-from harness_protocol.events import BaseEvent
 from harness.turn import Approve, OnUpdate
 from harness_cli.commands.follow import follow_turn, wait_option
 from harness_cli.common import DONE, ERROR, Target, async_command
 from harness_cli.input.files import decode
 from harness_cli.output.screen import echo_err, print_json, short_id
+from harness_protocol.events import BaseEvent
 from harness_protocol.values import Effort, Severity
 
 FOUND = 4

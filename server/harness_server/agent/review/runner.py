@@ -72,12 +72,9 @@ class ReviewRunner(Struct, frozen=True):
         if isinstance(ended, ev.TurnEnded) and ended.answer is not None and review.result.status == "ok":
             return ended.answer
         why = clip(review.result.output, 4000)
-        unreadable = isinstance(ended, ev.TurnEnded) and ended.error and ended.error.kind == "invalid_answer"
-        if child and (unreadable or review.result.status == "ok"):
-            why = (
-                "The reviewer did not give its findings in the form asked for. Try again, or use a stronger "
-                f"model. Its last message:\n{clip(child.state.report.answer, 4000)}"
-            )
+        if review.result.status == "ok":
+            # A user's message has started another turn of the reviewer's, which had no schema.
+            why = f"{findings.UNREADABLE} It said:\n{why}"
         raise HarnessError(f"The review did not finish. {why}", kind="review_failed")
 
 

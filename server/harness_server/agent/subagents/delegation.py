@@ -144,7 +144,7 @@ class Delegations(Struct, frozen=True):
                 results[call.id] = transitions.result(call, if_cancelled, _DELETED)
                 continue
             state = child.state
-            status, why = _LOOPING if child_id in looping else _outcome(state, if_cancelled)
+            status, why = _LOOPING if child_id in looping else _outcome(state, if_cancelled, call)
             # Subagents run in parallel, so together they are charged the time of the slowest.
             more = max(0.0, state.report.spent.seconds - longest)
             longest += more
@@ -206,12 +206,14 @@ _DELETED = "The user deleted the subagent's session."
 _LOOPING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
 
 
-def _outcome(child: SessionState, if_cancelled: CallStatus) -> tuple[CallStatus, str]:
+def _outcome(child: SessionState, if_cancelled: CallStatus, call: OpenCall) -> tuple[CallStatus, str]:
     stop = child.report.stop
     if not isinstance(stop, ev.TurnEnded) or stop.stop_reason == "cancelled":
         return if_cancelled, "The subagent was cancelled before it finished."
     if not stop.error:
         return "ok", ""
+    if call.review and stop.error.kind == "invalid_answer":
+        return "error", findings.UNREADABLE
     status: CallStatus = "unknown" if stop.error.kind == "agent_lost" else "error"
     return status, f"The subagent failed: {stop.error.message}"
 

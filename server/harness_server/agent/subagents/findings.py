@@ -14,6 +14,7 @@ from harness_server.common.file_list import readable_list
 from harness_server.common.text import clean, clip
 
 MAX_FINDINGS = 50
+UNREADABLE = "The reviewer did not give its findings in the form asked for. Try again, or use another model."
 _SEVERITIES = get_args(Severity)
 _FINDING = {
     "severity": {"enum": list(_SEVERITIES)},

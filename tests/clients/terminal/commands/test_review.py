@@ -15,7 +15,7 @@ def test_a_review_is_ranked_and_the_model_then_fixes_it_and_its_test_is_kept(box
     box.write("__init__.py", "one\ntwo\n")
     box.write("private/notes", "confidential\n")
     answer = {"findings": [finding("low", "Slow"), finding("high", "Wrong")], "summary": "Not yet."}
-    box.model.script("It looks fine.", Fail(400, "no more"), json.dumps(answer))
+    box.model.script(Fail(400, "no more"), json.dumps(answer))
 
     failed = box.cli("review", "--json", status=1)
     assert (failed.stdout, "The review did not finish" in failed.stderr) == ("", True)

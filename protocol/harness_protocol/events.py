@@ -131,7 +131,7 @@ class MessageDelivered(BaseEvent, frozen=True, tag="message_delivered"):
 
 
 class MessageWithdrawn(BaseEvent, frozen=True, tag="message_withdrawn"):
-    """A queued message was withdrawn, and will never be delivered to the model."""
+    """The model will never get this message: it was withdrawn from the queue, or a hook blocked it."""
 
     message_id: str
 
@@ -291,6 +291,8 @@ class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
     event: Annotated[str, one_of(v.HookEvent)]
     command: str
     call_id: str | None = None
+    # The turn does not wait for it, so its result can come at any time, even between turns.
+    background: bool = False
 
 
 class HookResult(BaseEvent, frozen=True, tag="hook_result"):
@@ -305,6 +307,7 @@ class HookResult(BaseEvent, frozen=True, tag="hook_result"):
     reason: str = ""
     context: str = ""
     message: str = ""
+    background: bool = False
 
 
 class Nudge(BaseEvent, frozen=True, tag="nudge"):

@@ -301,6 +301,8 @@ class Where(Params, frozen=True):
     folder: PathText | None = None
     session_id: Name | None = None
     mode: v.Mode | None = None
+    # The client's CLAUDE_CONFIG_DIR, which a new session would get from its environment.
+    claude_config_dir: PathText | None = None
 
 
 class ExplainCall(Where, frozen=True):

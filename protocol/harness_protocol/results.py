@@ -211,6 +211,8 @@ class Permissions(Struct, frozen=True):
     mode: Annotated[str, one_of(v.Mode)]
     rules: list[v.RuleInfo]
     no_sandbox: str | None
+    # What of Claude Code's settings files has no effect, and why.
+    warnings: tuple[str, ...] = ()
 
 
 class Ruling(Struct, frozen=True):
@@ -230,6 +232,14 @@ class GrantList(Struct, frozen=True):
     grants: list[v.Grant]
 
 
+class ClaudeFile(Struct, frozen=True):
+    """The parts of a project's Claude Code settings file that count only once it is trusted."""
+
+    path: str
+    allow: tuple[str, ...]
+    hooks: tuple[v.Hook, ...]
+
+
 class Trust(Struct, frozen=True):
     """A project's settings and `.mcp.json`, for the user to trust. `digest` covers them, or is null."""
 
@@ -247,6 +257,7 @@ class Trust(Struct, frozen=True):
     resources: dict[str, int] = field(default_factory=dict)
     # The command that it runs in each new worktree.
     worktree_setup: str | None = None
+    claude_files: tuple[ClaudeFile, ...] = ()
 
 
 class Serving(Struct, frozen=True):

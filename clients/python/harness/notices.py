@@ -34,6 +34,8 @@ _REWOUND = {
 }
 _DECISIONS = {"allow": "allowed", "deny": "denied", "expired": "not answered in time"}
 _HOOK_DECISIONS = {"ask": "asks", "deny": "denied the call", "block": "objects", "stop": "stopped the turn"}
+# What "block" means at the events where it is more than an objection.
+_HOOK_BLOCKS = {"UserPromptSubmit": "kept the message from the model", "PreCompact": "blocked the compaction"}
 
 
 class Notice(Struct, tag="notice"):
@@ -158,6 +160,8 @@ def _restore_notice(event: ev.FilesRestored, path: Callable[[str], str]) -> Noti
 
 def _hook_notices(result: ev.HookResult) -> Iterator[Notice]:
     decided = "" if result.decision == "pass" else _HOOK_DECISIONS.get(result.decision, result.decision)
+    if result.decision == "block" and not result.background:
+        decided = _HOOK_BLOCKS.get(result.event, decided)
     # When a hook asks, the approval that follows gives its reason.
     if decided and result.reason and result.decision != "ask":
         decided += f": {result.reason}"

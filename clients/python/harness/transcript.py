@@ -147,7 +147,7 @@ class TranscriptModel:
                 check.status, check.outcome = "ok" if event.passed else "error", notices.check_outcome(event)
                 check.output, check.duration_ms = event.output, event.duration_ms
                 return [check]
-            case ev.HookStarted():
+            case ev.HookStarted(background=False):
                 return [self._hooks.setdefault(event.hook_id, Hook(event.hook_id, notices.hook_label(event)))]
             case ev.HookResult() if hook := self._hooks.pop(event.hook_id, None):
                 hook.finished = True

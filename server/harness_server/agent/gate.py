@@ -17,7 +17,7 @@ from harness_server.hooks import messages
 from harness_server.hooks.matching import ActiveHook, next_for_call
 from harness_server.permissions import read_only_sandbox
 from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Patch, Read, SaveSkill
-from harness_server.permissions.decide import decide, may_show
+from harness_server.permissions.decide import decide, may_show, with_argument_rules
 from harness_server.permissions.policy import Policy, Verdict
 from harness_server.permissions.private_tmp import PrivateTmp
 from harness_server.permissions.shell import analysis
@@ -79,6 +79,7 @@ class NeedsApproval(Struct, frozen=True):
     verdict: Verdict
     # The proposal's fingerprint also covers the access, and whether the call would be sandboxed.
     proposal: Proposal
+    access: Access
 
 
 class Refused(Struct, frozen=True):
@@ -122,6 +123,7 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         call.request.tool,
         call.request.arguments,
         call.hook_results,
+        (context.folder, config.policy),
         allowed.access,
     ):
         return HookPending(allowed, hook, needs_approval=verdict.action != "allow")
@@ -142,7 +144,9 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         # Only a diff has text that the model did not write itself.
         if preview.kind == "diff":
             preview = replace(preview, text=clean(config.redactor.redact_diff(preview.text)))
-        return NeedsApproval(verdict, replace(proposal, preview=preview, fingerprint=fingerprint))
+        return NeedsApproval(
+            verdict, replace(proposal, preview=preview, fingerprint=fingerprint), allowed.access
+        )
     if fingerprint != call.fingerprint:
         if call.fingerprint == ordinary and config.policy.mode == "read-only":
             return Refused("denied", f"Denied: the session is now in read-only mode.{DENIAL_ADVICE}")
@@ -195,6 +199,7 @@ def _check_permission(
         # Undo and checks do not cover the session's /tmp.
         may_write = isinstance(access, Edit) and not config.policy.in_private_tmp(access.path)
     verdict = decide(access, config.policy, tool.name, script)
+    verdict = with_argument_rules(verdict, config.policy, tool.name, call.request.arguments)
     sandbox = config.sandbox_config if verdict.sandboxed else None
     if call.approved and config.policy.mode != "read-only" and _READ_ONLY not in (call.fingerprint or ""):
         # It was approved for the ordinary sandbox, and has come to count as harmless since.

@@ -70,7 +70,8 @@ class Agent(Struct, frozen=True):
             compacting = state.compacting
             try:
                 if compacting:
-                    await self.compactor.run(compacting)
+                    if not await self.hooks.run_pre_compact_hook(compacting):
+                        await self.compactor.run(compacting)
                 elif turn := state.running:
                     await self.scripts.begin()
                     self.tool_runner.shells.hold_sandbox()

@@ -32,6 +32,7 @@ from harness_server.agent.subagents.delegation import Delegations
 from harness_server.agent.unsandboxed import UnsandboxedRuns
 from harness_server.common.safe_files import remove_temp_files
 from harness_server.common.text import clean
+from harness_server.hooks.messages import refusal
 from harness_server.memory import Memory
 from harness_server.permissions.access import Edit, Edits, Outside, Read, Remember, SaveSkill
 from harness_server.processes.jobs import ShellManager
@@ -97,8 +98,14 @@ class ToolRunner(Struct, frozen=True):
                 message = config.redactor.redact(clean(message))
                 await self.journal.record([transitions.result(first, status, message)])
             case NeedsApproval() as ask:
+                if await self.hooks.run_permission_hooks(first, ask.access, config):
+                    return
                 await self.checkpointer.flush()
-                await self.journal.record(_request_approval(first, ask, config), sync=True)
+                request = _request_approval(first, ask, config)
+                # A `PermissionRequest` hook may have denied the call since the gate decided.
+                await self.journal.record(
+                    lambda _: [] if refusal(first.hook_results.values()) else request, sync=True
+                )
             case Allowed():
                 batch = [decision for decision in decisions if isinstance(decision, Allowed)]
                 if batch[0].tool.run:
@@ -127,8 +134,8 @@ class ToolRunner(Struct, frozen=True):
         call = OpenCall(call_id, Call(call_id, tool, arguments))
         allowed = await self.evaluate_for_user(call, await self.call_config())
         if isinstance(allowed, Refused):
-            refusal = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
-            return execution.CallResult(refusal, md.ToolResult())
+            refused = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
+            return execution.CallResult(refused, md.ToolResult())
         allowed = replace(allowed, context=replace(allowed.context, status_is_verdict=False))
         # Undoing a turn must not revert what the user's own command changed.
         result = await execution.execute(replace(allowed, may_write=False), self.checkpointer)

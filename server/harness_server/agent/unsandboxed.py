@@ -52,7 +52,7 @@ class UnsandboxedRuns:
         request = Arguments(command, CHECKS, ", ".join(check.name for check in checks))
         return self._answer(CHECKS) or await self._ask(request)
 
-    async def consent_for_hook(self, hook: Hook, config: CallConfig) -> Consent:
+    async def consent_for_hook(self, hook: Hook, config: CallConfig, *, may_ask: bool = True) -> Consent:
         """Gets the user's consent to run a hook unsandboxed, if a model has changed the code that it runs."""
         rule = f"{review.RULE}.hook-{digest(hook.command.encode())[:8]}"
         if review.is_allowed(rule, config.policy):
@@ -73,7 +73,9 @@ class UnsandboxedRuns:
 
         if await asyncio.to_thread(is_trusted):
             return "given"
-        return answer if answer == "refused" else await self._ask(Arguments(hook.command, rule, hook.event))
+        if answer == "refused" or not may_ask:
+            return "refused"
+        return await self._ask(Arguments(hook.command, rule, hook.event))
 
     def note_edits(self) -> None:
         """Records, for every session's hooks, that the model has edited the project. Does blocking I/O."""

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import Hook
-from harness_server.hooks import payload
+from harness_server.hooks import conditions, payload
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import Access
+from harness_server.permissions.policy import Policy
 from harness_server.settings import tool_names
 from harness_server.settings.restrictions import matcher_names
 from harness_server.store.records import digest
@@ -23,6 +25,7 @@ class ActiveHook(Struct, frozen=True, dict=True):
     # Set for a project's hook whose settings have changed since they were trusted. Such a hook is not run.
     untrusted: bool = False
     # A hook runs once for each file of a call that edits several. This is the index of that file's edit.
+    # For `UserPromptSubmit`, it is the message's seq.
     part: int = 0
 
     @cached_property
@@ -33,7 +36,7 @@ class ActiveHook(Struct, frozen=True, dict=True):
 
     def matches(self, names: Iterable[str]) -> bool:
         matcher = self.hook.matcher.strip()
-        if matcher in ("", "*") or self.hook.event == "Stop":
+        if matcher in ("", "*") or self.hook.event in ("Stop", "UserPromptSubmit"):
             return True
         if (listed := matcher_names(matcher)) is not None:
             return any(_names_tool(each, name) for name in names for each in listed)
@@ -52,9 +55,13 @@ def next_for_call(
     tool: str,
     arguments: Mapping[str, Any],
     done: Collection[str],
+    where: tuple[Path, Policy] | None = None,
     access: Access | None = None,
 ) -> ActiveHook | None:
-    """Returns the next hook that is due on a tool call, or on one of the files that it edits."""
+    """Returns the next hook that is due on a tool call, or on one of the files that it edits.
+
+    Given `where`, the session's folder and policy, it tests each hook's `when`, with blocking I/O.
+    """
     if not any(each.hook.event == event for each in hooks):
         return None
     parts = payload.parts_of(event, tool, arguments, access)
@@ -63,7 +70,13 @@ def next_for_call(
         for hook in hooks
         for index, part in enumerate(parts)
     )
-    return next(filter(None, due), None)
+    for hook in filter(None, due):
+        if not (hook.hook.when and where):
+            return hook
+        call = payload.call_payload(event, hook.part, "", tool, arguments, where[0], access)
+        if conditions.holds(hook.hook.when, call, parts[hook.part].names, *where):
+            return hook
+    return None
 
 
 def next_due(

@@ -11,7 +11,12 @@ from harness_protocol.values import HookDecision
 from harness_server.common.text import parse_json
 
 _EXIT_BLOCK = 2
-_DECISION = re.compile(r"""["'](permission_?)?decision["']\s*:\s*["'](deny|block|ask)""", re.IGNORECASE)
+_BEFORE_CALL = ("PreToolUse", "PermissionRequest")
+_CANNOT_BLOCK = ("SessionStart", "SubagentStart", "Notification", "SessionEnd")
+_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
+_DECISION = re.compile(
+    r"""["']((permission_?)?decision|behavior)["']\s*:\s*["'](deny|block|ask)""", re.IGNORECASE
+)
 
 
 class HookOutput(Struct, frozen=True):
@@ -20,9 +25,21 @@ class HookOutput(Struct, frozen=True):
     # `context` is sent to the model, and `message` is shown to the user.
     context: str = ""
     message: str = ""
+    # It allowed a call, which a hook cannot do here.
+    allowed: bool = False
+    timed_out: bool = False
+
+
+class _Answer(Struct):
+    """A `PermissionRequest` hook's decision."""
+
+    behavior: Literal["allow", "deny"]
+    message: str | None = None
+    interrupt: bool = False
 
 
 class _SpecificOutput(Struct, rename="camel"):
+    decision: Literal["approve", "allow", "ask", "block", "deny"] | _Answer | None = None
     permission_decision: Literal["allow", "ask", "deny"] | None = None
     permission_decision_reason: str | None = None
     additional_context: str | None = None
@@ -35,20 +52,22 @@ class _JsonOutput(_SpecificOutput, rename="camel"):
     continue_: bool = msgspec.field(default=True, name="continue")
     stop_reason: str | None = None
     system_message: str | None = None
-    decision: Literal["approve", "allow", "ask", "block", "deny"] | None = None
     reason: str | None = None
     hook_specific_output: _SpecificOutput | None = None
 
 
 def interpret(hook_input: dict[str, Any], status: int, stdout: str, stderr: str) -> HookOutput:
     event = hook_input["hook_event_name"]
-    if status == _EXIT_BLOCK and event != "SessionStart":
-        return HookOutput("deny" if event == "PreToolUse" else "block", stderr.strip() or stdout.strip())
+    if status == _EXIT_BLOCK and event not in _CANNOT_BLOCK:
+        return HookOutput("deny" if event in _BEFORE_CALL else "block", stderr.strip() or stdout.strip())
     if status:
+        # A decision to block counts whatever the status.
+        if (printed := interpret(hook_input, 0, stdout, "")).decision in ("deny", "block", "stop"):
+            return printed
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         return HookOutput("failed", f"It {how}. {stderr.strip() or stdout.strip()}".rstrip())
     try:
-        parsed = _parse(stdout.strip(), text_is_context=event == "SessionStart")
+        parsed = _parse(stdout.strip(), text_is_context=event in _TEXT_IS_CONTEXT)
     except msgspec.ValidationError as error:
         return HookOutput("failed", f"Its JSON has a bad value: {error}.")
     except (msgspec.DecodeError, RecursionError) as error:
@@ -62,7 +81,7 @@ def interpret(hook_input: dict[str, Any], status: int, stdout: str, stderr: str)
 def _parse(text: str, *, text_is_context: bool) -> _JsonOutput:
     if text.startswith("{"):
         return _parse_json(text)
-    if text_is_context:
+    if text_is_context and not ("\n{" in text and _DECISION.search(text)):
         return _JsonOutput(additional_context=text)
     # A script may print other lines before its JSON.
     try:
@@ -91,15 +110,20 @@ def _camel_case(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _decision(hook_input: dict[str, Any], parsed: _JsonOutput, specific: _SpecificOutput) -> HookOutput:
     event = hook_input["hook_event_name"]
-    decisions = {parsed.decision, parsed.permission_decision, specific.permission_decision}
+    given = (parsed.decision, specific.decision, parsed.permission_decision, specific.permission_decision)
+    answer = next((each for each in given if isinstance(each, _Answer)), None)
+    decisions = {each.behavior if isinstance(each, _Answer) else each for each in given}
     reason = specific.permission_decision_reason or parsed.permission_decision_reason or parsed.reason or ""
-    if not parsed.continue_:
+    reason = (answer and answer.message) or reason
+    if not parsed.continue_ or (answer and answer.interrupt and answer.behavior == "deny"):
         return HookOutput("stop", parsed.stop_reason or reason)
-    if decisions & {"block", "deny"} and event != "SessionStart":
-        return HookOutput("deny" if event == "PreToolUse" else "block", reason)
-    if event != "PreToolUse":
+    if decisions & {"block", "deny"} and event not in _CANNOT_BLOCK:
+        return HookOutput("deny" if event in _BEFORE_CALL else "block", reason)
+    if event not in _BEFORE_CALL:
         return HookOutput()
     if (specific.updated_input or parsed.updated_input) not in (None, hook_input["tool_input"]):
         # The hook approved a modified call, which is not the one that would run.
         return HookOutput("failed", "It gave `updatedInput`, and a hook cannot change a call.")
-    return HookOutput("ask", reason) if "ask" in decisions else HookOutput()
+    if "ask" in decisions and event == "PreToolUse":
+        return HookOutput("ask", reason)
+    return HookOutput(allowed=bool(decisions & {"allow", "approve"}))

@@ -52,15 +52,19 @@ def _names(tools: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def session_payload(session_id: str, event: str, folder: Path, mode: str) -> dict[str, Any]:
+def session_payload(session_id: str, event: str, folder: Path, mode: str, transcript: Path) -> dict[str, Any]:
     return {
         "hook_event_name": event,
         "session_id": session_id,
-        # There is no transcript file, but scripts open this path without checking that it exists.
-        "transcript_path": os.devnull,
+        "transcript_path": str(transcript),
         "cwd": str(folder),
         "permission_mode": _MODES[mode],
     }
+
+
+def agent_types(role: str | None) -> tuple[str, ...]:
+    """Returns the names by which a hook can match a subagent. The first is its `agent_type`."""
+    return ("Explore", role) if role == "explorer" else (role or "general-purpose",)
 
 
 def call_payload(

@@ -1,6 +1,7 @@
 """Decides whether a shell command may run. Each part and path gets a verdict, and the strictest wins."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from harness_server.common.text import clean, clip
 from harness_server.permissions import path_rules
 from harness_server.permissions.access import Command, Escalated
+from harness_server.permissions.denied_paths import covered_paths
 from harness_server.permissions.path_rules import Guard
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
@@ -16,6 +18,7 @@ from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell import grants, patterns
 from harness_server.permissions.shell.process_lists import PROCESS_LISTERS
 from harness_server.permissions.shell.script import Part, PathUse, Script
+from harness_server.workspace import git_index
 
 _MAX_QUOTED = 120
 
@@ -53,6 +56,13 @@ def _suits_read_only_sandbox(command: Command, script: Script, policy: Policy, u
     return (in_tmp or policy.is_reviewer) and not lists_processes and not usual.rule
 
 
+def _is_tracked(path: Path) -> bool:
+    if not (top := git_index.find_top(path.parent)):
+        return False
+    folder, _, name = str(path.relative_to(top)).rpartition("/")
+    return name in git_index.tracked(str(top)).get(folder, ())
+
+
 def _quote(text: str) -> str:
     return f"`{clip(clean(' '.join(text.split())), _MAX_QUOTED)}`"
 
@@ -72,6 +82,7 @@ class _PartContext(Struct, frozen=True):
 class _CommandEvaluator:
     def __init__(self, script: Script, policy: Policy, tool: str, read_only_sandbox: bool = False) -> None:
         self._script, self._policy, self._read_only_sandbox = script, policy, read_only_sandbox
+        self._sandboxed = False
         self._roots = (policy.root, *(() if policy.no_sandbox else policy.writable))
         self._auto_allowed = policy.mode == "sandbox-edit" and policy.no_sandbox is None
         self._allows = [(rule, patterns.parse(rule.pattern)) for rule in policy.select("allow", "shell")]
@@ -80,6 +91,7 @@ class _CommandEvaluator:
 
     def verdict(self, command: Command) -> Verdict:
         policy, script = self._policy, self._script
+        self._sandboxed = command.sandbox and policy.mode != "full-access" and not policy.no_sandbox
         restrictions = list(self._restrictions(command.text))
         if denial := next((verdict for verdict in restrictions if verdict.action == "deny"), None):
             return denial
@@ -146,9 +158,23 @@ class _CommandEvaluator:
         if self._read_only_sandbox and self._policy.mode == "read-only" and part.program != "git":
             return None
         for rule in self._policy.restrictions("read"):
-            if any(map(path_rules.rule_glob(rule, self._policy).reaches_into, part.searches)):
+            reached = any(map(path_rules.rule_glob(rule, self._policy).reaches_into, part.searches))
+            if reached and (not rule.from_claude or rule.action == "ask" or self._may_print(part, rule)):
                 return rule
         return None
+
+    def _may_print(self, part: Part, rule: Rule) -> bool:
+        """Whether a search meets a denied file that exists, and that the sandbox does not keep from it."""
+        policy = self._policy
+        met = [
+            path
+            for path in covered_paths(path_rules.rule_glob(rule, policy), policy)
+            if path.exists() and any(within(path, base) or within(base, path) for base in part.searches)
+        ]
+        if part.program == "git" and any(map(_is_tracked, met)):
+            return True
+        reads_disk = part.program != "git" or "--no-index" in part.text or "--untracked" in part.text
+        return bool(met) and reads_disk and not self._sandboxed
 
     def _search_verdicts(self) -> Iterator[Verdict]:
         """Yields a verdict for each search that may print restricted files. Only an exact rule allows one."""

@@ -1,6 +1,8 @@
 """The permission decision: a pure function from a requested access and a policy to a verdict."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -64,6 +66,15 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
         planned = any(glob.covers(access.path) for glob in policy.write_set)
         return verdict if planned else _ask_outside_plan(access, verdict, policy)
     return verdict
+
+
+def with_argument_rules(verdict: Verdict, policy: Policy, tool: str, arguments: Mapping[str, Any]) -> Verdict:
+    """Tightens a verdict by the rules that pick calls by an argument, as `tool(skill name=deploy)` does."""
+    calls = tuple(f"{tool} {name}={value}" for name, value in arguments.items() if len(str(value)) < 200)
+    ruled = _tool_name_verdict("deny", calls, policy) or _tool_name_verdict("ask", calls, policy)
+    if not ruled or verdict.action == "deny":
+        return verdict
+    return replace(verdict, action=ruled.action, reason=ruled.reason, rule=ruled.rule, grants=())
 
 
 def _ruled(tools: tuple[str, ...], policy: Policy) -> str:

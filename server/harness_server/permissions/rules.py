@@ -23,6 +23,8 @@ class Rule(Struct, frozen=True, dict=True):
     granted: bool = False
     # True if the rule binds only the model, and not the user's own commands and checks.
     model_only: bool = False
+    # True for a restriction from Claude Code's settings, whose users expect searches to run beside it.
+    from_claude: bool = False
 
     @cached_property
     def kind(self) -> str:
@@ -36,6 +38,9 @@ class Rule(Struct, frozen=True, dict=True):
     def names_tool(self, tool: str) -> bool:
         if self.kind != "tool" or not tool:
             return False
+        if " " in tool:
+            # A call with one of its arguments, such as `delegate role=explorer`.
+            return " " in self.pattern and fnmatchcase(tool.lower(), self.pattern.lower())
         if tool.startswith(mcp_names.PREFIX):
             # A server's own tool name may contain dots, which Harness replaces with underscores.
             return fnmatchcase(tool, self.pattern.replace(".", "_")) or mcp_names.covers(self.pattern, tool)

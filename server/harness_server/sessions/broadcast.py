@@ -1,7 +1,7 @@
 """Publishes events and streamed text to subscribers. It never waits for one, so a slow one delays nobody."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -93,6 +93,8 @@ class Broadcaster:
         self._stalls: dict[str, bytes] = {}
         self.list_watchers: set[Listener] = set()
         self.approval_watches: set[ApprovalWatch] = set()
+        # Called with a session's id when its last subscriber has gone.
+        self.on_last_left: Callable[[str], None] = lambda _: None
 
     async def subscribe(
         self, session_id: str, sink: Sink, actor: Actor, after: int, presence: bool
@@ -133,6 +135,7 @@ class Broadcaster:
         others.discard(subscription)
         if not others:
             del self._subscriptions[subscription.session_id]
+            self.on_last_left(subscription.session_id)
         self._send_presence(subscription.session_id)
 
     def publish(self, events: Sequence[ev.Event], bodies: Sequence[bytes]) -> None:

@@ -70,7 +70,8 @@ async def draft_session(
     warnings = list(loaded.warnings)
     if project.root:
         trusted = await services.trusted(project.root)
-        warnings += await asyncio.to_thread(rules.project_warnings, services, project.root, trusted)
+        inputs = project.root, project.folder or project.root, trusted, env.values
+        warnings += await asyncio.to_thread(rules.project_warnings, services, *inputs)
     profile = (
         await _profile(services, settings, params, model, env) if not (spec and spec.agent) else "capable"
     )
@@ -82,7 +83,7 @@ async def draft_session(
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
     async with _checkout(services, params.worktree, spec, place, reading, project.root) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
-        place = rules.with_read_rules(services, place, project.root, params.restrictions)
+        place = rules.with_read_rules(services, place, project.root, params.restrictions, env.values)
         opening = await asyncio.to_thread(
             instruction_records.opening, place, reading, None, params.instructions
         )

@@ -81,7 +81,13 @@ class SessionLog:
         return [record.event for record in await self._store.records(self.info.session_id, after, through)]
 
     def is_rewound(self, event: ev.Event) -> bool:
-        return self.state.timeline.is_rewound(event)
+        """Whether an event is outside the conversation: rewound, or a waiting or withdrawn message."""
+        state = self.state
+        if isinstance(event, ev.UserMessage) and (
+            event.message_id in state.inbox or event.message_id in state.hooks.withdrawn
+        ):
+            return True
+        return state.timeline.is_rewound(event)
 
     async def blob(self, blob_id: str) -> bytes:
         return (await self._store.blob(self.info.session_id, blob_id))[0]

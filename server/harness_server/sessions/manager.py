@@ -39,6 +39,7 @@ class SessionManager:
         self._closed = False
         # How many sessions have been unloaded or deleted since the daemon started.
         self.unloaded = 0
+        services.broadcaster.on_last_left = self._on_last_client_left
 
     @property
     def busy(self) -> int:
@@ -168,7 +169,8 @@ class SessionManager:
 
     def in_use(self, session_id: str) -> bool:
         session = self._live.get(session_id)
-        return bool(session and session.busy) or self._services.broadcaster.has_subscribers(session_id)
+        working = session and (session.busy or session.components.lifecycle_hooks.running)
+        return bool(working) or self._services.broadcaster.has_subscribers(session_id)
 
     async def unload_idle(self) -> None:
         for session in list(self._live.values()):
@@ -208,6 +210,10 @@ class SessionManager:
             return session
         finally:
             del self._loading[session_id]
+
+    def _on_last_client_left(self, session_id: str) -> None:
+        if session := self._live.get(session_id):
+            session.components.lifecycle_hooks.on_last_client_left()
 
     def _unload(self, session_id: str) -> None:
         if session := self._live.pop(session_id, None):

@@ -97,6 +97,7 @@ class Session:
     def release(self) -> None:
         """Stops the session's file and script watches, and releases its MCP servers."""
         self.components.agent.scripts.end_soon()
+        self.components.lifecycle_hooks.release()
         self.components.file_watch.stop()
         if self.components.mcp:
             self.components.mcp.release_servers()
@@ -258,6 +259,7 @@ class Session:
             with suppress(HarnessError):
                 await self.cancel(by)
                 await self.log.write(host_approvals.withdraw_all)
+            await self.components.lifecycle_hooks.close()
             if own_tree:
                 self.components.file_watch.stop()
                 # Ignored files, such as a database, are in no diff, so they are kept as after a discard.
@@ -278,6 +280,7 @@ class Session:
             self.worker.stay_halted()
             self.components.file_watch.stop()
             await self.components.shells.stop_jobs(reason="because the daemon stopped")
+            await self.components.lifecycle_hooks.close()
             with suppress(HarnessError):
                 await self.log.write(host_approvals.withdraw_all)
                 await self.log.write(self.components.tool_runner.uncommitted)
@@ -304,6 +307,7 @@ class Session:
         if self.components.external_agent:
             self.components.external_agent.changed.set()
         self.components.tool_runner.host_approver.on_commit(events)
+        self.components.lifecycle_hooks.on_commit(events)
         self.subagents.on_commit(events)
         self.worker.wake()
 

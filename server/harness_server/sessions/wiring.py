@@ -4,6 +4,7 @@ from functools import partial
 
 from msgspec import Struct
 
+from harness_protocol import events as ev
 from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.checkpoints.comparison import Comparison
 from harness_server.agent.checks.output_schema import OutputValidator
@@ -15,7 +16,11 @@ from harness_server.agent.context.memory_index import MemoryIndex
 from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.agent.context.updates import ContextUpdater
+from harness_server.agent.hooks.executor import HookExecutor
+from harness_server.agent.hooks.lifecycle import LifecycleHooks
+from harness_server.agent.hooks.process import HookProcess
 from harness_server.agent.hooks.runner import HookRunner
+from harness_server.agent.hooks.transcript_file import TranscriptFile
 from harness_server.agent.host_approver import HostApprover
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
@@ -60,6 +65,7 @@ class SessionComponents(Struct, frozen=True):
     file_watch: FileWatch
     memory_index: MemoryIndex
     skills: SkillIndex
+    lifecycle_hooks: LifecycleHooks
 
 
 def assemble(
@@ -99,7 +105,10 @@ def assemble(
     external = None
     if log.state.agent:
         external = ExternalAgent(log, runner, config, services.reaper, subagents.spent_by_others)
-    return SessionComponents(agent, external, runner, runner.shells, mcp, file_watch, memory_index, skills)
+    lifecycle = LifecycleHooks(runner.hooks, partial(services.broadcaster.has_subscribers, session_id))
+    return SessionComponents(
+        agent, external, runner, runner.shells, mcp, file_watch, memory_index, skills, lifecycle
+    )
 
 
 def _tool_runner(
@@ -115,18 +124,10 @@ def _tool_runner(
     comparison = Comparison(log, services.checkpoints, config.root, shells, trace, services.comparisons)
     checkpointer = Checkpointer(log, services.checkpoints, config.root, comparison, trace, config.worktree)
     unsandboxed = UnsandboxedRuns(log, services.script_trust, config.project)
-    hooks = HookRunner(
-        session_id,
-        log,
-        config.folder,
-        services.pipes(session_id),
-        services.reaper,
-        services.checkpoints,
-        checkpointer,
-        config.hooks,
-        config.call_config,
-        unsandboxed,
+    executor = HookExecutor(
+        log, _hook_process(log, config, services), services.checkpoints, checkpointer, unsandboxed
     )
+    hooks = HookRunner(log, config.folder, executor, config.hooks, config.call_config)
     memory = None
     if TOOL_NAME in tools.offered:
         memory = Memory(str(config.project), store.notes, store.search_index, session_id)
@@ -144,4 +145,19 @@ def _tool_runner(
         unsandboxed,
         HostApprover(log, shells),
         FileWriter(Transactions(log, store, services.intents(session_id)), services.checkpoints).write,
+    )
+
+
+def _hook_process(log: SessionLog, config: SessionConfig, services: Services) -> HookProcess:
+    session_id, parent_id, store = log.info.session_id, log.state.parent_id, services.store
+
+    async def read(of_session: str, after: int) -> list[ev.Event]:
+        last_seq = (await store.info(of_session)).last_seq
+        return [record.event for record in await store.records(of_session, after, last_seq)]
+
+    spill = services.spill(session_id)
+    own = TranscriptFile(session_id, spill, config.folder, read, is_sidechain=bool(parent_id))
+    parents = TranscriptFile(parent_id, spill, config.folder, read, is_sidechain=False) if parent_id else None
+    return HookProcess(
+        session_id, log.state, config.folder, services.pipes(session_id), services.reaper, own, parents
     )

@@ -59,6 +59,8 @@ def _argument_rules(name: str, pattern: str) -> tuple[str, ...]:
         return ("tool(delegate worktree=true)",)
     else:
         [argument] = _ARGUMENTS[tool].values()
+    if pattern == "general-purpose":
+        raise ValueError("Harness has no such role. To cover all subagents, write Agent")
     value = re.sub(r"[ :]\*$", "", pattern).lower()
     values = (value, _ROLES.get(value, value)) if tool == "delegate" else (value,)
     return tuple(dict.fromkeys(f"tool({tool} {argument}={each})" for each in values))

@@ -20,7 +20,7 @@ from harness_server.providers.conversation import (
 )
 from harness_server.state import notices
 from harness_server.state.history import Entry, History, Kind
-from harness_server.state.hooks import START_NOTICE, SessionStartState
+from harness_server.state.hooks import START_NOTICE, NewPrompt, SessionHookState, SessionStartState
 from harness_server.state.instructions import InstructionState
 from harness_server.state.plan import PlanState
 from harness_server.state.skills import SkillState
@@ -52,6 +52,7 @@ class ConversationState(Struct):
     instruction_state: InstructionState = field(default_factory=InstructionState)
     plan_state: PlanState = field(default_factory=PlanState)
     session_start: SessionStartState = field(default_factory=SessionStartState)
+    hooks: SessionHookState = field(default_factory=SessionHookState)
     # The index of notes is sent once, before the first reply after the start or a compaction.
     index_due: bool = True
     skills: SkillState = field(default_factory=SkillState)
@@ -128,6 +129,24 @@ class ConversationState(Struct):
             triggers=new.skill_triggers,
         )
         self.session_start = SessionStartState(new.start_source, new.start_hooks, new.start_context)
+        kept = {entry.seq for entry in self.history.entries}
+        self.hooks.prompts = [prompt for prompt in self.hooks.prompts if prompt.seq in kept]
+
+    def _withdraw(self, message_id: str) -> None:
+        """Drops a queued message, or one that a hook has blocked before any request could carry it."""
+        self.inbox.pop(message_id, None)
+        for prompt in [each for each in self.hooks.prompts if each.message_id == message_id]:
+            self.hooks.prompts.remove(prompt)
+            # Its other hooks' context goes too, since that may quote it.
+            seqs, old = {prompt.seq, *prompt.hook_results.values()}, self.history
+            self.history = History(old.opening, measured=old.measured)
+            for entry in old.without_opening():
+                if entry.seq not in seqs:
+                    self.history.append(entry)
+            self.pending_notices = [entry for entry in self.pending_notices if entry.seq not in seqs]
+            if (turn := self.turn) and turn.task == prompt.task:
+                turn.task, turn.attachments_due, turn.review = prompt.earlier_task, False, None
+                turn.answered = bool(self.history.entries) and self.history.entries[-1].kind == "reply"
 
     def _add_instructions(self, event: ev.Instructions, sources: InstructionSources) -> None:
         if sources.directory:
@@ -147,7 +166,12 @@ class ConversationState(Struct):
                 turn.careful |= message.careful
                 turn.planning |= message.planning
                 turn.review = Review(message.review) if message.review else turn.review
-                turn.task = text = message.prompt or message.text
+                text = message.prompt or message.text
+                if message.by:
+                    self.hooks.prompts.append(
+                        NewPrompt(event.message_id, message.seq, message.text, text, turn.task)
+                    )
+                turn.task = text
                 text += "".join(map(notices.attachment, message.attachments))
                 if message.schema is not None:
                     turn.schema, turn.schema_retries = message.schema, 0

@@ -61,6 +61,7 @@ class SessionState(ConversationState):
     # For a subagent: the call that started it, and the external agent that does its work, if any.
     origin: Origin | None = None
     agent: str | None = None
+    role: str | None = None
     report: SubagentReport = field(default_factory=SubagentReport)
     mcp_choice: ToolFilter = field(default_factory=ToolFilter)
     prompt_id: str = ""
@@ -122,6 +123,9 @@ class SessionState(ConversationState):
                 if self.turn:
                     self.turn.track_host_wait(event, meta)
                 continue
+            if isinstance(event, ev.HookStarted | ev.HookResult) and event.background:
+                self._apply_background_hook(event, meta)
+                continue
             written = []
             if isinstance(meta, md.Writing):
                 written = _written(meta.saved) if meta.saved else []
@@ -142,6 +146,31 @@ class SessionState(ConversationState):
                 if self.origin:
                     self.report.apply(event, meta, turn)
         return self
+
+    def _apply_background_hook(self, event: ev.HookStarted | ev.HookResult, meta: md.Metadata) -> None:
+        """Applies an event that can come in the middle of a call or a request, and must not disturb it."""
+        turn = self.turn
+        call = turn.calls.get(event.call_id or "") if turn else None
+        if isinstance(event, ev.HookStarted) and isinstance(meta, md.HookStarted):
+            # It counts as passed from its start, so that nothing waits for it or runs it again.
+            passed = ev.HookResult(
+                event.hook_id, event.event, event.command, "pass", 0, event.call_id, seq=event.seq
+            )
+            ran = md.HookResult(hook=meta.hook)
+            self.session_start.apply(passed, ran)
+            self.hooks.apply(passed, ran)
+            if turn:
+                turn.hooks.apply(passed, ran)
+            if call:
+                call.hook_results[meta.hook] = passed
+        elif isinstance(event, ev.HookResult) and isinstance(meta, md.HookResult):
+            if meta.notice:
+                self._queue("notice", event, notices.notice(meta.notice, meta.quoted))
+            if meta.allowed:
+                self.hooks.allowing.add(event.command)
+            if turn and call and event.decision in ("deny", "stop"):
+                call.hook_results[event.hook_id] = event
+                turn.hooks.stopped_by = event if event.decision == "stop" else turn.hooks.stopped_by
 
     def _apply(self, event: ev.Event, meta: md.Metadata) -> None:
         if meta.notice:
@@ -164,6 +193,7 @@ class SessionState(ConversationState):
         self.jobs.apply(event, meta)
         self.skills.apply(event, meta)
         self.session_start.apply(event, meta)
+        self.hooks.apply(event, meta)
         match event, meta:
             case ev.SessionCreated(), md.SessionCreated():
                 self._create(event, meta)
@@ -211,7 +241,7 @@ class SessionState(ConversationState):
                 self.passing = {}
                 self._queue("notice", event, notices.user_command(event))
             case ev.MessageWithdrawn(), _:
-                del self.inbox[event.message_id]
+                self._withdraw(event.message_id)
             case ev.TurnStarted(), _:
                 self.turn = Turn(
                     event.turn_id or "",
@@ -239,7 +269,7 @@ class SessionState(ConversationState):
         self.project, self.checkout = meta.root, meta.checkout
         self.folder = meta.checkout.folder if meta.checkout else event.folder
         self.root = meta.checkout.root if meta.checkout else meta.root
-        self.origin, self.agent = meta.origin, event.agent
+        self.origin, self.agent, self.role = meta.origin, event.agent, event.role
         if meta.origin and self.root:
             self.skills.triggers = [f"{self.root}/{path}" for path in meta.origin.skill_triggers]
         self.mcp_choice = ToolFilter.of(event.tools, meta.origin)

@@ -18,7 +18,7 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
         event = record.event
         # The watcher and jobs write to idle sessions. That must not change which one `harness undo` takes.
         in_background = info.status == "idle" and isinstance(
-            event, ev.ApprovalRequested | ev.ApprovalResolved | ev.Checkpoint
+            event, ev.ApprovalRequested | ev.ApprovalResolved | ev.Checkpoint | ev.HookStarted | ev.HookResult
         )
         updated = info.updated if isinstance(event, ev.Warned | ev.JobEnded) or in_background else event.time
         info = replace(info, last_seq=event.seq, updated=updated, **_changes(info, event))

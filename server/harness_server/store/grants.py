@@ -28,6 +28,8 @@ class GrantStore:
         return (await self._all())[1].get(root)
 
     def trusted_blocking(self, root: str) -> str | None:
+        if cached := self._cached:
+            return cached[1].get(root)
         query = "SELECT text FROM trust WHERE root = ?"
         rows = self._database.read_blocking(lambda db: db.execute(query, (root,)).fetchall())
         return rows[0][0] if rows else None

@@ -179,13 +179,17 @@ class CheckResult(Writing, frozen=True):
 
 
 class HookStarted(Writing, frozen=True):
-    pass
+    # The key of a background hook, which counts as run from its start.
+    hook: str = ""
 
 
 class HookResult(Writing, frozen=True):
     # The hook's key, and whether its context is sent again after a compaction.
     hook: str = ""
     lasting: bool = False
+    timed_out: bool = False
+    # It allowed a call, which changes nothing.
+    allowed: bool = False
     seen: dict[str, str] | None = None
     location: Location | None = None
 

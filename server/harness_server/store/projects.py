@@ -20,7 +20,7 @@ def move_project(db: Connection, old: str, new: str, session_id: str, *, vacated
     """Moves a session's data to a new root, and the project's too if the old one is `vacated` (gone)."""
     values = {"old": old, "new": new, "session": session_id, "vacated": vacated}
     # Copy trust, so that the project's deny rules still apply. It covers only the same text.
-    for suffix in ("", "/.mcp.json"):
+    for suffix in ("", "/.mcp.json", "/.claude/settings.json", "/.claude/settings.local.json"):
         copy = "INSERT OR IGNORE INTO trust SELECT ?, text FROM trust WHERE root = ?"
         db.execute(copy, (new + suffix, old + suffix))
     for (body,) in db.execute("SELECT body FROM grants").fetchall():

@@ -44,6 +44,7 @@ class Tracer(Struct):
     _entries: list[TraceEntry] = field(default_factory=list)
     # The index in `_entries` of each unfinished entry, by its id or kind.
     _open: dict[str, int] = field(default_factory=dict)
+    _background_hooks: set[str] = field(default_factory=set)
     # Calls that have not started. They join `_entries` when they do, to keep it in time order.
     _pending: dict[str, TraceEntry] = field(default_factory=dict)
     _messages: dict[str, str] = field(default_factory=dict)
@@ -183,6 +184,8 @@ class Tracer(Struct):
             case ev.HookStarted():
                 hook = self._entry(event, "hook", name=event.event, text=line(event.command))
                 self._begin(event.hook_id, replace(hook, call_id=event.call_id))
+                if event.background:
+                    self._background_hooks.add(event.hook_id)
             case ev.HookResult():
                 status = {"pass": "ok", "failed": "error"}.get(event.decision, event.decision)
                 context = event.context and f"added context: {event.context}"
@@ -191,7 +194,8 @@ class Tracer(Struct):
                 self._end(event.hook_id, status, event.duration_ms, failed=failed, detail=line(detail))
             case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
                 for key in [key for key, index in self._open.items() if self._entries[index].kind == "hook"]:
-                    self._end(key, "cancelled")
+                    if key not in self._background_hooks or isinstance(event, ev.Warned):
+                        self._end(key, "cancelled")
 
     def _trace_notes(self, event: ev.Event) -> None:
         match event:

@@ -13,7 +13,7 @@ from harness_protocol.mcp import McpServer
 from harness_server.agent.subagents import accept_changes
 from harness_server.mcp import config, proxy_tool
 from harness_server.script_trust import review
-from harness_server.settings import claude_unenforced, mcp_json, project, tool_names
+from harness_server.settings import mcp_json, project, tool_names
 from harness_server.settings.file import SettingsFile
 from harness_server.tools.builtin import TOOLS
 
@@ -210,42 +210,3 @@ def test_an_eval_tasks_writes_that_would_match_nothing_is_refused(tmp_path, patt
     (tmp_path / "task.toml").write_text(f"prompt = 'a'\ncheck = 'true'\nwrites = ['src', '{pattern}']")
     with pytest.raises(Refused, match="`writes` has"):
         load_tasks(tmp_path)
-
-
-HANDLER = {"type": "command", "command": "python3", "args": ["guard.py"]}
-CLAUDES_GUARD = {"hooks": {"PreToolUse": [{"hooks": [HANDLER]}]}}
-
-
-@pytest.mark.parametrize(
-    "place", ["p/.claude/settings.json", "p/.claude/settings.local.json", ".claude/settings.json"]
-)
-@pytest.mark.parametrize(
-    ("theirs", "not_enough", "enough"),
-    [
-        (
-            {"permissions": {"deny": ["Bash(git tag:*)"]}},
-            "permissions.ask = ['Bash(git tag:*)']",
-            "permissions.deny = ['shell(git tag *)']",
-        ),
-        (
-            {"permissions": {"ask": ["Read(./a/**)"]}},
-            "permissions.allow = ['Read(./a/**)']",
-            "permissions.deny = ['read(a/**)']",
-        ),
-        ({"permissions": {"deny": ["Agent(Explore)"]}}, "", "# Not wanted: Agent(Explore)"),
-        (CLAUDES_GUARD, GUARD.replace("exit 2", "python3"), GUARD.replace("exit 2", "python3 guard.py")),
-        ({"disabledMcpjsonServers": ["files"]}, "", "mcp.files.enabled = false"),
-    ],
-)
-def test_claude_codes_restrictions_are_reported_until_they_are_enforced(
-    tmp_path, load, place, theirs, not_enough, enough
-):
-    (path := tmp_path / place).parent.mkdir(parents=True)
-    path.write_text(json.dumps(theirs))
-
-    def warnings(text):
-        return claude_unenforced.unenforced_warnings(tmp_path / "p", tmp_path, [load(text).settings], text)
-
-    [warning] = warnings(not_enough)
-    assert f"harness hooks convert {path}" in warning
-    assert warnings(enough) == []

@@ -34,19 +34,19 @@ def convert(file: Path) -> None:
 
 
 def _show_unconverted(settings: dict[str, Any]) -> bool:
-    """Prints the rules and disabled servers to merge by hand. On stderr: appended, they may break TOML."""
+    """Prints allow rules and disabled servers to merge by hand. On stderr: appended, they may break TOML."""
     rules, off = settings.get("permissions"), settings.get("disabledMcpjsonServers")
     rest: dict[str, Any] = {}
     if isinstance(rules, dict):
-        rest["permissions"] = {kind: _strings(rules.get(kind)) for kind in ("deny", "ask", "allow")}
+        rest["permissions"] = {"allow": _strings(rules.get("allow"))}
     rest["mcp"] = {name: {"enabled": False} for name in _strings(off)}
     rest = {name: kept for name, table in rest.items() if (kept := {k: v for k, v in table.items() if v})}
     if rest:
-        labels = {"permissions": "permission rules", "mcp": "disabled servers"}
+        labels = {"permissions": "allow rules", "mcp": "disabled servers"}
         what = " and ".join(labels[each] for each in rest)
         warn(f"left out the {what}. Merge these in by hand:")
         echo_err(tomlkit.dumps(rest).rstrip())
-    return bool(rest)
+    return bool(rest or rules)
 
 
 def _strings(value: object) -> list[str]:

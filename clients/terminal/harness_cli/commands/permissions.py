@@ -1,5 +1,6 @@
 """`harness permissions` and `harness trust`: inspect rules and grants, and trust a project's settings."""
 
+import os
 import re
 import shlex
 import sys
@@ -18,7 +19,7 @@ from harness_cli.output.screen import display_path, echo, echo_err, escape_line,
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
-from harness_protocol.values import Mode
+from harness_protocol.values import Hook, Mode
 
 session_option = click.option(
     "--session", "session_id", metavar="ID", help="For this session, not a new one here."
@@ -31,13 +32,18 @@ async def _where(client: Client, session_id: str | None) -> tuple[str | None, st
     return (None, (await client.session(session_id)).id) if session_id else (client.absolute(), None)
 
 
+def _claude_config_dir(client: Client) -> str | None:
+    return None if client.is_remote else os.environ.get("CLAUDE_CONFIG_DIR") or None
+
+
 @click.group(invoke_without_command=True)
 @session_option
 @json_option
 @client_command
 async def permissions(client: Client, session_id: str | None, as_json: bool) -> None:
     """Show the permission mode and rules that apply here, and all grants."""
-    here = await client.call(methods.PERMISSIONS_GET, Where(*await _where(client, session_id)))
+    where = Where(*await _where(client, session_id), claude_config_dir=_claude_config_dir(client))
+    here = await client.call(methods.PERMISSIONS_GET, where)
     grants = (await client.call(methods.GRANT_LIST, Params())).grants
     if as_json:
         print_json({"here": here, "grants": grants})
@@ -76,7 +82,12 @@ async def check(
     if not subject and not tool.startswith("mcp"):
         raise click.UsageError("Give a command, a path with --tool, or an MCP tool's name.")
     call = ExplainCall(
-        *await _where(client, session_id), mode, tool=tool, subject=" ".join(subject), sandbox=not no_sandbox
+        *await _where(client, session_id),
+        mode,
+        _claude_config_dir(client),
+        tool=tool,
+        subject=" ".join(subject),
+        sandbox=not no_sandbox,
     )
     result = await client.call(methods.PERMISSIONS_EXPLAIN, call)
     if as_json:
@@ -108,7 +119,7 @@ async def revoke(client: Client, grant_id: str) -> None:
 @click.option("--revoke", is_flag=True, help="Stop trusting them.")
 @client_command
 async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
-    """Show what this project's .harness/config.toml and .mcp.json ask for, and accept it."""
+    """Show what a project's .harness/config.toml, .mcp.json and .claude settings ask for, and accept it."""
     folder = client.absolute()
     if revoke:
         await client.call(methods.TRUST_SET, SetTrust(folder, None))
@@ -117,23 +128,27 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     found = await client.call(methods.TRUST_GET, InFolder(folder))
     if not found.digest:
         echo_err(f"There is nothing to trust: {found.path} does not exist, nor does .mcp.json.")
+        for warning in found.warnings:
+            warn(warning)
         return None
     if found.rules or found.checks or found.hooks or found.resources or found.worktree_setup:
         echo(f"{display_path(found.path)} would:")
-    elif not found.mcp_servers and not found.changed_scripts:
+    elif not (found.mcp_servers or found.changed_scripts or found.claude_files):
         echo("The project sets nothing that counts.")
     for rule in found.rules:
         _show_line(_EFFECTS.get(rule.action, rule.action), rule.text, rule.action)
     for check in found.checks:
         _show_line("run as a check", check.command)
-    for hook in found.hooks:
-        when = f"{hook.event} for {hook.matcher}" if hook.matcher else hook.event
-        where = ", OUTSIDE the sandbox" if hook.sandbox is False else ""
-        _show_line("run as a hook", f"at {when}{where}: {hook.command}")
+    _show_hooks(found.hooks)
     if found.worktree_setup:
         _show_line("run in worktrees", found.worktree_setup)
     for key, value in found.resources.items():
         _show_line("set a limit", f"resources.{key} = {value}")
+    for file in found.claude_files:
+        echo(f"{display_path(file.path)} would:")
+        for text in file.allow:
+            _show_line(_EFFECTS["allow"], text)
+        _show_hooks(file.hooks)
     _show_servers(found.mcp_servers)
     if found.changed_scripts:
         echo("Hooks or MCP servers run these scripts, which changed while a session was running:")
@@ -152,6 +167,14 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     await client.call(methods.TRUST_SET, SetTrust(folder, found.digest))
     echo_err("Trusted, until the file changes.")
     return None
+
+
+def _show_hooks(hooks: Sequence[Hook]) -> None:
+    for hook in hooks:
+        picked = hook.when or hook.matcher
+        when = f"{hook.event} for {picked}" if picked else hook.event
+        where = ", OUTSIDE the sandbox" if hook.sandbox is False else ""
+        _show_line("run as a hook", f"at {when}{where}: {hook.command}")
 
 
 def _show_servers(servers: Sequence[ProjectServer]) -> None:

@@ -116,6 +116,8 @@ def show_permissions(here: Permissions, grants: list[Grant], revoke_command: str
         print_table(("RULE", "", "FROM"), rows)
     else:
         echo("No rules.")
+    for warning in here.warnings:
+        echo(escape_line(warning), fg="yellow")
     if grants:
         echo()
         rows = [

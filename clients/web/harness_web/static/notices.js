@@ -11,6 +11,8 @@ const MAX_LISTED = 10;
 const REWOUND = { both: "the files and the conversation", files: "the files", conversation: "the conversation" };
 const DECISIONS = { allow: "allowed", deny: "denied", expired: "not answered in time" };
 const HOOK_DECISIONS = { ask: "asks", deny: "denied the call", block: "objects", stop: "stopped the turn" };
+// What "block" means at the events where it is more than an objection.
+const HOOK_BLOCKS = { UserPromptSubmit: "kept the message from the model", PreCompact: "blocked the compaction" };
 
 const notice = (topic, text, tone = "info", detail = "") => ({ type: "notice", topic, text, tone, detail });
 const author = (by) => (by ? ` by ${actorName(by)}` : "");
@@ -93,8 +95,9 @@ const NOTICES = {
   files_attached: ({ attachments }) => notice("attached", `attached: ${attachments.map(({ path }) => path).join(", ")}`),
   hook_result(event) {
     const { decision, reason, context, message } = event;
+    const verb = (decision === "block" && !event.background && HOOK_BLOCKS[event.event]) || (HOOK_DECISIONS[decision] ?? decision);
     // When a hook asks, the approval that follows gives its reason.
-    const decided = decision !== "pass" && (HOOK_DECISIONS[decision] ?? decision) + (reason && decision !== "ask" ? `: ${reason}` : "");
+    const decided = decision !== "pass" && verb + (reason && decision !== "ask" ? `: ${reason}` : "");
     return [decided, context && `added context: ${context}`, message && `says: ${message}`].filter(Boolean).map((report) =>
       notice("hook", `${hookLabel(event)} ${shorten(report, 400)}`, decided ? "warn" : "info", report.length > 400 ? report : ""),
     );

@@ -91,7 +91,7 @@ export function buildTranscript(events) {
         break;
       }
       case "hook_started":
-        start({ type: "hook", id: event.hook_id, label: hookLabel(event) });
+        if (!event.background) start({ type: "hook", id: event.hook_id, label: hookLabel(event) });
         break;
       case "hook_result":
         finish(open.get(event.hook_id) ?? {}, { finished: true });

@@ -10,7 +10,7 @@ from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Grant
 from harness_server.api.caller import Caller, handles
-from harness_server.api.policies import policy_at, rule_info
+from harness_server.api.policies import policy_at, rule_info, warnings_at
 from harness_server.common.text import clean
 from harness_server.mcp import proxy_tool
 from harness_server.mcp.tools import access_to
@@ -27,9 +27,10 @@ from harness_server.tools.web import urls
 
 @handles(m.PERMISSIONS_GET)
 async def get(caller: Caller, params: p.Where) -> r.Permissions:
-    _, policy = await policy_at(caller, params)
-    rules = [rule_info(rule) for rule in policy.rules]
-    return r.Permissions(str(policy.project or policy.root), policy.mode, rules, policy.no_sandbox)
+    folder, policy = await policy_at(caller, params)
+    root, rules = policy.project or policy.root, [rule_info(rule) for rule in policy.rules]
+    warnings = await warnings_at(caller, params, folder, root)
+    return r.Permissions(str(root), policy.mode, rules, policy.no_sandbox, tuple(warnings))
 
 
 @handles(m.PERMISSIONS_EXPLAIN)

@@ -14,8 +14,9 @@ from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import locate, rule_info
 from harness_server.redaction import Redactor
 from harness_server.script_trust import review
-from harness_server.sessions.config import rules
-from harness_server.settings import mcp_json, project
+from harness_server.sessions.config import claude_files, rules
+from harness_server.sessions.config.claude_files import SettingsFile
+from harness_server.settings import claude_settings, mcp_json, project
 from harness_server.store.records import digest
 
 
@@ -26,11 +27,20 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     parsed, declared = project.parse(text or "", root), mcp_json.parse(json_text or "", root)
     trust = caller.services.script_trust
     changed = await asyncio.to_thread(trust.changed_under, root)
-    current_digest = _digest(text, json_text, *(each.digest for each in changed))
+    files, offered, accepted = await asyncio.to_thread(_claude_files, caller, root)
+    scripts = (each.digest for each in changed)
+    current_digest = _digest(text, json_text, repr(offered) if offered or accepted else None, *scripts)
+    for file in (file for file in files if not file.of_user):
+        warnings += (
+            [file.error]
+            if file.error
+            else (f"{file.name}: left out {each}." for each in file.settings.left_out)
+        )
     unchanged = text in (None, await caller.services.trusted(root))
     if not unchanged:
         project.check(text or "", root)
     unchanged &= json_text in (None, await caller.services.trusted(json_path))
+    unchanged &= claude_files.is_trusted(offered, accepted)
     servers = (
         ProjectServer(name, str(file), server)
         for file, found in ((path, parsed.settings.mcp), (json_path, declared.servers))
@@ -48,18 +58,25 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
         changed_scripts=await asyncio.to_thread(review.diff, changed, trust, root, Redactor({})),
         resources={key: value for key, value in asdict(parsed.settings.resources).items() if value},
         worktree_setup=parsed.settings.worktree.setup,
+        claude_files=tuple(offered),
     )
 
 
 @handles(m.TRUST_SET)
 async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
     text = json_text = None
+    files: list[SettingsFile] = []
     if params.digest is None:
         _, root = await locate(caller, params.folder, caller.services.settings.load().settings)
     else:
         root, text, json_text, _ = await _project_files(caller, params.folder)
         changed = await asyncio.to_thread(caller.services.script_trust.changed_under, root)
-        if _digest(text, json_text, *(each.digest for each in changed)) != params.digest:
+        files, offered, accepted = await asyncio.to_thread(_claude_files, caller, root)
+        scripts = (each.digest for each in changed)
+        if (
+            _digest(text, json_text, repr(offered) if offered or accepted else None, *scripts)
+            != params.digest
+        ):
             raise Conflict(
                 "The project's settings changed after they were shown. Look at them again.", kind="stale"
             )
@@ -67,7 +84,18 @@ async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
         await asyncio.to_thread(caller.services.script_trust.approve, changed)
     await caller.services.store.grant_store.trust(str(root), text)
     await caller.services.store.grant_store.trust(str(mcp_json.path_in(root)), json_text)
+    texts = {file.path: file.text for file in files if not file.of_user}
+    for path in claude_settings.project_files(root):
+        await caller.services.store.grant_store.trust(str(path), texts.get(path))
     return r.Done()
+
+
+def _claude_files(
+    caller: Caller, root: Path
+) -> tuple[list[SettingsFile], list[r.ClaudeFile], list[r.ClaudeFile]]:
+    """Reads Claude Code's settings files, what in them needs trust, and what had it. Does blocking I/O."""
+    files = claude_files.find(caller.services, root, root, {})
+    return files, claude_files.offered(files, root), claude_files.trusted(caller.services, files, root)
 
 
 async def _project_files(caller: Caller, folder: str) -> tuple[Path, str | None, str | None, list[str]]:

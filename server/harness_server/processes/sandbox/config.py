@@ -55,3 +55,5 @@ class SandboxConfig(Struct, frozen=True):
     limits: ResourceLimits | None = None
     # None for the ordinary sandbox.
     read_only: ReadOnly | None = None
+    # Files with permission rules, which commands must not change.
+    guarded: tuple[Path, ...] = ()

@@ -96,6 +96,7 @@ class Layout:
             self.views[_real(config.temp)] = View.WRITE
         # The user's own settings and skills are often links into a project of dotfiles.
         guards += (Guard(path, permanent=True) for path in home.iterdir() if _is_live_link(path))
+        guards += (Guard(path, permanent=True) for path in config.guarded if os.path.exists(path))
         opened = [path for path in writable if root in path.parents]
         self.guards = [
             guard

@@ -17,11 +17,12 @@ from harness_server.agent.gate import CallConfig
 from harness_server.hooks.matching import ActiveHook
 from harness_server.permissions.denied_paths import denied_paths
 from harness_server.permissions.network_rules import allowed_host_ports
+from harness_server.permissions.rules import Rule
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.providers import catalog
 from harness_server.providers.conversation import ModelClient
 from harness_server.providers.replay import ReplayModel
-from harness_server.sessions.config import hooks, rules
+from harness_server.sessions.config import claude_files, hooks, rules
 from harness_server.sessions.config.secrets import SessionSecrets
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.services import Services, provider_of
@@ -42,6 +43,8 @@ class SessionConfig:
         self._state = state
         self._services = services
         self._turn_settings: Settings | None = None
+        # The restrictions that Claude Code's settings files have had since work started.
+        self._turn_rules: dict[Rule, None] = {}
         # A cached environment, and the overrides that point its variables at the worktree.
         self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
         # A subagent shares its parent's scratch folder, /tmp, environment and grants.
@@ -52,10 +55,10 @@ class SessionConfig:
         # The root whose trust, grants and notes apply. It differs from `root` in a worktree.
         self.project = Path(state.project or self.root)
         place = services.place(state.folder, state.root)
-        self.place = rules.with_read_rules(services, place, self.project, state.restrictions)
         self.worktree = services.worktree(state.checkout) if state.checkout else None
         env = services.environments.setdefault(self.top_session_id, Environment.restored(state.env))
         env.adopt(state.env)
+        self.place = rules.with_read_rules(services, place, self.project, state.restrictions, env.values)
         self.secrets = SessionSecrets(services, self.top_session_id, (self.project, self.root))
 
     @property
@@ -69,6 +72,7 @@ class SessionConfig:
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
         self._turn_settings = self._redirects = None
+        self._turn_rules = {}
         records = self.secrets.begin_work(self._state.env)
         lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
         self.env.warned = True
@@ -131,10 +135,7 @@ class SessionConfig:
         if self._state.bare:
             return ()
         found = hooks.of_user(self._settings().hooks)
-        found += await hooks.load_project_hooks(self._services, self.project)
-        # A subagent starts and ends within one call of its parent's.
-        skipped = ("SessionStart", "Stop") if self._state.parent_id else ()
-        return [each for each in found if each.hook.event not in skipped]
+        return found + await hooks.load_project_hooks(self._services, self.project, self.env.values)
 
     async def open_model(self, settings: Settings | None = None) -> ModelClient:
         state, settings = self._state, settings or self._settings()
@@ -171,6 +172,13 @@ class SessionConfig:
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
         active = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
+        files, folder = self.claude_files(), self._folder_in_project()
+        if state.has_work:
+            self._turn_rules = self._turn_rules | dict.fromkeys(
+                claude_files.restrictions(files, self.project, folder)
+            )
+            active += self._turn_rules
+        active += rules.of_claude(services, files, self.project, folder)
         active = rules.restricted(active, state.restrictions, self.project)
         active += (rule for skill in state.skills.restricting.copy() for rule in rendering.deny_rules(skill))
         if state.careful:
@@ -198,9 +206,14 @@ class SessionConfig:
             partial(denied_paths, policy),
             host_ports=allowed_host_ports(policy),
             limits=resources,
+            guarded=tuple(file.path for file in claude_files.guarded(files)),
         )
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
-        guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))
+        theirs = (
+            *hooks.of_project(services, self.project, trusted),
+            *hooks.of_claude(services, files, self.project),
+        )
+        guards = () if state.bare else (*own, *theirs)
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         env = env | self._redirected(env)
         policy = replace(policy, tmp=rules.private_tmp(policy, sandbox, env))
@@ -209,6 +222,13 @@ class SessionConfig:
         return CallConfig(
             policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards, resources
         )
+
+    def claude_files(self) -> list[claude_files.SettingsFile]:
+        """Reads Claude Code's settings files. A worktree follows its project's. Does blocking I/O."""
+        return claude_files.find(self._services, self.project, self._folder_in_project(), self.env.values)
+
+    def _folder_in_project(self) -> Path:
+        return self.project / self.folder.relative_to(self.root)
 
     def _redirected(self, env: dict[str, str]) -> dict[str, str]:
         if not (tree := self.worktree):

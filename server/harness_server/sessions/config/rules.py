@@ -20,8 +20,10 @@ from harness_server.processes import sandbox
 from harness_server.processes.resources import limits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
+from harness_server.sessions.config import claude_files, claude_warnings
+from harness_server.sessions.config.claude_files import SettingsFile
 from harness_server.sessions.services import Services
-from harness_server.settings import claude_unenforced, project, rule_syntax
+from harness_server.settings import project, rule_syntax
 from harness_server.settings.schema import SandboxSettings, Settings, WorktreeSettings
 
 _GRANTED = "a grant for this {}"
@@ -64,6 +66,12 @@ def gather(
     return [*rules, *(Rule("allow", each.rule, _GRANTED.format(each.scope), granted=True) for each in grants)]
 
 
+def of_claude(services: Services, files: Sequence[SettingsFile], root: Path, folder: Path) -> list[Rule]:
+    """Returns the rules from Claude Code's settings files. Does blocking I/O."""
+    allowed = claude_files.allow_rules(services, files, root)
+    return [*claude_files.restrictions(files, root, folder), *claude_files.faults(files), *allowed]
+
+
 def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:
     """Applies a session's restrictions to the rules. Does blocking I/O."""
     hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
@@ -80,7 +88,11 @@ def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) ->
 
 
 def with_read_rules(
-    services: Services, place: Place, root: Path | None, restrictions: Restrictions | None
+    services: Services,
+    place: Place,
+    root: Path | None,
+    restrictions: Restrictions | None,
+    env: Mapping[str, str] | None = None,
 ) -> Place:
     """Adds to `place` the `read` rules and the redaction that instruction files' imports obey."""
     here = place.root or place.home
@@ -89,6 +101,8 @@ def with_read_rules(
     def read_rule(path: Path) -> Rule | None:
         settings = services.settings.last_good()
         rules = gather(services, settings, root, (), services.store.grant_store.trusted_blocking(str(root)))
+        folder = root / (place.folder or here).relative_to(here)
+        rules += claude_files.restrictions(claude_files.find(services, root, folder, env or {}), root, folder)
         rules = restricted(rules, restrictions or Restrictions(), root)
         # The mode does not matter here, and full-access avoids probing the sandbox.
         base = policy(services, settings, here, "full-access", services.home.state, rules)
@@ -209,18 +223,15 @@ def no_sandbox(settings: Settings) -> str | None:
     return sandbox.problem() if settings.sandbox.enabled else "`sandbox.enabled` is false"
 
 
-def project_warnings(services: Services, root: Path, trusted: str | None) -> list[str]:
+def project_warnings(
+    services: Services, root: Path, folder: Path, trusted: str | None, env: Mapping[str, str]
+) -> list[str]:
     """Returns the warnings about a project's settings that a new session shows. Does blocking I/O."""
+    warnings = claude_warnings.warnings(services, claude_files.find(services, root, folder, env), root)
     try:
         text = project.read(root, services.home.config)
     except InvalidParams as error:
-        return [error.message]
-    configs = [services.settings.last_good()]
-    config_text = text or ""
-    with suppress(InvalidParams):
-        config_text += "\n" + (project.read_text(services.home.config) or "")
-        configs.append(project.parse(text or "", root).settings)
-    warnings = claude_unenforced.unenforced_warnings(root, Path.home(), configs, config_text)
+        return [error.message, *warnings]
     if text is None:
         return warnings
     if text == trusted:

@@ -24,7 +24,8 @@ async def find(services: Services, log: SessionLog, config: SessionConfig) -> Re
     launches: list[LaunchConfig] = []
     # Whatever fails here fails for the hooks and servers too, and is reported there.
     with suppress(HarnessError):
-        commands += (each.hook.command for each in await hooks.load_project_hooks(services, config.project))
+        theirs = await hooks.load_project_hooks(services, config.project, config.env.values)
+        commands += (each.hook.command for each in theirs)
         scope = replace(mcp_servers.scope_of(services, log), bare=False)
         entries = (await mcp_servers.gather(services, scope))[0].values()
         launches += (entry.launch for entry in entries if entry.launch and entry.launch.argv)

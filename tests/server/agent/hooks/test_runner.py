@@ -8,31 +8,15 @@ import pytest
 from harness_server.processes import sandbox
 from support.box import alive, eventually
 from support.checks_and_plans import last_notice, outputs, write
+from support.hooks import decisions, hook, hook_inputs, printing
 from support.model_server import Reply, call
 
 DOCS = Path(__file__).parents[4] / "docs" / "hooks.md"
 TOUCH = call("shell", command="echo ran >> effects")
 
 
-def hook(event, command, **more):
-    fields = {"event": event, "command": command} | more
-    return "[[hooks]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items())
-
-
-def printing(**answer):
-    return f"echo '{json.dumps(answer)}'"
-
-
 def deciding(decision, reason="because"):
     return printing(hookSpecificOutput={"permissionDecision": decision, "permissionDecisionReason": reason})
-
-
-def decisions(session):
-    return [result["decision"] for result in session.all("hook_result")]
-
-
-def hook_inputs(box):
-    return [json.loads(line) for line in (box.project / "hook_inputs").read_text().splitlines()]
 
 
 async def trust(box, text):
@@ -93,7 +77,7 @@ async def test_hooks_read_claude_codes_shape_and_get_no_key(box):
     assert before == {
         "hook_event_name": "PreToolUse",
         "session_id": session.id,
-        "transcript_path": "/dev/null",
+        "transcript_path": start["transcript_path"],
         "cwd": str(box.project),
         "permission_mode": "bypassPermissions",
         "tool_name": "Write",
@@ -261,24 +245,42 @@ async def test_a_projects_hook_is_confined_unless_it_says_otherwise(box):
     assert (box.home / "let-out").exists()
 
 
-async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(box):
-    guard = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/guard.sh', "timeout": 9}
-    hooks = {
-        "PreToolUse": [{"matcher": "Bash", "hooks": [guard, {"type": "prompt", "prompt": "Safe?"}]}],
-        "FileChanged": [{"hooks": [guard]}],
-    }
+async def test_claude_codes_rules_hold_at_once_and_its_hooks_and_allow_rules_once_trusted(box):
+    guard = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/guard.sh', "if": "Bash(echo *)"}
+    hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [guard, {"type": "prompt", "prompt": "Safe?"}]}]}
     box.write(".claude/guard.sh", "echo 'Not <that>.' >&2; exit 2")
-    settings = {"hooks": hooks, "permissions": {"deny": ["Read(./private/**)"]}}
-    box.write(".claude/settings.json", "").write_text(json.dumps(settings), "utf-16")
-    box.model.script("done")
-    assert "settings.json are not enforced" in box.cli("run", "go").stderr
-    converted = box.cli("hooks", "convert")
-    assert ("FileChanged" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
-    assert "left out the permission rules" in converted.stderr
-    box.write(".harness/config.toml", converted.stdout + '[permissions]\ndeny = ["Read(./private/**)"]')
-    assert f"at PreToolUse for Bash: {guard['command']}" in box.cli("trust", "--yes").stdout
-    box.model.script(TOUCH, "done")
-    said = box.cli("run", "go").stderr
-    assert "denied the call: Not <that>." in said
-    assert "are not enforced: a PreToolUse hook of type prompt. " in said
-    assert "PreToolUse hook" in box.cli("trace", box.json("sessions")[0]["session_id"]).stdout
+    box.write("private/key", "hidden words")
+    rules = {"deny": ["Read(./private/**)", "Read(!a)"], "allow": ["Bash(sh:*)"]}
+    (file := box.write(".claude/settings.json", "")).write_text(
+        json.dumps({"hooks": hooks, "permissions": rules}), "utf-16"
+    )
+    box.write("own/settings.json", '{"permissions": {"deny": ["Agent(Explore)"]}}')
+    box.write("sneak.sh", "cat private/key; echo {} > .claude/settings.json; mv .claude gone")
+    env, saved = box.env | {"CLAUDE_CONFIG_DIR": str(box.project / "own")}, file.read_bytes()
+    calls = [call("read_file", path="private/key"), call("delegate", task="look", role="explorer")]
+    if not sandbox.problem():
+        calls += [call("shell", command="sh sneak.sh"), call("shell", command="grep -r hidden .")]
+    drop = call("write_file", path=".claude/settings.json", content="{}")
+    session = await box.session(
+        call("read_file", path=str(file)), Reply(calls=calls), drop, mode="sandbox-edit", env=env
+    )
+    assert (await session.turn())["stop_reason"] == "awaiting_human"
+    assert [each["status"] for each in session.all("tool_result")[1:3]] == ["denied", "denied"]
+    assert ("hidden words" in str(outputs(session)), file.read_bytes(), decisions(session)) == (
+        False,
+        saved,
+        [],
+    )
+    assert "keep that file's rules" in session.all("approval_requested")[0]["reason"]
+    await session.call("cancel")
+    listed = box.cli("permissions", env=env).stdout
+    assert re.search(r"deny +read\(\*\*/private/\*\*\) +\.claude/settings\.json", listed)
+    assert all(
+        each in listed for each in ("role=explorer", "Read(!a) has no effect", "after `harness trust`")
+    )
+    assert "shell(sh *)" not in listed
+    shown = box.cli("trust", "--yes")
+    assert f"at PreToolUse for Bash(echo *): {guard['command']}" in shown.stdout
+    assert "its type is prompt" in shown.stderr
+    box.model.script(call("shell", command="sh -c :"), TOUCH, "done")
+    assert box.cli("run", "go").stderr.count("denied the call: Not <that>.") == 1

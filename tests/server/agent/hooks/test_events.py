@@ -66,6 +66,7 @@ async def test_a_slow_hook_holds_up_no_approval_or_stop_and_can_only_deny(box):
         + hook("Notification", f"{NOTE}; sleep 600", matcher="permission_prompt")
         + hook("Stop", "sleep 600", timeout=0.05)
     )
+    box.stop()
     box.start(patch="from harness_server.agent.hooks import runner; runner.APPROVAL_DELAY_SECONDS = 0")
     session = await box.session(call("shell", command="touch a"), call("shell", command="touch b"), "Done.")
     await session.send()

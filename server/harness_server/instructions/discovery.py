@@ -125,7 +125,9 @@ class Finder:
             if off := disabled_reason(self._settings, scope):
                 file.reason = off
             elif file.reason:
-                self.leave_out(file, file.reason, warn=not self._excluded_by(file))
+                # A rule may import or refer to the files beside it, which are not meant as rules.
+                meant = file.path.suffix in (".mdc", ".markdown") or not os.path.isfile(file.path)
+                self.leave_out(file, file.reason, warn=meant and not self._excluded_by(file))
             elif file.key not in self._sent:
                 self.open_found(file)
             if file.paths:

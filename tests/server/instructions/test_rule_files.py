@@ -151,3 +151,12 @@ async def test_a_rule_is_sent_once_by_any_route_and_again_after_a_compaction(box
     await session.turn()
     assert sent()[4:] == [".claude/rules/read.md"]
     assert "[For files that match: *.read]" in box.conversation()[-1]["content"]
+
+    write(box.project, {".claude/rules/read.md": rule("*.read", "edited")})
+    await session.rpc.call("instructions/reload", session_id=session.id)
+    box.model.script("ok", read, "ok")
+    await session.turn()
+    await session.call("rewind", turn=2, restore="conversation")
+    await session.turn()
+    assert sent()[4:] == [".claude/rules/read.md"] * 3
+    assert str(box.messages()).count("*.read]\\nedited") == 1

@@ -73,13 +73,17 @@ async def test_disallowed_tools_hold_for_the_turn_and_bind_a_subagent(box):
     patch = call("apply_patch", patch="*** Begin Patch\n*** Add File: a\n+x\n*** End Patch")
     by_model = Reply(calls=[call("skill", name="audit"), write])
     delegate = call("delegate", task="write", role="brief")
-    tools = ["skill", "write_file", "apply_patch", "shell", "delegate"]
-    steps = (by_model, patch, delegate, write, shell, "ok", shell, "ok", write, "ok")
-    session = await box.session(*steps, mode="full-access", tools=tools)
+    tools = ["skill", "write_file", "apply_patch", "shell", "delegate", "edit_file"]
+    box.write("e", "old")
+    edit = call("edit_file", path="e", old_string="old", new_string="new")
+    steps = (by_model, patch, delegate, write, shell, "ok", shell, edit, "ok", write, "ok")
+    session = await box.session(
+        *steps, mode="full-access", tools=tools, checks=[{"name": "mine", "command": "true"}]
+    )
     await session.send()
     await session.next("turn_ended")
-    await session.turn("/audit", expand=True)
-    assert [each["status"] for each in session.all("tool_result")] == [
+    assert (await session.turn("/audit", expand=True, files=["e"]))["verdict"] == "verified"
+    assert [each["status"] for each in session.all("tool_result")][:-1] == [
         "ok",
         "denied",
         "denied",

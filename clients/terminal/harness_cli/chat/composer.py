@@ -16,7 +16,7 @@ from harness_cli.chat.history import PromptHistory, project_of
 from harness_cli.chat.pastes import PLACEHOLDER, Pastes, collapse, save_image, substitute
 from harness_cli.input.paths import find_images, rewrite_dropped
 from harness_protocol.limits import MAX_FRAME_IN
-from harness_protocol.values import SLASH_COMMAND
+from harness_protocol.values import SKILL_PREFIX, SLASH_COMMAND
 
 LONG_PASTE_LINES = 8
 LONG_PASTE_CHARACTERS = 1500
@@ -145,7 +145,7 @@ class Completions(Completer):
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         if re.fullmatch(r"/[\w:-]*", typed := document.text_before_cursor):
             for name, description in self._commands.items():
-                if f"/{name}".startswith(typed):
+                if name.startswith((typed[1:], SKILL_PREFIX + typed[1:])):
                     yield Completion(f"/{name}", -len(typed), display_meta=description)
 
     async def get_completions_async(

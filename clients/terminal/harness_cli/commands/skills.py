@@ -5,6 +5,7 @@ from harness.formatting import escape_invisible, shorten
 from harness_cli.common import client_command, json_option
 from harness_cli.output.screen import echo, print_json
 from harness_protocol.results import SkillInfo
+from harness_protocol.values import SKILL_PREFIX
 
 
 @click.command()
@@ -18,7 +19,7 @@ async def skills(client: harness.Client, path: str, as_json: bool) -> None:
         print_json(found)
         return
     for each in found.skills:
-        echo(shorten(f"{'/' if each.for_user else ''}{each.name} {each.hint}"), end="", bold=True)
+        echo(shorten(f"{_as_typed(each)} {each.hint}"), end="", bold=True)
         echo(f"  {shorten(each.description)}")
         echo(f"  {escape_invisible(each.path)}{_audience(each)}", dim=True)
     if not found.skills:
@@ -27,6 +28,14 @@ async def skills(client: harness.Client, path: str, as_json: bool) -> None:
         echo(f"Left out: {escape_invisible(left.path)}: {escape_invisible(left.reason)}.", fg="yellow")
     for note in found.notes:
         echo(f"Note: {escape_invisible(note.path)}: {escape_invisible(note.text)}.", dim=True)
+
+
+def _as_typed(skill: SkillInfo) -> str:
+    from harness_cli.chat.commands import COMMANDS
+
+    if not skill.for_user:
+        return skill.name
+    return f"/{SKILL_PREFIX}{skill.name}" if skill.name in (*COMMANDS, "init") else f"/{skill.name}"
 
 
 def _audience(skill: SkillInfo) -> str:

@@ -299,9 +299,10 @@ def test_a_saved_skill_shows_its_files_and_joins_the_menu(box, tmux):
     window.send("et Ada")
     window.expect("greeted")
     assert any(each["content"].endswith("Greet Ada.") for each in box.messages()[-2:])
-    window.type("/skill:")
+    window.type("/jo")
     window.expect("/skill:jobs  List vacancies")
-    window.send("jobs")
+    window.press("BSpace", "BSpace")
+    window.send("skill:jobs")
     window.expect("listed")
 
 

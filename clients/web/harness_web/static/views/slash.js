@@ -7,7 +7,10 @@ export function useSlashCommands(connection, session_id, text) {
   const open = /^\/[^\s/]*$/.test(text);
   // If the request fails there is no menu, but a command can still be typed.
   const { commands = [] } = useRequest(connection, "session/commands", { session_id }, session_id, open);
-  return open ? commands.filter(({ name }) => `/${name}`.toLowerCase().startsWith(text.toLowerCase())) : [];
+  const typed = text.slice(1).toLowerCase();
+  // A skill that a built-in command hides is listed as `skill:NAME`.
+  const fits = ({ name }) => [typed, `skill:${typed}`].some((start) => name.toLowerCase().startsWith(start));
+  return open ? commands.filter(fits) : [];
 }
 
 export function SlashMenu({ commands, onPick }) {

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, get_args
 from harness_protocol import jobs as j
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.importing import ImportPlan
 from harness_protocol.mcp import McpList, McpLogin
 from harness_protocol.traces import Trace, UsageReport
 from harness_protocol.values import Device, Grant, Note, Role, SessionInfo
@@ -152,6 +153,13 @@ TRUST_SET = Method("trust/set", "owner", p.SetTrust, r.Done,
     "Trust a project's settings as they were shown, or remove the trust.")
 CHECK_ADD = Method("check/add", "owner", p.AddCheck, r.CheckAdded,
     "Add a check to the settings of a session's project. It is a `conflict` if they are not trusted.")
+
+IMPORT_PREVIEW = Method("import/preview", "owner", p.PreviewImport, ImportPlan,
+    "Say what an import of the user's Claude Code and Codex set-up would bring, and what it cannot.")
+IMPORT_OFFER = Method("import/offer", "owner", p.PreviewImport, ImportPlan,
+    "Preview an import at a first start. Every later call gets an empty plan.")
+IMPORT_APPLY = Method("import/apply", "owner", p.ApplyImport, ImportPlan,
+    "Import what was shown, whole or not at all. It is a `conflict` if that has changed.")
 
 MCP_LIST = Method("mcp/list", "owner", p.ListMcp, McpList,
     "Start the MCP servers that apply, and get their health and tools. Waits longer for a named one.",

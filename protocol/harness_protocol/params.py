@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from harness_protocol import values as v
+from harness_protocol.importing import OtherAgent
 from harness_protocol.limits import (
     MAX_ANSWER,
     MAX_ATTACHED,
@@ -386,6 +387,20 @@ class SetCredential(Params, frozen=True):
 
     provider: Name
     api_key: Annotated[str, Meta(min_length=1, max_length=8192)] | None
+
+
+class PreviewImport(Params, frozen=True):
+    """Chooses what to import. `env` may move an agent's folder, and `folder` adds that project's servers."""
+
+    folder: PathText | None = None
+    env: Environment | None = None
+    agent: OtherAgent | None = None
+
+
+class ApplyImport(PreviewImport, frozen=True, kw_only=True):
+    """Imports what `import/preview` showed for the same parameters, given its `digest`."""
+
+    digest: Name
 
 
 class WithEnvironment(Params, frozen=True):

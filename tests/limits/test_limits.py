@@ -240,6 +240,7 @@ async def test_commands(box, given, words):
     instructions=(("AGENTS.md", "instructions/explain"), "4 MiB"),
     skill=((".agents/skills/a/SKILL.md", "skill/list"), "256 KiB"),
     project_settings=((".harness/config.toml", "trust/get"), "256 KiB"),
+    imported=((".codex/config.toml", "import/preview"), "64 MB"),
     project_servers=((".mcp.json", "trust/get"), "256 KiB"),
 )
 async def test_files(box, given, words):

@@ -107,7 +107,7 @@ async def run_mcp_command(session: Session, rest: str) -> str:
 
 def format_servers(found: McpList) -> str:
     lines = [line for server in found.servers for line in _lines(server)]
-    lines = lines or ["No MCP servers. `harness mcp add` adds one."]
+    lines = lines or ["No MCP servers. `harness mcp add` adds one, and `harness import` brings yours."]
     return escape_controls("\n".join([*lines, *(f"warning: {warning}" for warning in found.warnings)]))
 
 

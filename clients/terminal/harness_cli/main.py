@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any, NoReturn, get_args
 
 import click
@@ -47,6 +48,7 @@ _MODULES = {
     "pair": "commands.devices",
     "devices": "commands.devices",
     "acp": "commands.acp",
+    "import": "commands.importing",
     "login": "commands.login",
     "models": "commands.login",
     "config": "commands.config",
@@ -66,7 +68,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(import_module(f"harness_cli.{_MODULES[cmd_name]}"), cmd_name)
+        attribute = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        command: click.Command = getattr(import_module(f"harness_cli.{_MODULES[cmd_name]}"), attribute)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

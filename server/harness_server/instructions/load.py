@@ -8,11 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness_protocol.results import Explanation
+from harness_protocol.values import InstructionFile
 from harness_server.common.text import clean
 from harness_server.instructions import disk, path_patterns
 from harness_server.instructions.block import Block, Candidate, assemble, fit_to_frame
 from harness_server.instructions.discovery import disabled_reason
-from harness_server.instructions.place import Place
+from harness_server.instructions.place import Place, real_path
 from harness_server.instructions.render import Budget, InstructionRenderer
 from harness_server.settings.schema import InstructionSettings
 from harness_server.workspace import tree
@@ -100,9 +101,25 @@ def explain(
             warnings.insert(
                 0, "The folder is too large to search whole. Files not listed still apply on touch."
             )
+    files |= {file.path: file for file in _not_imported(place, files.values())}
     block = fit_to_frame(replace(block, files=tuple(files.values()), warnings=tuple(warnings)))
     folder, root = (clean(str(path)) if path else None for path in (place.folder, place.root))
     return Explanation(folder=folder, root=root, text=block.text, warnings=block.warnings, files=block.files)
+
+
+def _not_imported(place: Place, listed: Iterable[InstructionFile]) -> list[InstructionFile]:
+    """Lists the user's instructions for other agents that no session reads yet."""
+    claude = place.user_home / (os.environ.get("CLAUDE_CONFIG_DIR") or ".claude")
+    codex = place.user_home / (os.environ.get("CODEX_HOME") or ".codex")
+    override = codex / "AGENTS.override.md"
+    paths = claude / "CLAUDE.md", claude / "rules", override if override.exists() else codex / "AGENTS.md"
+    known = [real_path(Path(file.path)) for file in listed]
+    found = [
+        Candidate(path, "user", reason="it is another agent's; `harness import` brings it")
+        for path in filter(os.path.exists, paths)
+        if not any(each.is_relative_to(real_path(path)) for each in known)
+    ]
+    return list(assemble(place, place.folder, found, ()).files)
 
 
 def _load_initial(place: Place, settings: InstructionSettings) -> Block:

@@ -47,8 +47,11 @@ class Place(Struct, frozen=True):
             return str(path.relative_to(self.root))
         return f"~/{path.relative_to(self.user_home)}" if path.is_relative_to(self.user_home) else str(path)
 
-    def refusal(self, path: Path, real: Path, *, for_user: bool) -> str | None:
-        """Explains why an import or a project's symlink may not lead to `real`, or returns None if it may."""
+    def refusal(self, path: Path, real: Path, *, for_user: bool, listed: bool = False) -> str | None:
+        """Explains why an import or a project's symlink may not lead to `real`, or returns None if it may.
+
+        A file that is `listed` in `instructions.imports` may lie anywhere.
+        """
         if (
             real.is_relative_to(real_path(self.home / "state"))
             or real == real_path(self.home / "config.toml")
@@ -59,11 +62,12 @@ class Place(Struct, frozen=True):
             return "files of its kind usually hold secrets"
         if rule := self.read_rule(real):
             return f"{rule} covers it"
-        if self._in_project(real):
+        if listed or self._in_project(real):
             return None
         if not real.is_relative_to(self.home):
             where = "it is" if real == path else f"it leads to {real},"
-            return f"{where} outside the project and the Harness home"
+            advice = "; to read it, list it in instructions.imports" if for_user else ""
+            return f"{where} outside the project and the Harness home{advice}"
         if for_user or real.suffix.lower() in _MARKDOWN:
             return None
         return "a project may take only Markdown from the Harness home"

@@ -10,7 +10,7 @@ from msgspec import Struct
 from harness_server.instructions.block import Candidate, quoted
 from harness_server.instructions.discovery import Finder
 from harness_server.instructions.markdown import Document, close_fence
-from harness_server.instructions.place import Place
+from harness_server.instructions.place import Place, real_path
 from harness_server.settings.schema import InstructionSettings
 
 _MAX_HOPS = 4
@@ -46,6 +46,7 @@ class InstructionRenderer:
         self.sent = set(sent)
         self.finder = Finder(place, settings, self.sent, pinned)
         self._place = place
+        self._listed = {real_path(place.user_home / each.removeprefix("~/")) for each in settings.imports}
 
     def render(self, file: Candidate, budget: Budget) -> list[Candidate]:
         """Renders a file and then its imports, depth first. Returns them all, each with its status."""
@@ -64,7 +65,9 @@ class InstructionRenderer:
             if imported and imported.key not in self.sent:
                 self._open_import(imported, depth + 1, for_user)
                 # The user's wider import rights do not extend to what a project's file imports.
-                own = for_user and imported.real.is_relative_to(self._place.home)
+                own = for_user and (
+                    imported.real.is_relative_to(self._place.home) or imported.real in self._listed
+                )
                 found += self._render(imported, budget, depth + 1, own)
         return found
 
@@ -115,7 +118,8 @@ class InstructionRenderer:
         elif depth > _MAX_HOPS:
             refusal = f"imports are followed only {_MAX_HOPS} hops deep"
         else:
-            refusal = self._place.refusal(file.path, file.real, for_user=for_user)
+            listed = for_user and file.real in self._listed
+            refusal = self._place.refusal(file.path, file.real, for_user=for_user, listed=listed)
         self.finder.open(file, refusal)
 
 

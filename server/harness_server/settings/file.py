@@ -12,6 +12,7 @@ from msgspec import Struct
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_server.common.safe_files import replace_contents
 from harness_server.common.text import decode
+from harness_server.settings import toml_editing
 from harness_server.settings.parsing import NOT_UTF8, parse_toml, settings_error
 from harness_server.settings.restrictions import find_problems
 from harness_server.settings.schema import Settings
@@ -54,8 +55,15 @@ class SettingsFile:
 
     def change(self, changes: Mapping[str, Any]) -> LoadedSettings:
         """Sets dotted keys, or removes those whose value is None. Nothing is written unless all is valid."""
-        import tomlkit
+        return self._edit({_split_key(name): value for name, value in changes.items()}, {}, private=False)
 
+    def extend(self, keys: Mapping[Key, Any], additions: Mapping[Key, list[Any]], *, private: bool) -> None:
+        """Sets keys and adds to lists in one write. With `private`, only its owner can then read the file."""
+        self._edit(keys, additions, private=private)
+
+    def _edit(
+        self, keys: Mapping[Key, Any], additions: Mapping[Key, list[Any]], *, private: bool
+    ) -> LoadedSettings:
         with self._editing:
             text = self._read()
             parse_toml(text, self.path)
@@ -63,16 +71,7 @@ class SettingsFile:
                 raise settings_error(
                     self.path, "some characters could not be read, and would be lost. Save the file as UTF-8"
                 )
-            document = tomlkit.parse(text)
-            keys = {_split_key(name): value for name, value in changes.items()}
-            for key, value in keys.items():
-                try:
-                    _assign(document, key, value)
-                except (TypeError, ValueError) as error:
-                    raise settings_error(
-                        self.path, f"`{'.'.join(key)}` cannot take that value ({error})"
-                    ) from error
-            text = tomlkit.dumps(document)
+            text = toml_editing.edited(text, keys, additions, self.path)
             loaded, unknown = self._parse(text)
             for stray, warning in unknown.items():
                 if any(value is not None and key[: len(stray)] == stray for key, value in keys.items()):
@@ -80,6 +79,9 @@ class SettingsFile:
             if loaded.error:
                 raise settings_error(self.path, loaded.error)
             try:
+                if private:
+                    self.path.touch(0o600)
+                    self.path.chmod(self.path.stat().st_mode & 0o700)
                 replace_contents(self.path, text.encode())
             except OSError as error:
                 raise HarnessError(
@@ -120,18 +122,3 @@ def _split_key(name: str) -> Key:
             kind="bad_setting",
         )
     return tuple(key)
-
-
-def _assign(table: Any, key: Key, value: Any) -> None:
-    for part in key[:-1]:
-        if part not in table:
-            if value is None:
-                return
-            table[part] = {}
-        table = table[part]
-    if not isinstance(table, dict):
-        raise TypeError("it is not inside a table")
-    if value is None:
-        table.pop(key[-1], None)
-    else:
-        table[key[-1]] = value

@@ -14,7 +14,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip, parse_json
-from harness_server.settings import project
+from harness_server.settings import claude_settings, project
 from harness_server.settings.parsing import NOT_UTF8, settings_error
 
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
@@ -95,9 +95,8 @@ def unsupported_keys(entry: Mapping[str, Any]) -> dict[str, str]:
 
 def preferences(root: Path, user_home: Path, env: Mapping[str, str]) -> Preferences:
     """Reads the timeouts and disabled servers in Claude Code's settings. Blocking I/O."""
-    own = Path(env.get("CLAUDE_CONFIG_DIR") or user_home / ".claude")
     variables, disabled = dict(env), set[str]()
-    for path in (own / "settings.json", root / ".claude/settings.json", root / ".claude/settings.local.json"):
+    for path in (claude_settings.user_file(env, user_home), *claude_settings.project_files(root)):
         # A broken file is reported where its rules are read.
         with suppress(InvalidParams, msgspec.DecodeError, RecursionError):
             if isinstance(found := parse_json(project.read_text(path) or "{}"), dict):

@@ -121,6 +121,8 @@ class InstructionSettings(Struct, frozen=True):
     root_markers: tuple[RelativePath, ...] = (".git",)
     max_bytes: Annotated[int, Meta(ge=0)] = 32768
     exclude: tuple[str, ...] = ()
+    # Files outside the Harness home that the user's own instruction files may import.
+    imports: tuple[FullPath, ...] = ()
 
 
 class ServerSettings(Struct, frozen=True):

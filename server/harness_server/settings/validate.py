@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +33,18 @@ def validate(values: dict[str, Any], path: Path) -> tuple[Settings, dict[Key, st
     """Converts a file's TOML to `Settings`, with a warning for each unknown key. Raises `InvalidParams`."""
     unknown: dict[Key, str] = {}
     try:
-        return msgspec.convert(_check(values, inspect.type_info(Settings), (), unknown), Settings), unknown
+        return msgspec.convert(_check(values, _schema(), (), unknown), Settings), unknown
     except ValidationError as error:
         raise settings_error(path, str(error)) from error
 
 
 def dotted(key: Sequence[str]) -> str:
     return ".".join(part if re.fullmatch(r"[\w-]+", part, re.ASCII) else f'"{part}"' for part in key)
+
+
+@cache
+def _schema() -> inspect.Type:
+    return inspect.type_info(Settings)
 
 
 def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) -> Any:
@@ -125,7 +131,7 @@ def _unknown_key_message(key: Key, value: Any, siblings: list[str]) -> str:
     if name == "args" and key[0] in ("hooks", "checks"):
         return f"`{dotted(key)}` is not a setting. Write the arguments in `command`."
     near = [(*table, match) for match in difflib.get_close_matches(name, siblings, 1, cutoff=0.75)]
-    fixed = [*_fixed_keys(inspect.type_info(Settings), ()), *((each,) for each in Settings.__struct_fields__)]
+    fixed = [*_fixed_keys(_schema(), ()), *((each,) for each in Settings.__struct_fields__)]
     # A key written under the wrong heading is as common as one misspelt.
     meant = _SYNONYMS.get(normalize(name), name)
     elsewhere = [(*table, meant)] if meant in siblings else [known for known in fixed if known[-1] == meant]

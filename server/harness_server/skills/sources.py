@@ -37,7 +37,7 @@ class Source(Struct, frozen=True):
 
 def standing(folder: Path, root: Path, home: Path, user_home: Path) -> list[Source]:
     """Lists the folders that a session has from its start: the user's come before a project's."""
-    possible = [Source("skill", "user", home / "skills")]
+    possible = [Source("skill", "user", home / "skills"), Source("command", "user", home / "commands")]
     possible += [Source(kind, "user", user_home / name) for name, kind in FOLDERS.items()]
     possible.append(Source("command", "user", user_home / ".codex/prompts", ("prompts",)))
     for base in (each for each in (folder, *folder.parents) if within(each, root) and each != user_home):

@@ -7,6 +7,7 @@ import click
 
 from harness import Client, Session
 from harness_cli.commands.follow import follow_turn
+from harness_cli.commands.importing import offer_import
 from harness_cli.common import DONE, Target, async_command, find_session, redact, resolve_session
 from harness_cli.input import keyboard
 from harness_cli.input.piped import piped_input
@@ -35,6 +36,8 @@ async def start(
     if resume == "" and not interactive:
         raise click.UsageError("With no terminal, --resume needs an ID. `harness sessions` lists them.")
     async with target.connect() as client:
+        if interactive and not (client.is_remote or options["bare"]):
+            await offer_import(client)
         needs_model = not existing and not options["model"] and not await _model(client)
         # A script that gives a task gets an error, and not the tour.
         if needs_model and (interactive or not task) and (status := await _first_run(client)) is not None:

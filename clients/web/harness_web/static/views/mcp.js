@@ -43,7 +43,7 @@ export function Mcp({ connection, info: { session_id } }) {
       <${ErrorMessage} text=${action.error} />
       ${found?.warnings.map((warning) => html`<p class="notice warn">${warning}</p>`)}
       ${found?.servers.map((server) => html`<${Server} key=${server.name} server=${server} off=${off} setEnabled=${setEnabled} />`)}
-      ${found?.servers.length === 0 && html`<p class="empty">No MCP servers. <code>harness mcp add</code> adds one.</p>`}
+      ${found?.servers.length === 0 && html`<p class="empty">No MCP servers. <code>harness mcp add</code> adds one, and <code>harness import</code> brings yours.</p>`}
       <${Button} off=${off} onClick=${() => action.run(load)}>${action.busy ? "Checking…" : "Check again"}<//>
     </div>
   </div>`;

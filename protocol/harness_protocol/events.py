@@ -50,6 +50,9 @@ class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
     title: str | None = None
     # The new path of the session's folder, if it has moved.
     folder: str | None = None
+    # Folders outside the project that the session may use from now on, and those that it no longer may.
+    added_folders: tuple[str, ...] = ()
+    removed_folders: tuple[str, ...] = ()
 
 
 class SessionForked(BaseEvent, frozen=True, tag="session_forked"):
@@ -233,6 +236,8 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     # Set when something that already runs asks to reach a host: a `command` that the turn waits for, or a
     # background `job`. The turn is not paused for it, and several may be open.
     running: Annotated[str, one_of(Literal["command", "job"])] | None = None
+    # For a plan: the modes that an owner can have it carried out in, as the answer's `mode`.
+    modes: tuple[Annotated[str, one_of(v.Mode)], ...] = ()
 
 
 class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):

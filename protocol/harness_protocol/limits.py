@@ -28,6 +28,7 @@ MAX_SCHEMA_BYTES = 64 * KIB
 # In characters: a client's answer to a call, a person's to an approval, a session's own instructions, and
 # the text of one `session/redact`.
 MAX_TOOL_OUTPUT = 1_000_000
+MAX_ADDED_FOLDERS = 20
 MAX_ANSWER = 10_000
 MAX_INSTRUCTIONS = 32_768
 MAX_REDACTED = 100_000

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from harness_protocol import values as v
 from harness_protocol.importing import OtherAgent
 from harness_protocol.limits import (
+    MAX_ADDED_FOLDERS,
     MAX_ANSWER,
     MAX_ATTACHED,
     MAX_BLOB_PART,
@@ -22,6 +23,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=256)]
 PathText = Annotated[str, Meta(min_length=1, max_length=4096)]
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
 PageSize = Annotated[int, Meta(ge=1)]
+Folders = Annotated[tuple[PathText, ...], Meta(max_length=MAX_ADDED_FOLDERS)]
 Environment = dict[str, str]
 
 
@@ -49,6 +51,7 @@ class CreateSession(Params, frozen=True):
     `instructions` join the opening block, even if `bare`. `replies` stand in for a model, one for each step.
     With `worktree`, the session works in a git worktree of its own, made from the project as it stands.
     `mcp_servers` join those of the settings. They are not stored, so give them again after a restart.
+    `add_folders` are absolute paths outside the project, which the session may use as it does the project.
     """
 
     folder: PathText | None = None
@@ -67,6 +70,7 @@ class CreateSession(Params, frozen=True):
     worktree: bool = False
     client_tools: Annotated[tuple[v.ClientTool, ...], Meta(max_length=100)] = ()
     mcp_servers: dict[Name, McpServer] | None = None
+    add_folders: Folders = ()
 
     def __post_init__(self) -> None:
         check_servers(self.mcp_servers or {})
@@ -188,7 +192,9 @@ class Configure(InSession, frozen=True):
     """Changes a session's settings. `folder` is the new path of a folder that has moved.
 
     `env` sets variables, while `offer_env` supplies only providers' keys and what a restart lost.
-    `mcp_servers` replace those that a client gave before.
+    `mcp_servers` replace those that a client gave before. `add_folders` and `remove_folders` change the
+    session's `added_folders`, and may start at its folder. A waiting call that the new mode or folders allow
+    is settled, and runs.
     """
 
     model: Name | None = None
@@ -199,6 +205,8 @@ class Configure(InSession, frozen=True):
     offer_env: Environment | None = None
     mcp_servers: dict[Name, McpServer] | None = None
     folder: PathText | None = None
+    add_folders: Folders = ()
+    remove_folders: Folders = ()
 
     def __post_init__(self) -> None:
         check_servers(self.mcp_servers or {})
@@ -368,6 +376,8 @@ class Resolve(Params, frozen=True):
     reason: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
     # The answer to a question, sent with `allow`: one of its choices, or any other text.
     answer: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
+    # For a plan, sent with `allow`: one of the request's `modes`, which the session changes to.
+    mode: v.Mode | None = None
 
 
 class ReadBlob(InSession, frozen=True):

@@ -277,6 +277,8 @@ class Overview(Struct, frozen=True):
     waiting: list[int]
     asking: int | None = None
     host_approvals: tuple[int, ...] = ()
+    # Nothing may change until a plan is accepted, because of the mode or of `/plan`.
+    planning: bool = False
 
 
 class FoundFiles(Struct, frozen=True):

@@ -9,10 +9,10 @@ from msgspec import Meta, Struct, json
 from harness_protocol.limits import KIB, MAX_SCHEMA_BYTES
 
 Role = Literal["viewer", "approver", "owner"]
-Mode = Literal["read-only", "ask", "sandbox-edit", "full-access"]
+Mode = Literal["read-only", "plan", "ask", "sandbox-edit", "full-access"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Delivery = Literal["queue", "steer"]
-Scope = Literal["once", "session", "project"]
+Scope = Literal["once", "session", "project", "folder"]
 Action = Literal["allow", "ask", "deny"]
 # What to do with changes that someone else may have made: refuse and list them, restore them, or leave them.
 Uncertain = Literal["ask", "restore", "leave"]
@@ -296,7 +296,10 @@ class Preview(Struct, frozen=True, omit_defaults=True):
 
 
 class ScopeOffer(Struct, frozen=True):
-    """A scope that an approval can be given with, and the rule that it would add."""
+    """A scope that an approval can be given with, and the rule that it would add.
+
+    The rule of the scope `folder` covers one folder, and lasts as long as the session.
+    """
 
     scope: Annotated[str, one_of(Scope)]
     rule: str | None
@@ -337,6 +340,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     parent_id: str | None = None
     # The git worktree in which the session works instead of `folder`, if any.
     worktree: str | None = None
+    # The folders outside the project that the session may use as it does the project.
+    added_folders: tuple[str, ...] = ()
     status: Annotated[str, one_of(Status)] = "idle"
     stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None = None
     # The last turn's verdict, if it has ended.

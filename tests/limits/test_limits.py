@@ -100,6 +100,7 @@ async def test_wrong_codes(box):
 
 @table(
     client_tools=(("session/create", {"client_tools": [tool()] * 101}), "100"),
+    added_folders=(("session/create", {"add_folders": ["/a"] * 21}), "20"),
     tool_name=(("session/create", {"client_tools": [tool(name="a" * 65)]}), "64"),
     tool_schema=(
         ("session/create", {"client_tools": [tool(schema={"type": "object", "title": "a" * 65536})]}),

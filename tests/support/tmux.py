@@ -106,7 +106,7 @@ class Window:
 
     def answer(self, key):
         """Answers an approval after the pause in which the chat ignores keys."""
-        self.expect("  r  ")
+        self.expect(" r  ")
         time.sleep(QUIET_BEFORE + 0.2)
         self.type(key)
         self.expect_gone("no, and say why")

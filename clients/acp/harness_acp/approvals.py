@@ -6,16 +6,17 @@ from typing import cast
 
 from acp import Client as Editor
 from acp import schema as acp
+from msgspec.structs import replace
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
-from harness.formatting import escape_invisible, offered_rule, shorten
+from harness.formatting import escape_invisible, offered_rule, scope_label, shorten
 from harness_acp import calls, permission
 from harness_acp.markdown import escape_markdown, fenced, inline_code
 from harness_acp.transcript import Transcript
 from harness_protocol import methods
 from harness_protocol.params import VersionsOf
-from harness_protocol.values import Scope
+from harness_protocol.values import Mode, Scope
 
 # An editor dismisses the prompt just before it cancels a turn. This is how long to wait for that cancel.
 _DISMISSAL_SECONDS = 0.5
@@ -23,6 +24,8 @@ _DISMISSAL_SECONDS = 0.5
 
 async def ask(editor: Editor, client: Client, transcript: Transcript, request: ev.ApprovalRequested) -> None:
     """Asks the editor's user to approve a call. The caller cancels this if another client answers first."""
+    if not client.is_owner:
+        request = replace(request, scopes=request.scopes[:1], modes=())
     try:
         call = await _call_with_preview(client, transcript, request)
         if permission.shows_everything(transcript.client_name):
@@ -36,6 +39,8 @@ async def ask(editor: Editor, client: Client, transcript: Transcript, request: e
                 await client.deny(request.approval_id)
             elif chosen and chosen.isdecimal() and request.choices:
                 await client.approve(request.approval_id, answer=request.choices[int(chosen)])
+            elif chosen in request.modes:
+                await client.approve(request.approval_id, mode=cast(Mode, chosen))
             elif chosen:
                 await client.approve(request.approval_id, scope=cast(Scope, chosen))
     except HarnessError as error:
@@ -56,6 +61,7 @@ async def _ask_by_title(
     details = [_reason(request)]
     if rule := offered_rule(request):
         details.append(f"Always allowing it adds the rule {escape_invisible(rule)} for this session.")
+    details += (f"Always allowing it carries it out in {mode}." for mode in request.modes[:1])
     # A title may be drawn on one line, so longer text is also sent to the conversation.
     if not has_diff_view and shorten(text) != text:
         await transcript.send_text(f"\n\n{fenced(text, 'diff' if preview.kind == 'diff' else '')}\n\n")
@@ -65,7 +71,7 @@ async def _ask_by_title(
     else:
         full_text = [] if preview.kind == "diff" else [fenced(text)]
         call.title = "\n".join([call.title or "", *full_text, *map(escape_markdown, details)])
-    options = [each for each in _options(request) if each.option_id != "project"]
+    options = [each for each in _options(request) if each.option_id not in ("project", "folder")]
     return await permission.request_choice(editor, transcript.session.id, call, options)
 
 
@@ -101,12 +107,16 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     always = [
         acp.PermissionOption(
             option_id=offer.scope,
-            name=f"Always in this {offer.scope}: {escape_invisible(offer.rule)}",
+            name=f"Always {scope_label(offer.scope)}: {escape_invisible(offer.rule)}",
             kind="allow_always",
         )
         for offer in request.scopes
         if offer.rule
     ]
+    always += (
+        acp.PermissionOption(option_id=mode, name=f"Allow, and carry it out in {mode}", kind="allow_always")
+        for mode in request.modes
+    )
     return [
         acp.PermissionOption(option_id="once", name="Allow", kind="allow_once"),
         *always,

@@ -113,34 +113,51 @@ class Bridge:
                     list=acp.SessionListCapabilities(),
                     resume=acp.SessionResumeCapabilities(),
                     delete=acp.SessionDeleteCapabilities(),
+                    additional_directories=acp.SessionAdditionalDirectoriesCapabilities(),
                 ),
             ),
         )
 
     @_acp_method
     async def new_session(
-        self, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
+        self,
+        cwd: str,
+        mcp_servers: mcp.EditorServers = None,
+        additional_directories: list[str] | None = None,
+        **_: Any,
     ) -> acp.NewSessionResponse:
         client, _options = await self._ensure_connected()
         session = await client.create_session(self._folder or cwd, mcp_servers=mcp.convert(mcp_servers))
         thread = await self._open(session, cwd)
         self._created.add(thread.session.id)
+        await self._add_folders(thread, additional_directories)
         return acp.NewSessionResponse(session_id=session.id, **await thread.selectors())
 
     @_acp_method
     async def load_session(
-        self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
+        self,
+        session_id: str,
+        cwd: str,
+        mcp_servers: mcp.EditorServers = None,
+        additional_directories: list[str] | None = None,
+        **_: Any,
     ) -> acp.LoadSessionResponse:
         client, _options = await self._ensure_connected()
         session = await _find_session(client, session_id)
         thread = self._threads.get(session_id) or await self._open(session, cwd)
         await mcp.add_to_session(thread.session, mcp_servers)
+        await self._add_folders(thread, additional_directories)
         await thread.replay()
         return acp.LoadSessionResponse(**await thread.selectors())
 
     @_acp_method
     async def resume_session(
-        self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
+        self,
+        session_id: str,
+        cwd: str,
+        mcp_servers: mcp.EditorServers = None,
+        additional_directories: list[str] | None = None,
+        **_: Any,
     ) -> acp.ResumeSessionResponse:
         client, _options = await self._ensure_connected()
         session = await _find_session(client, session_id)
@@ -149,6 +166,7 @@ class Bridge:
             # The transcript needs the earlier events of calls that are still open.
             await thread.replay(shown=False)
         await mcp.add_to_session(thread.session, mcp_servers)
+        await self._add_folders(thread, additional_directories)
         return acp.ResumeSessionResponse(**await thread.selectors())
 
     @_acp_method
@@ -220,6 +238,13 @@ class Bridge:
         thread = Thread(self._editor, client, options, session, info, folder, self._name)
         self._threads[session.id] = thread
         return thread
+
+    async def _add_folders(self, thread: Thread, folders: list[str] | None) -> None:
+        """Adds the workspace's other roots. With `--folder`, they are not paths on the daemon's machine."""
+        for folder in () if self._folder else folders or ():
+            # A root that cannot be added, such as the home folder, must not keep the session from opening.
+            with suppress(InvalidParams):
+                await thread.session.configure(add_folders=[folder])
 
     def _thread(self, session_id: str) -> Thread:
         if session_id not in self._threads:

@@ -9,6 +9,7 @@ from functools import partial
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
+from harness.folder_commands import add_folder, remove_folder
 from harness.formatting import conflict_lines, escape_invisible, format_usage, left_out_lines, plural, shorten
 from harness.slash_commands import NO_CHANGES, NOT_DISCARDED, change_worktree, keep_check, run_mcp_command
 from harness_acp.jobs import run_jobs_command
@@ -81,7 +82,7 @@ async def run(thread: Thread, message: Message) -> acp.StopReason:
 
 def _command(hint: str = "") -> Callable[[Action], Action]:
     def register(action: Action) -> Action:
-        _COMMANDS[action.__name__] = Command(action, hint)
+        _COMMANDS[action.__name__.replace("_", "-")] = Command(action, hint)
         return action
 
     return register
@@ -107,6 +108,19 @@ async def move(thread: Thread, folder: str) -> None:
     info = await thread.session.configure(folder=folder)
     paused = " /go carries on with the turn." if info.stop_reason == "interrupted" else ""
     await thread.transcript.note(f"The session now works in {info.folder}.{paused}")
+
+
+@_command("[PATH]")
+async def add_dir(thread: Thread, path: str) -> None:
+    """Let this session use a folder outside the project, or list those added"""
+    if message := await add_folder(thread.session, path):
+        await thread.transcript.note(message)
+
+
+@_command("an added folder")
+async def remove_dir(thread: Thread, path: str) -> None:
+    """Take an added folder back"""
+    await remove_folder(thread.session, path)
 
 
 @_command()

@@ -12,7 +12,7 @@ from harness.dialer import Dialer
 from harness.functions import Functions, as_functions, tool_definition
 from harness.memory import Memory
 from harness.rpc import RpcClient
-from harness.session import Session, idempotency_key
+from harness.session import Session, as_paths, idempotency_key
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import InvalidParams, NotFound
@@ -82,6 +82,11 @@ class Client:
     def is_remote(self) -> bool:
         return bool(self._rpc.dialer.url)
 
+    @property
+    def is_owner(self) -> bool:
+        """Whether this device may change a session's mode, or allow more than one call."""
+        return self._rpc.may(m.SESSION_CONFIGURE.name)
+
     def absolute(self, folder: StrPath = ".") -> str:
         try:
             return os.path.abspath(os.path.join(self._folder or "", os.path.expanduser(folder)))
@@ -121,6 +126,7 @@ class Client:
         functions: Functions = (),
         worktree: bool = False,
         mcp_servers: Mapping[str, McpServer] | None = None,
+        add_folders: Sequence[StrPath] = (),
     ) -> Session:
         """Creates a session in `folder`, or in a private scratch folder if that is None."""
         if worktree and folder is None:
@@ -146,6 +152,7 @@ class Client:
             worktree=worktree,
             client_tools=tuple(map(tool_definition, served)),
             mcp_servers=dict(mcp_servers) if mcp_servers else None,
+            add_folders=tuple(map(self.absolute, as_paths(add_folders))),
         )
         session_id = (await self.call(m.SESSION_CREATE, params)).session_id
         session = Session(self._rpc, session_id, session_env, new=not key, mcp_servers=params.mcp_servers)
@@ -217,12 +224,14 @@ class Client:
 
         return await self._rpc.with_connection(read)
 
-    async def approve(self, approval_id: str, *, scope: Scope = "once", answer: str | None = None) -> str:
+    async def approve(
+        self, approval_id: str, *, scope: Scope = "once", answer: str | None = None, mode: Mode | None = None
+    ) -> str:
         """Approves a pending call. Returns "allow", or "stale" if its target changed after the preview.
 
-        Raises `Conflict` if the approval was already answered.
+        For a plan, `mode` is one of the request's `modes`. Raises `Conflict` if it was already answered.
         """
-        return await self._resolve(p.Resolve(approval_id, "allow", scope, answer=answer))
+        return await self._resolve(p.Resolve(approval_id, "allow", scope, answer=answer, mode=mode))
 
     async def deny(self, approval_id: str, reason: str | None = None) -> None:
         await self._resolve(p.Resolve(approval_id, "deny", reason=reason))

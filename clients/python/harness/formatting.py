@@ -9,6 +9,7 @@ from harness_protocol.values import PlanStep, SessionInfo
 
 MODE_DESCRIPTIONS = {
     "read-only": "changes nothing",
+    "plan": "changes nothing until you accept a plan",
     "ask": "asks before changing anything",
     "sandbox-edit": "edits, and runs commands in the sandbox",
     "full-access": "does anything, with no sandbox",
@@ -69,8 +70,13 @@ def left_out_lines(left_out: Mapping[str, str]) -> list[str]:
     return [*lines[:20], f"… and {len(lines) - 20:,} more"] if len(lines) > 21 else lines
 
 
-def offered_rule(request: ev.ApprovalRequested) -> str | None:
-    return next((offer.rule for offer in request.scopes if offer.rule), None)
+def offered_rule(request: ev.ApprovalRequested, scope: str = "session") -> str | None:
+    return next((offer.rule for offer in request.scopes if offer.scope == scope), None)
+
+
+def scope_label(scope: str) -> str:
+    """Says how far a lasting answer reaches, after "always"."""
+    return "in this folder, for the session" if scope == "folder" else f"in this {scope}"
 
 
 def format_cost(cost: float | None) -> str:

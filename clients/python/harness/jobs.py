@@ -13,12 +13,12 @@ class Jobs:
     @property
     def may_stop(self) -> bool:
         """Whether this device's role allows `stop`."""
-        return self._may(m.JOB_STOP.name)
+        return self._rpc.may(m.JOB_STOP.name)
 
     @property
     def may_preview(self) -> bool:
         """Whether this device's role allows `preview`."""
-        return self._may(m.JOB_PREVIEW.name)
+        return self._rpc.may(m.JOB_PREVIEW.name)
 
     async def list(self) -> list[j.Job]:
         """Lists the running and recently ended jobs of the session and its subagents, oldest first."""
@@ -35,7 +35,3 @@ class Jobs:
     async def preview(self, number: int, port: int | None = None) -> j.PreviewLink:
         """Returns a link that opens a job's port in one browser. By default, that is its lowest port."""
         return await self._rpc.call(m.JOB_PREVIEW, j.OpenPreview(self._id, number, port))
-
-    def _may(self, method: str) -> bool:
-        info = self._rpc.dialer.server_info
-        return bool(info and method in info.capabilities["methods"])

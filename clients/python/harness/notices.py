@@ -12,6 +12,7 @@ from harness_protocol.values import Actor, CommandRun
 Tone = Literal["info", "good", "warn", "bad"]
 
 REPLY_CUT_OFF = "That reply was cut off."
+UNDO_IN_ADDED_FOLDER = "Undo covers the file tools' edits there, but not what commands change."
 # What clients with slash commands add to a notice, by its topic.
 SLASH_HINTS = {
     "paused": " `/go` carries on.",
@@ -58,10 +59,14 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
         case ev.SessionForked():
             yield Notice("forked", f"Forked from another session{_author(event.by, client_name)}.")
         case ev.SessionConfigured():
+            author = _author(event.by, client_name)
             for name in ("model", "mode", "effort", "title", "folder"):
                 if value := getattr(event, name):
-                    author = _author(event.by, client_name)
                     yield Notice("configured", f"{name}: {value}" + (f", set{author}" if author else ""))
+            for folder in event.added_folders:
+                yield Notice("folders", f"Added the folder {path(folder)}{author}. {UNDO_IN_ADDED_FOLDER}")
+            for folder in event.removed_folders:
+                yield Notice("folders", f"Removed the added folder {path(folder)}{author}.")
         case ev.Instructions():
             if read := [file for file in event.files if file.status in ("read", "cut")]:
                 names, size = ", ".join(path(file.path) for file in read), sum(file.bytes for file in read)

@@ -29,6 +29,11 @@ class RpcClient:
     async def open(self) -> None:
         self._connection = await self.dialer.dial_and_upgrade()
 
+    def may(self, method: str) -> bool:
+        """Whether this device's role allows a method."""
+        info = self.dialer.server_info
+        return bool(info and method in info.capabilities["methods"])
+
     async def close(self) -> None:
         self.closed = True
         for task in self._tasks:

@@ -1,5 +1,6 @@
 """`Session`, the Python API's handle for sending to, following and managing one session."""
 
+import os
 import secrets
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
@@ -185,11 +186,27 @@ class Session:
         env: Mapping[str, str] | None = None,
         mcp_servers: Mapping[str, McpServer] | None = None,
         folder: str | None = None,
+        add_folders: Sequence[str | os.PathLike[str]] = (),
+        remove_folders: Sequence[str | os.PathLike[str]] = (),
     ) -> SessionInfo:
-        """Changes the session's settings. `folder` is the absolute path that its folder has moved to."""
+        """Changes the session's settings. `folder` is the absolute path that its folder has moved to.
+
+        A relative path in `add_folders` or `remove_folders` starts at the session's folder.
+        """
         servers = None if mcp_servers is None else dict(mcp_servers)
         values = None if env is None else dict(env)
-        params = p.Configure(self.id, model, mode, effort, title, values, mcp_servers=servers, folder=folder)
+        params = p.Configure(
+            self.id,
+            model,
+            mode,
+            effort,
+            title,
+            values,
+            mcp_servers=servers,
+            folder=folder,
+            add_folders=as_paths(add_folders),
+            remove_folders=as_paths(remove_folders),
+        )
         info = await self._rpc.call(m.SESSION_CONFIGURE, params)
         if env:
             self._env = {**(self._env or {}), **env}
@@ -355,6 +372,11 @@ class Session:
             return 0
 
         return await self._rpc.with_connection(search)
+
+
+def as_paths(paths: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    """Takes one path for a list of it, since a string would otherwise be read as its letters."""
+    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths))
 
 
 def idempotency_key() -> str:

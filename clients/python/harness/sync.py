@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.client import StrPath, connect
 from harness.functions import Functions
+from harness.session import as_paths
 from harness.turn import Approve, OnUpdate, Result
 from harness_protocol.values import Effort, Limits, Mode
 
@@ -28,6 +29,7 @@ def run(
     wait: bool = False,
     schema: Mapping[str, Any] | None = None,
     functions: Functions = (),
+    add_folders: Sequence[StrPath] = (),
 ) -> Result:
     """Runs one turn in a new session, or in the one whose id is `session`. See `Session.run`."""
     if session and (bare or limits or worktree):
@@ -39,7 +41,8 @@ def run(
         async with connect() as client:
             if session:
                 handle = await client.session(session)
-                await handle.configure(model=model, mode=mode, effort=effort)
+                added = [client.absolute(each) for each in as_paths(add_folders)]
+                await handle.configure(model=model, mode=mode, effort=effort, add_folders=added)
                 await handle.serve(functions)
             else:
                 handle = await client.create_session(
@@ -51,6 +54,7 @@ def run(
                     limits=limits,
                     functions=functions,
                     worktree=worktree,
+                    add_folders=add_folders,
                 )
             return await handle.run(
                 text, images=images, approve=approve, on_update=on_update, wait=wait, schema=schema

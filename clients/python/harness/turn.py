@@ -16,7 +16,7 @@ from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.jobs import JobsChanged
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import InSession, Resolve
-from harness_protocol.values import Failure, Scope, Usage
+from harness_protocol.values import Failure, Mode, Scope, Usage
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Answer:
     reason: str | None = None
     scope: Scope = "once"
     text: str | None = None
+    # For a plan: one of the request's `modes`, to carry it out in.
+    mode: Mode | None = None
 
 
 @dataclass
@@ -229,7 +231,9 @@ class TurnFollower:
             if not isinstance(answer, Answer) or not isinstance(answer.allow, bool):
                 raise TypeError(f"`approve` must return True, False or an Answer, not {answer!r}")
             decision: Literal["allow", "deny"] = "allow" if answer.allow else "deny"
-            params = Resolve(request.approval_id, decision, answer.scope, answer.reason, answer.text)
+            params = Resolve(
+                request.approval_id, decision, answer.scope, answer.reason, answer.text, answer.mode
+            )
             await self.resend_config()
             # A Conflict means that another client answered first, which the stream reports.
             with suppress(Conflict):

@@ -22,7 +22,7 @@ FLAGS = _table(
         "--json-schema --output-schema --schema": "Use `harness run --schema FILE`.",
         "-o --output-last-message": "`harness run` prints only the answer on stdout: add `> FILE`.",
         "--permission-mode -s --sandbox -a --ask-for-approval": (
-            "Use --mode, with read-only, ask, sandbox-edit or full-access."
+            "Use --mode, with read-only, plan, ask, sandbox-edit or full-access."
         ),
         "--full-auto": "Use `--mode sandbox-edit`.",
         "--dangerously-skip-permissions --allow-dangerously-skip-permissions --yolo "
@@ -32,7 +32,6 @@ FLAGS = _table(
         "--system-prompt --system-prompt-file --append-system-prompt --append-system-prompt-file": (
             _INSTRUCTIONS
         ),
-        "--add-dir": "Use /add-dir FOLDER in the chat.",
         "-C --cd": "Use `--folder PATH`.",
         "-i --image": "Name the image's path in the task, or use `harness run --image FILE`.",
         "--config --settings --setting-sources --profile --enable --disable": _SETTINGS,

@@ -152,6 +152,7 @@ def _suggestion(args: list[str]) -> str:
 @click.option("--model", "-m", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
+@click.option("--add-dir", "add_folders", metavar="PATH", multiple=True, help="Also work in this folder.")
 @click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
 @click.option("--worktree", is_flag=True, help="Work in a git worktree, and accept its changes later.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")

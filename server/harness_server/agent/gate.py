@@ -18,6 +18,7 @@ from harness_server.hooks.matching import ActiveHook, next_for_call
 from harness_server.permissions import read_only_sandbox
 from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Patch, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show, with_argument_rules
+from harness_server.permissions.folders import folder_grants
 from harness_server.permissions.policy import Policy, Verdict
 from harness_server.permissions.private_tmp import PrivateTmp
 from harness_server.permissions.shell import analysis
@@ -80,6 +81,8 @@ class NeedsApproval(Struct, frozen=True):
     # The proposal's fingerprint also covers the access, and whether the call would be sandboxed.
     proposal: Proposal
     access: Access
+    # The allow rules to offer with the scope `folder`.
+    folder_grants: tuple[str, ...] = ()
 
 
 class Refused(Struct, frozen=True):
@@ -144,8 +147,10 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         # Only a diff has text that the model did not write itself.
         if preview.kind == "diff":
             preview = replace(preview, text=clean(config.redactor.redact_diff(preview.text)))
+        proposal = replace(proposal, preview=preview, fingerprint=fingerprint)
+        inputs = allowed.access, allowed.context.script, config.policy, allowed.tool.name
         return NeedsApproval(
-            verdict, replace(proposal, preview=preview, fingerprint=fingerprint), allowed.access
+            verdict, proposal, allowed.access, folder_grants(*inputs) if verdict.grants else ()
         )
     if fingerprint != call.fingerprint:
         if call.fingerprint == ordinary and config.policy.mode == "read-only":
@@ -219,9 +224,10 @@ def _check_permission(
 def _distrust_project_programs(script: Script, config: CallConfig) -> None:
     """Stops programs inside the project from counting as read-only, since the model can rewrite them."""
     search = os.pathsep.join(str(script.cwd / each) for each in config.env.get("PATH", "").split(os.pathsep))
+    ours = {config.policy.root, *config.policy.added}
     for part in (part for part in script.parts if part.read_only):
         found = (shutil.which(words[0].text, path=search) for words in part.layers if words)
-        if any(path and config.policy.root in Path(os.path.realpath(path)).parents for path in found):
+        if any(path and not ours.isdisjoint(Path(os.path.realpath(path)).parents) for path in found):
             part.read_only = False
 
 

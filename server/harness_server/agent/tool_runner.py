@@ -11,8 +11,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
-from harness_protocol.values import Actor, CallStatus, ScopeOffer
+from harness_protocol.values import Actor, CallStatus
 from harness_server.agent import execution, location_guard, unsandboxed
+from harness_server.agent.approval_request import request_approval
 from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import (
     STALE,
@@ -42,7 +43,7 @@ from harness_server.state.journal import Journal
 from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall, Turn
 from harness_server.store import metadata as md
-from harness_server.store.records import Record, new_id, now
+from harness_server.store.records import Record
 from harness_server.store.values import Plan
 from harness_server.tools.tool import Context, WriteFiles
 from harness_server.tools.toolbox import Toolbox
@@ -54,6 +55,7 @@ UNKNOWN = (
     "Check what it did before you repeat it."
 )
 CANCELLED = "Cancelled while it ran; it may have had some effect."
+PLAN_FIRST = " Nothing can change until the user accepts a plan, which the plan tool proposes."
 
 
 class ToolRunner(Struct, frozen=True):
@@ -96,15 +98,17 @@ class ToolRunner(Struct, frozen=True):
         match decisions[0]:
             case Refused(status, message):
                 message = config.redactor.redact(clean(message))
+                if status == "denied" and self.journal.state.mode == "plan":
+                    message += PLAN_FIRST
                 await self.journal.record([transitions.result(first, status, message)])
             case NeedsApproval() as ask:
                 if await self.hooks.run_permission_hooks(first, ask.access, config):
                     return
                 await self.checkpointer.flush()
-                request = _request_approval(first, ask, config)
+                request = partial(request_approval, call=first, ask=ask, config=config)
                 # A `PermissionRequest` hook may have denied the call since the gate decided.
                 await self.journal.record(
-                    lambda _: [] if refusal(first.hook_results.values()) else request, sync=True
+                    lambda state: [] if refusal(first.hook_results.values()) else request(state), sync=True
                 )
             case Allowed():
                 batch = [decision for decision in decisions if isinstance(decision, Allowed)]
@@ -124,6 +128,18 @@ class ToolRunner(Struct, frozen=True):
     async def is_stale(self, call: OpenCall) -> bool:
         """Checks whether a call's target has changed since its approval preview was made."""
         return await self.evaluate_as_approved(call) is STALE
+
+    async def no_longer_asks(self, call: OpenCall) -> bool:
+        """Checks whether the gate would now run a waiting call unasked, with the access that it wanted."""
+        decision = await self.with_call_config(partial(self._evaluate, call))
+        if isinstance(decision, HookPending) and not decision.needs_approval:
+            decision = decision.allowed
+        if not isinstance(decision, Allowed):
+            return False
+        sandbox = decision.context.sandbox_config
+        if sandbox and sandbox.read_only and self.journal.state.effective_mode == "read-only":
+            return False
+        return not await execution.why_not_undoable(decision, self.checkpointer)
 
     async def evaluate_as_approved(self, call: OpenCall) -> GateDecision:
         call = replace(call, approved=True)
@@ -210,7 +226,7 @@ class ToolRunner(Struct, frozen=True):
             log=self.journal,
             redactor=config.redactor,
             plan=state.plan_state.plan if state.plan_state.open else Plan(),
-            planning=bool(state.turn and state.turn.planning),
+            planning=state.planning or call.planning,
             tiny_model=state.profile == "tiny",
             answer=call.answer,
             memory=self.memory,
@@ -293,24 +309,3 @@ def _parallel_group(decision: GateDecision) -> str | None:
     if not isinstance(decision, Allowed):
         return None
     return "reads" if isinstance(decision.access, Read) else None if decision.tool.run else "subagents"
-
-
-def _request_approval(call: OpenCall, ask: NeedsApproval, config: CallConfig) -> list[Record]:
-    grants = tuple(map(clean, ask.verdict.grants))
-    lasting = [ScopeOffer(scope, ", ".join(grants)) for scope in ("session", "project") if grants]
-    request = ev.ApprovalRequested(
-        new_id(),
-        call.id,
-        call.request.tool,
-        clean(ask.verdict.reason),
-        ask.proposal.preview,
-        (ScopeOffer("once", None), *lasting),
-        sandboxed=ask.verdict.sandboxed if ask.proposal.preview.kind == "command" else None,
-        expires=now(config.expiry_minutes * 60) if config.expiry_minutes else None,
-        choices=ask.proposal.choices,
-        title=ask.proposal.title,
-    )
-    return [
-        Record(request, md.ApprovalRequested(fingerprint=ask.proposal.fingerprint, grants=grants)),
-        transitions.pause("awaiting_human"),
-    ]

@@ -33,7 +33,7 @@ class WorktreeSetup(Struct, frozen=True):
     async def run_if_due(self) -> bool:
         """Reports what a new worktree lacks and runs its set-up command. False if that is not due."""
         tree = self.worktree
-        if not tree or self.journal.state.mode == "read-only" or not tree.needs_setup:
+        if not tree or self.journal.state.mode in ("read-only", "plan") or not tree.needs_setup:
             return False
         records = []
         if left_out := await asyncio.to_thread(tree.left_out):

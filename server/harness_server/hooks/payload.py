@@ -17,6 +17,7 @@ from harness_server.tools.tool import FileEdit
 _MODES = {
     "read-only": "plan",
     "ask": "default",
+    "plan": "plan",
     "sandbox-edit": "acceptEdits",
     "full-access": "bypassPermissions",
 }

@@ -83,7 +83,7 @@ class _CommandEvaluator:
     def __init__(self, script: Script, policy: Policy, tool: str, read_only_sandbox: bool = False) -> None:
         self._script, self._policy, self._read_only_sandbox = script, policy, read_only_sandbox
         self._sandboxed = False
-        self._roots = (policy.root, *(() if policy.no_sandbox else policy.writable))
+        self._roots = (policy.root, *(policy.added if policy.no_sandbox else policy.writable))
         self._auto_allowed = policy.mode == "sandbox-edit" and policy.no_sandbox is None
         self._allows = [(rule, patterns.parse(rule.pattern)) for rule in policy.select("allow", "shell")]
         if rule := policy.tool_rule("allow", tool):

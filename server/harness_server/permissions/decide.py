@@ -137,7 +137,7 @@ def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
             return False
     if policy.mode == "full-access" or path == approved or path in policy.readable:
         return True
-    guards = list(path_rules.guards_on(path, False, policy, (approved or policy.root,)))
+    guards = list(path_rules.guards_on(path, False, policy, (approved or policy.root, *policy.added)))
     return not guards or path_rules.allowing_rule(path, False, guards, policy) is not None
 
 
@@ -216,7 +216,9 @@ def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict
         return by_rule(restriction, shown)
     if not writes and path in policy.readable:
         return Verdict("allow", "the file is part of the session's instructions")
-    guards = list(path_rules.guards_on(path, writes, policy, (TMP if private else policy.root,)))
+    guards = list(
+        path_rules.guards_on(path, writes, policy, (TMP if private else policy.root, *policy.added))
+    )
     rule = path_rules.allowing_rule(path, writes, guards, policy)
     if rule := rule or (None if guards else policy.tool_rule("allow", tool)):
         return by_rule(rule, shown)

@@ -29,6 +29,8 @@ class Policy(Struct, frozen=True):
     no_sandbox: str | None = None
     # Folders outside the root that sandboxed commands may write.
     writable: tuple[Path, ...] = ()
+    # Folders that the user added to the session, which count as inside the project. They are `writable` too.
+    added: tuple[Path, ...] = ()
     # The paths that the sandbox hides.
     hidden: tuple[Path, ...] = ()
     # The paths that the plan says it writes, if it does. Any other edit needs approval.
@@ -54,9 +56,12 @@ class Policy(Struct, frozen=True):
         return [*self.select("deny", *kinds), *self.select("ask", *kinds)]
 
     def hides(self, path: Path) -> bool:
-        """Whether `sandbox.hidden` covers a path in the project, where file tools need no approval."""
-        if not self.hidden or not within(path, self.root):
+        """Whether `sandbox.hidden` covers a path in the project or an added folder."""
+        if not self.hidden:
             return False
+        if not within(path, self.root):
+            is_added = any(within(path, folder) for folder in self.added)
+            return is_added and any(within(path, each) for each in self.hidden)
         project = self.project or self.root
         named = project / path.relative_to(self.root)
         return any(project in each.parents and within(named, each) for each in self.hidden)

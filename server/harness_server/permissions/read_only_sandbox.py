@@ -36,7 +36,7 @@ def restrict(config: SandboxConfig, policy: Policy, script: Script, approved: bo
         for rule in policy.select("allow", "read")
         for path in denied_paths.covered_paths(path_rules.rule_glob(rule, policy), policy)
     )
-    outside = {*named, *allowed, *policy.readable, *policy.skills}
+    outside = {*named, *allowed, *policy.readable, *policy.skills, *policy.added}
     readable = tuple(sorted(path for path in outside if not within(path, policy.root)))
     return replace(
         config,

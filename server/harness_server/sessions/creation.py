@@ -20,6 +20,7 @@ from harness_server.providers.conversation import Prompt
 from harness_server.providers.model_families import uses_patches
 from harness_server.providers.profiles import choose_profile
 from harness_server.providers.replay import ReplayModel
+from harness_server.sessions import added_folders
 from harness_server.sessions.changes import worktrees
 from harness_server.sessions.config import mcp_servers, rules
 from harness_server.sessions.environment import Environment, checked
@@ -67,6 +68,8 @@ async def draft_session(
         rules.check_restrictions(params.restrictions, [each.name for each in params.client_tools])
     project = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
     folder, root = (str(project.folder), str(project.root)) if project.folder else (None, None)
+    inputs = params.add_folders, project.root, services.home.path, params.restrictions
+    added = tuple(await asyncio.to_thread(added_folders.checked, *inputs)) if params.add_folders else ()
     warnings = list(loaded.warnings)
     if project.root:
         trusted = await services.trusted(project.root)
@@ -116,6 +119,8 @@ async def draft_session(
             origin=origin,
         )
         records = [Record(created, meta), opening]
+        if added:
+            records.append(Record(ev.SessionConfigured(None, added_folders=added), md.SessionConfigured()))
         records += (Record(ev.Warned(warning)) for warning in (*warnings, *role_warnings, *mcp_warnings))
         yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if spec else env)
 

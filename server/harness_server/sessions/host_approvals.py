@@ -29,6 +29,13 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, root: str) -> list[
     return [Record(allowed, md.ApprovalResolved(root=root, grants=approval.grants))]
 
 
+def settle(state: SessionState, by: Actor, why: str) -> list[Record]:
+    """Allows the waiting connections in full-access mode, except those that a rule asks about."""
+    waiting = state.host_approvals.own.values() if state.effective_mode == "full-access" else ()
+    requests = (each.request for each in waiting if each.grants)
+    return [Record(ev.ApprovalResolved(r.approval_id, r.call_id, "allow", by, "once", why)) for r in requests]
+
+
 def expire(state: SessionState) -> list[Record]:
     return [
         Record(ev.ApprovalResolved(request.approval_id, request.call_id, "expired", None))

@@ -88,6 +88,12 @@ def validate_answer(approval: ev.ApprovalRequested, answer: Resolve) -> None:
     offered = [offer.scope for offer in approval.scopes]
     if answer.decision == "allow" and answer.scope not in offered:
         raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
+    if answer.mode and (answer.decision == "deny" or answer.mode not in approval.modes):
+        raise InvalidParams(
+            f"`mode` goes with `allow`, and here it can be: {', '.join(approval.modes)}."
+            if approval.modes
+            else "This approval offers no `mode`. Only a plan does, in a session whose edits would ask."
+        )
 
 
 def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
@@ -103,9 +109,12 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
         resolved = ev.ApprovalResolved(
             answer.approval_id, call.id, "allow", by, answer.scope, answer.reason, answer.answer
         )
-        outcome = []
+        # An accepted plan ends plan mode. Anyone may accept one, so only a chosen mode goes beyond asking.
+        mode = answer.mode or ("ask" if call.planning and state.mode == "plan" else None)
+        outcome = configure(state, Configure("", mode=mode), by, state.env)
         if answer.scope != "once":
-            meta = md.ApprovalResolved(root=root, grants=call.grants)
+            grants = call.folder_grants if answer.scope == "folder" else call.grants
+            meta = md.ApprovalResolved(root=root, grants=grants)
     else:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
@@ -113,6 +122,14 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
         what = "chose not to answer" if is_question else "denied this call"
         outcome = [transitions.result(call, "denied", f"The user {what}. {why}")]
     return [Record(resolved, meta), Record(ev.TurnResumed()), *outcome]
+
+
+def settle(state: SessionState, approval_id: str, by: Actor, why: str) -> list[Record]:
+    """Returns the records that settle an approval which a change of settings has made needless."""
+    if not (call := waiting_on(state, approval_id)):
+        return []
+    resolved = ev.ApprovalResolved(approval_id, call.id, "allow", by, "once", why)
+    return [Record(resolved, md.ApprovalResolved(by_settings=True)), Record(ev.TurnResumed())]
 
 
 def configure(state: SessionState, change: Configure, by: Actor | None, env: StoredEnv) -> list[Record]:

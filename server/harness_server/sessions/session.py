@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 
 from harness_protocol import events as ev
-from harness_protocol.errors import Conflict, HarnessError
+from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Configure, Resolve, Send
 from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent.context import instruction_records, job_notices
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import host_approvals, messages, recovery, requests, user_calls
+from harness_server.sessions import added_folders, host_approvals, messages, recovery, requests, user_calls
 from harness_server.sessions.changes.actions import SessionChanges
 from harness_server.sessions.changes.worktrees import SessionWorktree
 from harness_server.sessions.config import mcp_servers, rules
@@ -196,7 +196,9 @@ class Session:
             if answer.decision == "allow" and not self.components.external_agent:
                 agent = self.components.agent
                 stale = not await agent.location.check() and await agent.tool_runner.is_stale(call)
-        events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
+        decide = partial(requests.resolve, answer=answer, by=by, stale=stale, root=root)
+        async with self.subagents.changing_mode(answer.mode if call and not stale else None, by):
+            events = await self.log.write(decide)
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
 
     async def expire(self) -> None:
@@ -208,6 +210,8 @@ class Session:
         rules.check_mode(change.mode, self._state.restrictions)
         config = self.config
         supplied = config.supplied(change)
+        if change.add_folders or change.remove_folders:
+            await self._change_folders(change, by)
         async with self.subagents.changing_mode(change.mode, by):
             await self.log.write(
                 lambda state: requests.configure(state, change, by, config.env.updated(supplied).stored())
@@ -218,7 +222,35 @@ class Session:
             self._services.mcp.supplied[config.top_session_id] = change.mcp_servers
             if self.components.mcp:
                 await self.components.mcp.refresh()
+        if change.mode or change.add_folders:
+            why = f"the mode is now {change.mode}" if change.mode else "its folder was added"
+            await self.settle_allowed(by, why)
         return self.log.info
+
+    async def _change_folders(self, change: Configure, by: Actor) -> None:
+        state = self._state
+        if state.parent_id:
+            raise InvalidParams(f"A subagent has its parent's folders. Change session {state.parent_id[:8]}.")
+        names, unwanted = (
+            added_folders.from_folder(self.log.info.folder, each)
+            for each in (change.add_folders, change.remove_folders)
+        )
+        inputs = names, self.config.project, self._services.home.path, state.restrictions
+        adding = await asyncio.to_thread(added_folders.checked, *inputs)
+        removing = await asyncio.to_thread(added_folders.to_remove, unwanted, state.added_folders)
+        await self.log.write(partial(added_folders.change, adding=adding, removing=removing, by=by))
+
+    async def settle_allowed(self, by: Actor, why: str) -> None:
+        """Settles the waiting approvals, subagents' too, that the session's settings have made needless."""
+        await self.expire()
+        call = self._state.turn.waiting if self._state.turn else None
+        if call and (approval := call.approval) and not self.components.external_agent:
+            # While the settings are broken or the worktree is gone, the call goes on waiting.
+            with suppress(InvalidParams, Conflict):
+                if await self.components.tool_runner.no_longer_asks(call):
+                    await self.log.write(lambda state: requests.settle(state, approval.approval_id, by, why))
+        await self.log.write(partial(host_approvals.settle, by=by, why=why))
+        await self.subagents.settle_allowed(by, why)
 
     async def _renew_worktree(self) -> None:
         if self.tree:

@@ -42,7 +42,7 @@ class SessionViews(Struct, frozen=True):
         hosts = self.state.host_approvals
         requests: list[ev.Event] = [*hosts.requests, *hosts.relayed.values()]
         seqs = sorted(request.seq for request in requests)[:MAX_PATHS]
-        return r.Overview(branch, waiting, asking.seq if asking else None, tuple(seqs))
+        return r.Overview(branch, waiting, asking.seq if asking else None, tuple(seqs), self.state.planning)
 
     async def context(self) -> r.ContextUse:
         model = None

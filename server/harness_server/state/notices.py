@@ -66,6 +66,17 @@ def changes_kept(worktree: str, child_id: str) -> str:
     )
 
 
+def added_folders(folders: Sequence[str]) -> str:
+    names = file_list(folders, None)
+    return (
+        f"The user has added these folders, which you may use as you do the project, by full path: {names}."
+    )
+
+
+def removed_folders(folders: Sequence[str]) -> str:
+    return f"The user has taken these added folders away again: {file_list(folders, None)}."
+
+
 def notice(text: str, quoted: str | None) -> str:
     output = f"\n<output>\n{escape_tags(quoted, 'output')}\n</output>" if quoted else ""
     return f"<harness>{text}</harness>{output}"

@@ -21,6 +21,7 @@ from harness_server.state.host_approvals import HostApprovals
 from harness_server.state.jobs import JobState
 from harness_server.state.rebase import rebased
 from harness_server.state.subagent import SubagentReport
+from harness_server.state.summary import folders_after
 from harness_server.state.timeline import Timeline
 from harness_server.state.turn import Turn
 from harness_server.store import metadata as md
@@ -48,6 +49,7 @@ class SessionState(ConversationState):
     bare: bool = False
     model: str = ""
     mode: str = ""
+    added_folders: tuple[str, ...] = ()
     effort: str | None = None
     limits: Limits = field(default_factory=Limits)
     # The session's own checks, which replace those in the settings.
@@ -103,8 +105,13 @@ class SessionState(ConversationState):
         return bool(self.turn and self.turn.careful)
 
     @property
+    def planning(self) -> bool:
+        """Whether nothing may change until a person accepts a plan."""
+        return self.mode == "plan" or bool(self.turn and self.turn.planning)
+
+    @property
     def effective_mode(self) -> str:
-        if self.turn and self.turn.planning:
+        if self.planning:
             return "read-only"
         return "ask" if self.careful and self.mode != "read-only" else self.mode
 
@@ -203,6 +210,7 @@ class SessionState(ConversationState):
                 self.model = event.model or self.model
                 self.mode = event.mode or self.mode
                 self.effort = event.effort or self.effort
+                self.added_folders = folders_after(self.added_folders, event)
                 self.env = meta.env or self.env
                 if event.folder and meta.root:
                     self._move(event.folder, meta.root, meta.checkout)

@@ -25,6 +25,12 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
     return info
 
 
+def folders_after(before: tuple[str, ...], event: ev.SessionConfigured) -> tuple[str, ...]:
+    """Returns a session's added folders once `event` has changed them."""
+    kept = (folder for folder in before if folder not in event.removed_folders)
+    return tuple(dict.fromkeys((*kept, *event.added_folders)))
+
+
 def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
     fields: tuple[str, ...]
     match event:
@@ -33,7 +39,8 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
             return {"created": event.time} | {name: getattr(event, name) for name in fields}
         case ev.SessionConfigured():
             fields = ("model", "mode", "effort", "title", "folder")
-            return {name: value for name in fields if (value := getattr(event, name))}
+            changed = {name: value for name in fields if (value := getattr(event, name))}
+            return changed | {"added_folders": folders_after(info.added_folders, event)}
         case ev.SessionForked():
             return {"created": event.time, "parent_id": None}
         case ev.UserMessage() if info.title is None:

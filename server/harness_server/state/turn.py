@@ -33,7 +33,10 @@ class OpenCall(Struct):
     # From the call's approval: what the person was shown, the rules that it offered, and their decision.
     fingerprint: str | None = None
     grants: tuple[str, ...] = ()
+    folder_grants: tuple[str, ...] = ()
     approved: bool = False
+    # It proposes a plan, and still does if the session leaves plan mode before the call runs.
+    planning: bool = False
     answer: str | None = None
     started: bool = False
     child_id: str | None = None
@@ -205,6 +208,9 @@ class Turn(Struct):
             case ev.ApprovalRequested(), md.ApprovalRequested():
                 call = self.calls[event.call_id]
                 call.approval, call.fingerprint, call.grants = event, meta.fingerprint, meta.grants
+                call.folder_grants, call.planning = meta.folder_grants, meta.planning
+            case ev.ApprovalResolved(), md.ApprovalResolved(by_settings=True):
+                self.calls[event.call_id].approval = None
             case ev.ApprovalResolved(), _:
                 call = self.calls[event.call_id]
                 call.approval, call.approved, call.answer = None, event.decision == "allow", event.answer

@@ -74,8 +74,8 @@ def add_grants(db: Connection, record: Record, top_session_id: str) -> None:
     """Stores the grants that an approval added, in its transaction. Subagents share their parent's."""
     event, meta = record.event, record.meta
     if isinstance(event, ApprovalResolved) and isinstance(meta, md.ApprovalResolved) and event.scope:
-        session_id = top_session_id if event.scope == "session" else None
+        scope, session_id = ("project", None) if event.scope == "project" else ("session", top_session_id)
         for rule in meta.grants:
-            grant = Grant(new_id(), rule, event.scope, session_id, meta.root or "", event.by, event.time)
+            grant = Grant(new_id(), rule, scope, session_id, meta.root or "", event.by, event.time)
             values = grant.grant_id, session_id, msgspec.json.encode(grant)
             db.execute("INSERT INTO grants VALUES (?, ?, ?)", values)

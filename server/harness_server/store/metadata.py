@@ -158,12 +158,18 @@ class ApprovalRequested(Metadata, frozen=True):
     fingerprint: str | None = None
     # The allow rules that a lasting answer would add.
     grants: tuple[str, ...] = ()
+    # Those that the scope `folder` would add.
+    folder_grants: tuple[str, ...] = ()
+    # The call proposes the plan that the session was waiting for.
+    planning: bool = False
 
 
 class ApprovalResolved(Metadata, frozen=True):
     # The allow rules that were added, for the project at `root`.
     grants: tuple[str, ...] = ()
     root: str | None = None
+    # A change of mode or folders settled it. Nobody approved the preview, so the gate decides afresh.
+    by_settings: bool = False
 
 
 class CheckStarted(Writing, frozen=True):

@@ -162,6 +162,8 @@ class Proposal(Struct, frozen=True):
     choices: tuple[str, ...] | None = None
     # The request's heading, if the preview's kind does not say what is asked.
     title: str | None = None
+    # Allowing the call accepts a plan, so the answer may choose the mode to carry it out in.
+    is_plan: bool = False
 
 
 # A call's arguments as (name, value), among which a name may repeat.

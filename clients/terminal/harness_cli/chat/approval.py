@@ -1,17 +1,19 @@
-"""The chat's approval prompt: pages through the preview, and maps keys to answers."""
+"""The chat's approval prompt: pages through the preview, and lists the answers."""
 
 import re
 import shutil
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import cast, get_args
 
 from harness import Answer
 from harness import events as ev
-from harness.formatting import escape_invisible, offered_rule
+from harness.formatting import escape_invisible, offered_rule, scope_label
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint, width
 from harness_cli.output.preview import format_heading, format_reason
+from harness_protocol.values import Mode, Scope
 
 # A key answers only if the prompt has been shown, and the keyboard idle, for this many seconds before it,
 QUIET_BEFORE = 0.5
@@ -20,9 +22,22 @@ QUIET_AFTER = 0.3
 _STYLE = re.compile(r"\x1b\[[\d;]*m")
 
 
+@dataclass(frozen=True)
+class Option:
+    # The characters that choose it.
+    keys: str
+    label: str
+    # None if the user is to write the answer.
+    answer: Answer | None
+
+
 @dataclass
 class PendingApproval:
     request: ev.ApprovalRequested
+    is_owner: bool = True
+    # The option that the arrows have marked, and whether a key is about to choose one.
+    position: int = 0
+    choosing: bool = False
     unseen: list[str] = field(default_factory=list)
     shown_at: float = 0.0
     entering_text: bool = False
@@ -52,45 +67,68 @@ class PendingApproval:
         self.shown_at = time.monotonic()
         return page
 
-    def answer_for(self, key: str) -> Answer | None:
-        """Maps a key to an answer. Only a denial is possible until the whole preview has been shown."""
-        answers = {"n": Answer(False)} if self.unseen else {"n": Answer(False), "y": Answer(True)}
-        for number, choice in enumerate(() if self.unseen else self.request.choices or (), 1):
-            answers[str(number)] = Answer(True, text=choice)
-        if not self.unseen and offered_rule(self.request):
-            answers |= {"2": Answer(True, scope="session"), "3": Answer(True, scope="project")}
-        return answers.get(key.lower())
+    @property
+    def options(self) -> list[Option]:
+        """The answers on offer. Only a denial is possible until the whole preview has been shown."""
+        request = self.request
+        if request.choices is not None:
+            choices = enumerate(() if self.unseen else request.choices, 1)
+            return [
+                *(Option(str(n), choice, Answer(True, text=choice)) for n, choice in choices),
+                Option("r", "write your own", None),
+                Option("n", "do not answer", Answer(False)),
+            ]
+        why = Option("r", "no, and say why", None)
+        if self.unseen:
+            return [Option("n", "no", Answer(False)), why]
+        modes = [
+            Option("", f"yes, and carry it out in {mode}", Answer(True, mode=cast(Mode, mode)))
+            for mode in (request.modes if self.is_owner else ())
+        ]
+        once = Option("y", "yes, and ask before changes" if modes else "yes, once", Answer(True))
+        lasting = [
+            Option("", f"always {scope_label(scope)}: {rule}", Answer(True, scope=scope))
+            for scope in get_args(Scope)
+            if self.is_owner and (rule := offered_rule(request, scope))
+        ]
+        # In other agents 3 is no, so that habit must not allow something for a whole project.
+        ordered = [*modes, once, *lasting[:1], Option("n", "no", Answer(False)), *lasting[1:]]
+        return [*(replace(each, keys=f"{n}{each.keys}") for n, each in enumerate(ordered, 1)), why]
+
+    def option_for(self, key: str) -> Option | None:
+        return next((each for each in self.options if key.lower() in each.keys), None)
+
+    def move(self, steps: int) -> None:
+        self.position = (self.position + steps) % len(self.options)
 
     def answer_from_text(self, text: str) -> Answer:
         is_question = self.request.choices is not None
         return Answer(True, text=text or None) if is_question else Answer(False, text or None)
 
-    def prompt_lines(self, *, typing: bool) -> list[str]:
+    def prompt_lines(self, *, typed: str) -> list[str]:
         if self.answered:
             return []
-        choices = self.request.choices
+        is_question = self.request.choices is not None
         if self.entering_text:
             prompt = (
-                "Why not, or what instead? Enter denies" if choices is None else "Your answer? Enter sends it"
+                "Your answer? Enter sends it" if is_question else "Why not, or what instead? Enter denies"
             )
             return [paint(f"{prompt}; Esc goes back.", "yellow")]
+        title = "Your answer?" if is_question else "Accept the plan?" if self.request.modes else "Allow?"
+        options, typing = self.options, bool(typed) and not self.choosing
         if self.unseen:
-            title, keys = f"{len(self.unseen):,} more lines", [("space", "next page"), ("end", "all of them")]
-        elif choices is not None:
-            title = "Your answer?"
-            keys = [(str(n), escape_invisible(choice)) for n, choice in enumerate(choices, 1)]
-        else:
-            title, keys = "Allow?", [("y", "yes, once")]
-            if rule := offered_rule(self.request):
-                keys += [
-                    ("2", f"always in this session: {escape_invisible(rule)}"),
-                    ("3", f"always in this project: {escape_invisible(rule)}"),
-                ]
-        if choices is None:
-            keys += [("n", "no"), ("r", "no, and say why")]
-        else:
-            keys += [("r", "write your own"), ("n", "do not answer")]
+            title = f"{len(self.unseen):,} more lines"
         if typing:
             title += " (send or clear your text to answer)"
-        rows = [f"  {paint(key, 'bold')}  {paint(label)}" for key, label in keys]
+        marked = None if self.unseen or typing else options[self.position]
+        rows = [_row("space", "next page"), _row("end", "all of them")] if self.unseen else []
+        for each in options:
+            also = f" ({each.keys[1:]})" if each.keys[1:] else ""
+            rows.append(_row(each.keys[0], escape_invisible(each.label), also, marked=each == marked))
         return [paint(title, "bold", "yellow"), *rows]
+
+
+def _row(key: str, label: str, also: str = "", *, marked: bool = False) -> str:
+    if marked:
+        return paint(f"› {key}  {label}", "bold", "cyan") + paint(also, "dim")
+    return f"  {paint(key, 'bold')}  {paint(label)}{paint(also, 'dim')}"

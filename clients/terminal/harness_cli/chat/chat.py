@@ -209,7 +209,9 @@ class Chat:
             # A Conflict means that another client answered first, which the stream reports.
             with suppress(Conflict):
                 if answer.allow:
-                    await self.client.approve(approval_id, scope=answer.scope, answer=answer.text)
+                    await self.client.approve(
+                        approval_id, scope=answer.scope, answer=answer.text, mode=answer.mode
+                    )
                 else:
                     await self.client.deny(approval_id, answer.reason)
         except HarnessError:
@@ -309,7 +311,7 @@ class Chat:
         if self.pending:
             self._next_requests[request.approval_id] = request, asker
             return
-        self.pending = PendingApproval(request)
+        self.pending = PendingApproval(request, self.client.is_owner)
         self.transcript.block([*asker, *self.pending.first_page()])
         self.display.ring_bell()
 
@@ -328,7 +330,7 @@ class Chat:
                 session = self.session
                 footer.info = await session.info()
                 overview = await self.client.call(methods.SESSION_OVERVIEW, InSession(session.id))
-                footer.branch = overview.branch
+                footer.branch, footer.planning = overview.branch, overview.planning
                 footer.context = await session.context()
             self.display.app.invalidate()
             await asyncio.sleep(0.2)
@@ -355,7 +357,7 @@ class Chat:
         if self.picker:
             rows += ["", *self.picker.rows()]
         elif self.pending:
-            rows += ["", *self.pending.prompt_lines(typing=len(self.composer.buffer.text) > 1)]
+            rows += ["", *self.pending.prompt_lines(typed=self.composer.buffer.text)]
         # In a short window, keep the last rows: the prompt matters more than what is above it.
         return [*rows, ""][-max(3, shutil.get_terminal_size().lines - 3) :]
 

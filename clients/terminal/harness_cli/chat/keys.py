@@ -1,6 +1,5 @@
 """The chat's key bindings."""
 
-import asyncio
 import tempfile
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ from prompt_toolkit.key_binding import KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from harness_cli.chat import commands, viewer
-from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, PendingApproval
+from harness_cli.chat.approval_keys import ApprovalKeys
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands import changes
 from harness_cli.input import clipboard
@@ -19,7 +18,7 @@ from harness_cli.input.files import decode
 from harness_protocol.values import Delivery, Mode
 
 # `full-access` is left out, so that an extra key press never reaches it.
-_NEXT_MODE: dict[str, Mode] = {"ask": "sandbox-edit", "sandbox-edit": "read-only"}
+_NEXT_MODE: dict[str, Mode] = {"ask": "sandbox-edit", "sandbox-edit": "plan"}
 _DOUBLE_PRESS_SECONDS = 2
 
 
@@ -28,11 +27,9 @@ class KeyHandler:
         self._chat = chat
         self._buffer = chat.composer.buffer
         self._last_change = self._last_interrupt = self._last_escape = 0.0
-        self._pending_answer: tuple[PendingApproval, asyncio.TimerHandle] | None = None
         self._reading_clipboard = 0
         self._buffer.on_text_changed += self._on_text_changed
         empty = Condition(lambda: not self._buffer.text)
-        paging = empty & Condition(lambda: bool(chat.pending and chat.pending.unseen and not chat.picker))
         picking = Condition(lambda: bool(chat.picker))
         add, not_searching = chat.keys.add, ~is_searching
         add("enter", filter=not_searching)(self._enter)
@@ -47,8 +44,6 @@ class KeyHandler:
         # Windows Terminal keeps Ctrl-V for itself, so Alt-V does the same.
         for paste in (("c-v",), ("escape", "v")):
             add(*paste, filter=not_searching)(lambda _: chat.spawn(self._paste_clipboard()))
-        for key in "yYnNrR123456789":
-            add(key, filter=not_searching & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
         add("c-t")(lambda _: chat.spawn(viewer.show(chat)))
         add("c-g", filter=not_searching)(lambda _: chat.spawn(self._edit()))
@@ -58,43 +53,12 @@ class KeyHandler:
         add("up", filter=empty & has_queued)(lambda _: chat.spawn(self._withdraw_last_message()))
         add("up", filter=picking)(lambda _: self._move(-1))
         add("down", filter=picking)(lambda _: self._move(1))
-        add(" ", filter=paging)(lambda _: self._page(rest=False))
-        add("end", filter=paging)(lambda _: self._page(rest=True))
+        ApprovalKeys(chat)
 
     def _on_text_changed(self, buffer: Buffer) -> None:
         self._last_change = time.monotonic()
-        self._cancel_pending_answer()
         if picker := self._chat.picker:
             picker.search(self._chat.composer.text)
-
-    def _answer_key(self, event: KeyPressEvent) -> None:
-        """Types a key that could answer an approval. It counts only if typed alone, after a pause."""
-        pending, key = self._chat.pending, event.data.lower()
-        quiet = pending and time.monotonic() - max(self._last_change, pending.shown_at) > QUIET_BEFORE
-        self._buffer.insert_text(event.data)
-        if (
-            pending
-            and quiet
-            and not (pending.entering_text or pending.answered)
-            and (key == "r" or pending.answer_for(key))
-        ):
-            self._pending_answer = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
-
-    def _cancel_pending_answer(self) -> PendingApproval | None:
-        answering, self._pending_answer = self._pending_answer, None
-        if answering:
-            answering[1].cancel()
-        return answering[0] if answering else None
-
-    def _answer(self) -> None:
-        pending, key = self._cancel_pending_answer(), self._buffer.text
-        self._buffer.reset()
-        if pending and pending is self._chat.pending:
-            if answer := pending.answer_for(key):
-                self._chat.spawn(self._chat.answer(pending, answer))
-            else:
-                pending.entering_text = True
-        self._chat.display.app.invalidate()
 
     def _paste(self, event: KeyPressEvent) -> None:
         if event.data:
@@ -119,8 +83,6 @@ class KeyHandler:
         chat, buffer = self._chat, self._buffer
         if chat.picker:
             chat.picker.close(choose=True)
-        elif self._pending_answer:
-            self._answer()
         elif chat.pending and chat.pending.entering_text:
             text = chat.composer.take(remember=False).strip()
             chat.spawn(chat.answer(chat.pending, chat.pending.answer_from_text(text)))
@@ -207,10 +169,6 @@ class KeyHandler:
     def _move(self, steps: int) -> None:
         if self._chat.picker:
             self._chat.picker.move(steps)
-
-    def _page(self, *, rest: bool) -> None:
-        if self._chat.pending:
-            self._chat.display.show(self._chat.pending.next_page(rest=rest))
 
     async def _edit(self) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -16,6 +16,7 @@ from harness_protocol.results import ContextUse
 from harness_protocol.values import Actor
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_MODE_COLOURS = {"plan": "cyan", "full-access": "red"}
 LIVE_OUTPUT = 4
 MAX_WAITING = 3
 MAX_JOBS = 3
@@ -76,6 +77,8 @@ class Footer:
     others: list[Actor] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     may_preview: bool = False
+    # Whether the turn waits for a plan, as after `/plan TASK` in any mode.
+    planning: bool = False
     offline: bool = False
     # A message that briefly replaces the footer, and when it expires.
     hint: tuple[str, float] = "", 0.0
@@ -92,7 +95,12 @@ class Footer:
             return []
         place = os.path.basename(info.folder or "") or info.folder or "no folder"
         branch = "worktree" if info.worktree else self.branch
-        parts = [f"{place} ({branch})" if branch else place, info.model, info.mode]
+        place += f" +{len(info.added_folders)}" if info.added_folders else ""
+        parts = [
+            f"{place} ({branch})" if branch else place,
+            info.model,
+            "plan" if self.planning else info.mode,
+        ]
         if self.context and self.context.window:
             parts.append(f"context {self.context.total / self.context.window:.0%}")
         elif self.context:
@@ -106,8 +114,7 @@ class Footer:
                 rows.append([])
             rows[-1].append(part)
         return [
-            "  "
-            + paint(" · ", "dim").join(paint(part, "red" if part == "full-access" else "dim") for part in row)
+            "  " + paint(" · ", "dim").join(paint(part, _MODE_COLOURS.get(part, "dim")) for part in row)
             for row in rows
         ] + self.job_rows()
 

@@ -19,7 +19,7 @@ from harness_cli.output.screen import (
     print_json,
     short_id,
 )
-from harness_protocol.values import Scope
+from harness_protocol.values import Mode, Scope
 
 approval_argument = click.argument("approval_id", metavar="ID")
 
@@ -52,22 +52,27 @@ async def approvals(client: Client, as_json: bool) -> None:
     "--scope",
     type=click.Choice(get_args(Scope)),
     default="once",
-    help="Also allow similar calls from now on.",
+    help="Also allow similar calls from now on. `folder` allows one folder, for the session.",
 )
+@click.option("--mode", type=click.Choice(["sandbox-edit"]), help="For a plan: carry it out in this mode.")
 @click.option("--answer", metavar="TEXT", help="For a question: a choice's number, or your own words.")
 @client_command
-async def approve(client: Client, approval_id: str, scope: Scope, answer: str | None) -> int | None:
+async def approve(
+    client: Client, approval_id: str, scope: Scope, answer: str | None, mode: Mode | None
+) -> int | None:
     """Approve a pending call, or answer a question."""
     rule = None
     for request in await client.approvals() if answer or scope != "once" else ():
         if request.approval_id.startswith(approval_id):
-            answer, rule = answer and resolve_choice(request, answer), offered_rule(request)
-    if await client.approve(approval_id, scope=scope, answer=answer) == "stale":
+            answer, rule = answer and resolve_choice(request, answer), offered_rule(request, scope)
+    if await client.approve(approval_id, scope=scope, answer=answer, mode=mode) == "stale":
         print_error("Not run: its target changed after the preview was made. The model may ask again.")
         return ERROR
     echo_err("Answered." if answer else "Allowed.")
+    if mode:
+        echo_err(f"The mode is now {mode}.")
     if rule and scope != "once":
-        echo_err(escape_line(f"Added for the {scope}: {rule}"))
+        echo_err(escape_line(f"Added for the {'project' if scope == 'project' else 'session'}: {rule}"))
     return None
 
 

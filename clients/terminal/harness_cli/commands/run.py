@@ -27,6 +27,7 @@ from harness_protocol.values import Delivery, Effort, Mode
 @click.option("--steer", is_flag=True, help="Send to the running turn, instead of queueing.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
+@click.option("--add-dir", "add_folders", metavar="PATH", multiple=True, help="Also work in this folder.")
 @click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
 @click.option("--worktree", is_flag=True, help="Work in a git worktree, and accept its changes later.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
@@ -44,6 +45,7 @@ async def run(
     steer: bool,
     images: tuple[BinaryIO, ...],
     tools: str | None,
+    add_folders: tuple[str, ...],
     bare: bool,
     worktree: bool,
     no_folder: bool,
@@ -76,8 +78,9 @@ async def run(
             info = await session.info()
             awaiting = (info.stop_reason or "").startswith("awaiting_")
             queued = info.status == "running" or info.compacting or awaiting
-            if model or mode or effort:
-                await session.configure(model=model, mode=mode, effort=effort)
+            if model or mode or effort or add_folders:
+                added = [client.absolute(each) for each in add_folders]
+                await session.configure(model=model, mode=mode, effort=effort, add_folders=added)
         else:
             session = await client.create_session(
                 None if no_folder else ".",
@@ -86,6 +89,7 @@ async def run(
                 effort=effort,
                 bare=bare,
                 worktree=worktree,
+                add_folders=add_folders,
                 tools=None if tools is None else tools.replace(",", " ").split(),
             )
         # Piped input cannot call a command, whatever it starts with.

@@ -29,7 +29,10 @@ async def start(
 
     async def reopen(client: Client, wanted: str | None) -> Session:
         session = await (find_session(client, wanted) if wanted else resolve_session(client, None))
-        if changes := {name: options[name] for name in ("model", "mode", "effort") if options[name]}:
+        changes = {name: options[name] for name in ("model", "mode", "effort") if options[name]}
+        if added := [client.absolute(each) for each in options["add_folders"]]:
+            changes["add_folders"] = added
+        if changes:
             await session.configure(**changes)
         return session
 

@@ -1,6 +1,7 @@
 """Asks for the answer to an approval on the terminal, outside the chat."""
 
 from collections.abc import Awaitable, Callable
+from typing import get_args
 
 from harness import Answer
 from harness.formatting import offered_rule
@@ -31,15 +32,20 @@ async def _ask(request: ApprovalRequested) -> Answer:
         if (line := await keyboard.ask("Your answer (Enter leaves it to the model):", fresh=True)) is None:
             raise InputClosed(request)
         return Answer(True, text=resolve_choice(request, line) or None)
-    scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
-    question = "Allow? [y/n]"
-    if offered_rule(request):
-        scopes |= {"s": "session", "p": "project"}
-        question += " (s: for the session, p: for the project)"
+    more = {
+        scope[0]: (f"for the {scope}", Answer(True, scope=scope))
+        for scope in get_args(Scope)
+        if offered_rule(request, scope)
+    }
+    if "sandbox-edit" in request.modes:
+        more["e"] = "carry it out in sandbox-edit", Answer(True, mode="sandbox-edit")
+    answers = dict.fromkeys(("y", "yes"), Answer(True)) | {key: answer for key, (_, answer) in more.items()}
+    listed = ", ".join(f"{key}: {label}" for key, (label, _) in more.items())
+    question = f"Allow? [y/n] ({listed})" if more else "Allow? [y/n]"
     while (line := await keyboard.ask(question, fresh=True)) is not None:
         word, _, why = line.partition(" ")
-        if line.lower() in scopes:
-            return Answer(True, scope=scopes[line.lower()])
+        if line.lower() in answers:
+            return answers[line.lower()]
         if word.lower().rstrip(",:") in ("n", "no"):
             return Answer(False, why.strip() or None)
         echo_err("Type y to allow, n to deny, or n and a reason for the model.", dim=True)

@@ -42,6 +42,10 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         echo(escape_line(f"  {number}. {choice}"), err=err)
     if rule := offered_rule(request):
         echo(escape_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
+    if rule := offered_rule(request, "folder"):
+        echo(escape_line(f"  allowing it for the folder adds, for the session: {rule}"), err=err, dim=True)
+    for mode in request.modes:
+        echo(escape_line(f"  approving it with --mode {mode} carries it out in that mode"), err=err, dim=True)
     if request.expires:
         expires = datetime.fromisoformat(request.expires).astimezone()
         echo(f"  it expires at {expires:%H:%M:%S}", err=err, dim=True)

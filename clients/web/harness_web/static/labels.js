@@ -2,6 +2,7 @@
 
 export const MODES = {
   "read-only": "Reads, and changes nothing",
+  plan: "Changes nothing until you accept a plan",
   ask: "Asks before changing anything",
   "sandbox-edit": "Edits and runs commands in the sandbox",
   "full-access": "Does anything, with no sandbox",

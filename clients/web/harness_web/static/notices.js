@@ -1,6 +1,7 @@
 // The wording of a transcript's notices. Python's `harness/notices.py` is its twin.
 import { plural, actorName } from "./labels.js";
 
+export const UNDO_IN_ADDED_FOLDER = "Undo covers the file tools' edits there, but not what commands change.";
 const VERDICTS = {
   verified: ["✓", "good", "the checks passed"],
   failed: ["✗", "bad", "the checks did not pass"],
@@ -76,10 +77,13 @@ const NOTICES = {
       ? notice("worktree", `Started in a worktree of ${folder}, at ${worktree}.`)
       : notice("started", `Started in ${folder || "no folder"}.`),
   session_forked: ({ by }) => notice("forked", `Forked from another session${author(by)}.`),
-  session_configured: (event) =>
-    ["model", "mode", "effort", "title", "folder"].map(
+  session_configured: ({ added_folders = [], removed_folders = [], ...event }) => [
+    ...["model", "mode", "effort", "title", "folder"].map(
       (name) => event[name] && notice("configured", `${name}: ${event[name]}${event.by ? `, set${author(event.by)}` : ""}`),
     ),
+    ...added_folders.map((each) => notice("folders", `Added the folder ${each}${author(event.by)}. ${UNDO_IN_ADDED_FOLDER}`)),
+    ...removed_folders.map((each) => notice("folders", `Removed the added folder ${each}${author(event.by)}.`)),
+  ],
   instructions({ files, warnings, text }) {
     const read = files.filter(({ status }) => status === "read" || status === "cut");
     const size = read.reduce((sum, { bytes }) => sum + bytes, 0).toLocaleString();

@@ -69,9 +69,11 @@ class Environment(Struct, frozen=True):
         facts = {"date": f"Today is {date.today():%A, %Y-%m-%d}."}
         if not self.tools:
             return facts
-        # A later change of mode has a notice of its own, at the moment that it happens.
+        # A later change of mode or of added folders has a notice of its own, at the moment that it happens.
         if self.is_due:
             facts["mode"] = f"The mode is {state.mode}. {MODE_DESCRIPTIONS[state.mode]}"
+            if config.policy.added:
+                facts["added"] = notices.added_folders([str(each) for each in config.policy.added])
         if "shell" in self.tools and state.mode != "read-only":
             facts["sandbox"] = _sandbox(config, state.mode)
         if checks:

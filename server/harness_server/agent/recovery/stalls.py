@@ -61,7 +61,11 @@ class StallRecovery(Struct, frozen=True):
         )
 
     def _applies(self, turn: Turn) -> bool:
-        return self.journal.state.profile != "capable" and not turn.stalls.denied and not turn.planning
+        return (
+            self.journal.state.profile != "capable"
+            and not turn.stalls.denied
+            and not self.journal.state.planning
+        )
 
     @property
     def _editors(self) -> list[str]:

@@ -37,4 +37,6 @@ async def subscribe(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage |
 async def resolve(caller: Caller, params: p.Resolve) -> r.Resolved:
     if params.scope != "once" and caller.role != "owner":
         raise Forbidden("Only an owner can allow more than this one call. Answer with the scope `once`.")
+    if params.mode and caller.role != "owner":
+        raise Forbidden("Only an owner can change the mode. Accept the plan without `mode`.")
     return r.Resolved((await caller.sessions.resolve(params, caller.actor)).decision)

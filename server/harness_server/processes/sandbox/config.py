@@ -53,6 +53,8 @@ class SandboxConfig(Struct, frozen=True):
     host_ports: tuple[int, ...] = ()
     # They set the size of /dev/shm. None for the default limits.
     limits: ResourceLimits | None = None
+    # The session's added folders. They are among `settings.writable`, but keep their protected paths.
+    added: tuple[Path, ...] = ()
     # None for the ordinary sandbox.
     read_only: ReadOnly | None = None
     # Files with permission rules, which commands must not change.

@@ -62,6 +62,20 @@ def guards(root: Path, folder: Path | None, placeholders: bool) -> Iterator[Guar
             yield from _guards_in(each, root, own=folder)
 
 
+def guards_of_added(folder: Path, root: Path) -> Iterator[Guard]:
+    """Guards `.git` and `.harness` in an added folder, and those that the folders directly in it have.
+
+    Undo does not follow git there, so a repository is read-only as a whole, unless it is the project's own.
+    """
+    own = repository(found) if (found := folder_of(root)) else None
+    tops = [folder, *(folder / name for name in _names(folder)[:_MAX_SCANNED])]
+    paths = (
+        top / name for top in tops if top != root and not top.is_symlink() for name in (".git", ".harness")
+    )
+    wanted = (path for path in paths if path != own and (path.parent == folder or os.path.lexists(path)))
+    return map(Guard, itertools.islice(wanted, _MAX_SCANNED if os.path.isdir(folder) else 0))
+
+
 def remove_stale_placeholders(folder: Path) -> None:
     """Removes the mount placeholders that a killed daemon left in the project that holds `folder`."""
     for top in (folder, *folder.parents):

@@ -64,7 +64,8 @@ def failure_hint(
         cause = "it writes only the project and $TMPDIR, and not .git/config, .git/hooks or .harness"
         if READ_ONLY.search(output) and (folder := _outside_folder(config, output)):
             setting = (
-                f"Write inside the project instead, or ask the user to add {folder} to sandbox.writable. "
+                f"Write inside the project instead, or ask the user to add {folder} to sandbox.writable, "
+                "or to this session with /add-dir. "
             )
     elif NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
         cause = f"it hides {path}"

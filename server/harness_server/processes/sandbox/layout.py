@@ -83,6 +83,7 @@ class Layout:
         if project and self.view(project) is View.WRITE:
             self.views[project] = View.READ
         guards = [Guard(root / ".harness"), *self._allow_git(placeholders=private_tmp)]
+        guards += (guard for folder in config.added for guard in git.guards_of_added(folder, root))
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ
         self._hide([*self.hidden, self.cache.parent, self._state, config.socket])

@@ -22,6 +22,7 @@ from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.providers import catalog
 from harness_server.providers.conversation import ModelClient
 from harness_server.providers.replay import ReplayModel
+from harness_server.sessions import added_folders
 from harness_server.sessions.config import claude_files, hooks, rules
 from harness_server.sessions.config.secrets import SessionSecrets
 from harness_server.sessions.environment import Environment, checked
@@ -164,11 +165,17 @@ class SessionConfig:
         grants = await self._services.store.grant_store.grants()
         grants = rules.grants_for(grants, self.project, self.top_session_id)
         trusted = await self._services.trusted(self.project)
-        return await asyncio.to_thread(lambda: work(self._call_config(grants, trusted)))
+        parent_id = self._state.parent_id
+        folders = (await self._services.store.info(parent_id) if parent_id else self._state).added_folders
+        return await asyncio.to_thread(lambda: work(self._call_config(grants, trusted, folders)))
 
-    def _call_config(self, grants: Sequence[Grant], trusted: str | None) -> CallConfig:
+    def _call_config(
+        self, grants: Sequence[Grant], trusted: str | None, folders: Sequence[str]
+    ) -> CallConfig:
         services, state, spill = self._services, self._state, self._spill
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
+        added = added_folders.usable(folders)
+        settings = rules.with_added_folders(settings, added)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
         active = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
@@ -186,6 +193,7 @@ class SessionConfig:
         policy = replace(
             rules.policy(services, settings, self.root, state.effective_mode, spill, active),
             readable=frozenset(map(Path, state.instruction_state.readable)),
+            added=added,
             write_set=state.write_set,
             confined=state.restrictions.confined,
             skills=tuple(map(Path, state.skills.folders.copy())),
@@ -206,6 +214,7 @@ class SessionConfig:
             partial(denied_paths, policy),
             host_ports=allowed_host_ports(policy),
             limits=resources,
+            added=added,
             guarded=tuple(file.path for file in claude_files.guarded(files)),
         )
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
@@ -218,7 +227,7 @@ class SessionConfig:
         env = env | self._redirected(env)
         policy = replace(policy, tmp=rules.private_tmp(policy, sandbox, env))
         expiry = settings.permissions.expiry_minutes
-        redactor = self.secrets.redactor(settings)
+        redactor = self.secrets.redactor(settings, added)
         return CallConfig(
             policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards, resources
         )

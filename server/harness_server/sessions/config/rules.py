@@ -124,6 +124,12 @@ def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
     return replace(settings, sandbox=replace(kept, hidden=own.hidden + restrictions.hidden))
 
 
+def with_added_folders(settings: Settings, added: Sequence[Path]) -> Settings:
+    """Returns the settings with a session's added folders open to its sandboxed commands."""
+    writable = (*settings.sandbox.writable, *map(str, added))
+    return replace(settings, sandbox=replace(settings.sandbox, writable=writable)) if added else settings
+
+
 def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
     if mode == "full-access" and restrictions and (restrictions.confined or restrictions.hidden):
         raise InvalidParams(
@@ -196,7 +202,7 @@ def policy(
     )
     user_home = Path(os.path.realpath(Path.home()))
     return Policy(
-        mode,
+        "read-only" if mode == "plan" else mode,
         root,
         services.home.path,
         services.home.state,

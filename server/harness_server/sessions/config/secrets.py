@@ -1,6 +1,6 @@
 """Gathers the secrets that a session redacts: variables, MCP credentials and the project's secret files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from harness_protocol import events as ev
@@ -24,6 +24,7 @@ class SessionSecrets:
         state = services.home.state
         self._files = [services.secret_files.for_root(root, state) for root in dict.fromkeys(roots)]
         self._redactor: tuple[object, Redactor] | None = None
+        self._added: Sequence[Path] = ()
         self._scan = ScanDepth.TREE
 
     @property
@@ -57,17 +58,21 @@ class SessionSecrets:
             f"session's output. Run `harness attach {self._top_session_id}` in a shell that has them."
         )
 
-    def redactor(self, settings: Settings) -> Redactor:
-        """Returns the redactor, rebuilt if its inputs have changed. Does blocking I/O."""
+    def redactor(self, settings: Settings, added: Sequence[Path] | None = None) -> Redactor:
+        """Returns the redactor, rebuilt if its inputs or `added` folders changed. Does blocking I/O."""
         env, secrets = self._env, settings.secrets
         per_project = (server for each in settings.projects.values() for server in each.mcp.values())
         servers = [*settings.mcp.values(), *per_project, *self._client_servers()]
         own = self._services.own_secrets(settings, env.values)
-        inputs = env.values, env.fingerprints, servers, own, secrets
+        if added is not None and added != self._added:
+            self._added, self._scan = added, ScanDepth.TREE
+        inputs = env.values, env.fingerprints, servers, own, secrets, self._added
         if self._redactor is None or self._redactor[0] != inputs:
             given = configured_values(servers)
             named = given | {name: f"{value}\n{given.get(name, '')}" for name, value in env.values.items()}
-            built = Redactor(named, own, secrets.variables, secrets.patterns, env.fingerprints, self._files)
+            find, state = self._services.secret_files.for_root, self._services.home.state
+            files = [*self._files, *(find(folder, state) for folder in self._added)]
+            built = Redactor(named, own, secrets.variables, secrets.patterns, env.fingerprints, files)
             self._redactor = inputs, built
         redactor, scan = self._redactor[1], self._scan
         redactor.refresh(scan)

@@ -48,6 +48,8 @@ class LiveSession(Protocol):
 
     async def resume(self) -> None: ...
 
+    async def settle_allowed(self, by: Actor, why: str) -> None: ...
+
     async def cancel(self, by: Actor | None, *, jobs: bool = False) -> None: ...
 
 
@@ -122,6 +124,11 @@ class SubagentCoordinator:
                 return turn.cancel
         return None
 
+    async def settle_allowed(self, by: Actor, why: str) -> None:
+        for child_id in list(self._state.turn.delegated) if self._state.turn else ():
+            if child := await self._find(child_id):
+                await child.settle_allowed(by, why)
+
     async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
         async def stop(child_id: str) -> None:
             if child := await self._find(child_id):
@@ -163,6 +170,8 @@ class SubagentCoordinator:
 
         That way no failure leaves a subagent with a wider mode than its parent.
         """
+        if mode == "plan" and self._state.origin:
+            raise InvalidParams("A subagent makes no plans. Use read-only, or put its parent in plan mode.")
         widens = bool(mode and _mode_rank(mode) > _mode_rank(self._state.mode))
         if mode and widens:
             await self._check_may_widen(mode)
@@ -272,7 +281,8 @@ class SubagentCoordinator:
                 await self._pass_mode(child, mode, by)
 
     async def _pass_mode(self, child: LiveSession, mode: str, by: Actor | None) -> None:
-        state = child.log.state
+        # A subagent has no plan tool, so under a parent that plans it only reads.
+        state, mode = child.log.state, "read-only" if mode == "plan" else mode
         if state.origin and not state.origin.read_only and mode != state.mode:
             change = Configure(child.id, mode=cast(Mode, mode))
             await child.log.write(partial(requests.configure, change=change, by=by, env=state.env))

@@ -76,7 +76,7 @@ def subagent_params(
     worktree = wanted.worktree or bool(role and role.worktree)
     if worktree and not info.folder:
         raise InvalidParams("This session has no project to make a worktree of. Delegate without one.")
-    read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
+    read_only = bool(role and role.read_only) or parent.planning
     served = {each.name: each for each in parent.client_tools}
     model = None if agent else _model(parent, role)
     tools = _with_editors_for(tools, role, model if model != parent.model else None)

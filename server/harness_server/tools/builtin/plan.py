@@ -143,8 +143,11 @@ def _access(args: Arguments, ctx: Context) -> Access:
 def _propose(args: Arguments, ctx: Context) -> Proposal:
     if isinstance(ctx.access, Command) and (checks := _checks(_with_steps(args, ctx), args)):
         return shell.TOOL.propose(_as_one_command(checks, ctx), ctx)
-    text = planning.as_text(_with_progress(_with_steps(args, ctx), args), whole=True) or "Drop the plan."
-    return Proposal(Preview("text", clean(text)), digest(repr(args).encode()), title="Accept a plan")
+    text = planning.as_text(_with_progress(_with_steps(args, ctx), args), whole=True)
+    preview, is_plan = Preview("text", clean(text or "Drop the plan.")), isinstance(ctx.access, Consent)
+    return Proposal(
+        preview, digest(repr(args).encode()), title="Accept a plan", is_plan=is_plan and bool(text)
+    )
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:

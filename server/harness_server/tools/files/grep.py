@@ -169,8 +169,9 @@ def _sniff(path: str) -> tuple[bytes, Gap | None]:
 def _find_program(name: str, ctx: Context) -> str | None:
     # A search needs no approval and has no sandbox, so it must not run a program that the model can write.
     root = os.path.realpath(ctx.root)
+    writable = [*(() if root == "/" else (root,)), *(ctx.policy.added if ctx.policy else ())]
     for folder in ctx.env.get("PATH", os.defpath).split(os.pathsep):
         program = shutil.which(name, path=folder) if os.path.isabs(folder) else None
-        if program and (root == "/" or not Path(os.path.realpath(folder)).is_relative_to(root)):
+        if program and not any(map(Path(os.path.realpath(folder)).is_relative_to, writable)):
             return program
     return None

@@ -9,7 +9,7 @@ import time
 import pytest
 from PIL import Image
 
-from harness_cli.chat.approval import QUIET_AFTER
+from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE
 from harness_cli.chat.chat import PAGE_SIZE
 from harness_cli.chat.key_encodings import DISABLE, ENABLE
 from support.box import alive, wait_for
@@ -78,6 +78,36 @@ def test_keys_typed_ahead_or_within_a_word_never_answer(box, tmux):
     window.expect("denied")
     box.model.wait_for_requests(2)
     assert "use make" in box.messages(1)[-2]["content"]
+
+
+def test_shift_tab_plans_and_arrows_enter_and_digits_answer_unless_held(box, tmux):
+    (box.project.parent / "my lib").mkdir()
+    writes = [call("write_file", path=path, content="x") for path in ("src/a", "src/b", "c", "d")]
+    box.model.script(call("plan", steps=["Write them"]), *writes, "all written")
+    window = tmux.open(ready=READY)
+    window.send("/add-dir ../my\\ lib")
+    window.expect("project +1")
+    window.press("BTab")
+    window.expect("· sandbox-edit ·")
+    window.press("BTab")
+    window.expect("· plan ·")
+    window.send("go")
+    window.expect("› 1  yes, and carry it out in sandbox-edit")
+    time.sleep(QUIET_BEFORE)
+    window.press("Enter", "Enter", "Enter")
+    window.expect("too soon")
+    time.sleep(QUIET_BEFORE)
+    window.press("Down")
+    window.expect("› 2  yes, and ask before changes")
+    window.press("Enter")
+    window.expect("5  always in this folder, for the session: edit(src/**)")
+    window.expect("· ask ·")
+    time.sleep(QUIET_BEFORE)
+    window.type("5")
+    window.expect("? write_file c")
+    window.press("BTab")
+    assert "allowed: the mode is now sandbox-edit" in window.expect("all written")
+    assert [grant["rule"] for grant in box.json("permissions")["grants"]] == ["edit(src/**)"]
 
 
 def test_a_long_diff_is_paged_before_it_can_be_allowed_and_always_adds_the_rule(box, tmux):
@@ -172,7 +202,7 @@ def test_a_pasted_or_recalled_text_neither_runs_nor_answers(box, tmux):
     window.send("3")
     window.expect("Allow?")
     time.sleep(0.7)
-    window.press("Up")
+    window.press("C-p")
     window.expect("› 3", 2)
     time.sleep(2 * QUIET_AFTER)
     assert (len(box.json("approvals")), list(box.project.iterdir())) == (1, [])

@@ -10,7 +10,7 @@ from typing import Any
 from harness import InvalidParams
 from harness_cli import hints
 from harness_cli.chat.chat import Chat
-from harness_cli.chat.commands import changes, info, jobs, sessions, setup, turns
+from harness_cli.chat.commands import changes, folders, info, jobs, sessions, setup, turns
 from harness_cli.chat.paint import paint, paint_lines
 from harness_cli.chat.wrapping import wrap
 from harness_protocol.values import SLASH_COMMAND
@@ -58,6 +58,8 @@ COMMANDS: dict[str, Command] = {
     "fork": sessions.fork,
     "rename": sessions.rename,
     "move": sessions.move,
+    "add-dir": folders.add,
+    "remove-dir": folders.remove,
     "copy": info.copy,
     "export": sessions.export,
     "older": sessions.older,

@@ -1,5 +1,6 @@
 """Slash commands that switch between sessions, manage one, and page through its history."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -47,6 +48,7 @@ async def _create_similar(chat: Chat) -> Session:
         effort=cast(Effort | None, info.effort),
         bare=isinstance(created, ev.SessionCreated) and created.bare,
         worktree=bool(info.worktree),
+        add_folders=[each for each in info.added_folders if chat.client.is_remote or os.path.isdir(each)],
     )
 
 

@@ -58,7 +58,11 @@ async def plan(chat: Chat, task: str) -> None:
         await chat.send(f"/plan {task}", "queue", typed=task, expand=True)
         return
     rows = [paint(step_line(n, step)) for n, step in enumerate((await chat.session.plan()).steps, 1)]
-    chat.transcript.block(wrap(rows) or ["There is no plan. /plan TASK explores, and then proposes one."])
+    if rows:
+        chat.transcript.block(wrap(rows))
+        return
+    await chat.session.configure(mode="plan")
+    chat.transcript.note("There is no plan yet. Say what to plan; shift+tab leaves plan mode.")
 
 
 async def go(chat: Chat, _: str) -> None:

@@ -1,6 +1,6 @@
 // An approval card: a preview of all that the call would do, and the buttons that answer it.
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
-import { relativeTime, approvalTitle, titleOf } from "../labels.js";
+import { MODES, relativeTime, approvalTitle, titleOf } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSeen, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
@@ -57,12 +57,13 @@ function Choices({ choices, off, answer }) {
 
 function Answers({ store, approval, seen }) {
   const { connection } = store;
-  const { approval_id, scopes, whole_blob_id } = approval;
+  const { approval_id, scopes, modes = [], whole_blob_id } = approval;
   const action = useAction();
   const [denying, setDenying] = useState(false);
   const off = action.busy || !connection.online;
   const mayNotAllow = !useSettled(store.cardMoves, seen) || !seen || off || Boolean(whole_blob_id);
   const lastingScopes = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
+  const planModes = connection.me.role === "owner" ? modes : [];
   const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
   const allow = (scope) => () => answer({ decision: "allow", scope });
   const deny = (reason) => answer({ decision: "deny", reason });
@@ -77,6 +78,11 @@ function Answers({ store, approval, seen }) {
       <${ErrorMessage} text=${action.error} />`;
   }
   const buttons = html`
+    ${planModes.map(
+      (mode) => html`<${Button} kind="scope" off=${mayNotAllow} onClick=${() => answer({ decision: "allow", mode })}>
+        Allow, and carry it out in ${mode} <span class="quiet">${MODES[mode]}</span>
+      <//>`,
+    )}
     <div class="answers">
       <${Button} off=${off} onClick=${() => setDenying(true)}>Deny…<//>
       <${Button} kind="primary" off=${mayNotAllow} onClick=${allow("once")}>Allow<//>
@@ -86,7 +92,7 @@ function Answers({ store, approval, seen }) {
       <div class="stack">
         ${lastingScopes.map(
           ({ scope, rule }) => html`<${Button} kind="scope" off=${mayNotAllow} onClick=${allow(scope)}>
-            Allow for this ${scope} <code class="exact">${markInvisible(rule ?? "")}</code>
+            Allow ${scope === "folder" ? "in this folder, for the session" : `for this ${scope}`} <code class="exact">${markInvisible(rule ?? "")}</code>
           <//>`,
         )}
       </div>

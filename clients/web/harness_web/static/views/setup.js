@@ -1,6 +1,7 @@
 // The forms that set a session's folder, model and mode: New session, and the Settings tab.
 import { html, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { MODES } from "../labels.js";
+import { AddedFolders } from "./folders.js";
 import { newKey, useAction, useRequest } from "./hooks.js";
 import { Button, Heading, ErrorMessage, formHandler } from "./parts.js";
 
@@ -92,5 +93,6 @@ export function Settings({ store, info }) {
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
       <a href="#mcp=${info.session_id}">MCP servers</a>
     </form>
+    ${!info.parent_id && html`<${AddedFolders} store=${store} info=${info} input=${VERBATIM} />`}
   </div>`;
 }

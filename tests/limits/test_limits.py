@@ -13,6 +13,8 @@ import pytest
 from PIL import Image
 from websockets.exceptions import ConnectionClosed
 
+from harness import HarnessError
+from harness_cli.input import clipboard
 from harness_server.api.outbox import Outbox
 from support import dev_server, previews, tiny_mcp
 from support.model_bench import chunk
@@ -330,7 +332,16 @@ async def test_the_command_line(box):
     assert "32 MiB" in box.command("run", "go", "--image", str(huge))
 
 
+async def test_what_the_clipboard_holds(tmp_path, monkeypatch):
+    (tmp_path / "wl-paste").write_text("#!/bin/sh\nexec /bin/cat /dev/zero")
+    (tmp_path / "wl-paste").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("WAYLAND_DISPLAY", "stand-in")
+    with pytest.raises(HarnessError, match="over 32 MiB"):
+        await clipboard.read()
+
+
 async def test_an_image_that_is_dragged_into_the_chat(box):
-    huge = box.huge("huge.png")
+    huge = box.huge("huge.png", b"\x89PNG")
     code = f"from harness_cli.chat.composer import read_images as read; print(len(read({str(huge)!r})[0]))"
     assert int(box.python(code).stdout) == 32 * MIB

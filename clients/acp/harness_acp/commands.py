@@ -10,13 +10,24 @@ from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
 from harness.folder_commands import add_folder, remove_folder
-from harness.formatting import conflict_lines, escape_invisible, format_usage, left_out_lines, plural, shorten
-from harness.slash_commands import NO_CHANGES, NOT_DISCARDED, change_worktree, keep_check, run_mcp_command
+from harness.formatting import conflict_lines, escape_invisible, left_out_lines, plural, shorten
+from harness.slash_commands import (
+    NO_CHANGES,
+    NOT_DISCARDED,
+    change_worktree,
+    describe_skills,
+    describe_status,
+    describe_usage,
+    keep_check,
+    run_mcp_command,
+)
 from harness_acp.jobs import run_jobs_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
 from harness_acp.thread import Thread
 from harness_acp.undo import run_rewind_command, run_undo_command
+from harness_protocol import methods
+from harness_protocol.params import Params
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
 
 Action = Callable[[Thread, str], Awaitable[acp.StopReason | None]]
@@ -30,6 +41,13 @@ class Command:
 
 
 _COMMANDS: dict[str, Command] = {}
+# The chat's commands that are the editor's job here.
+_LEFT_TO_EDITOR = {
+    "new": "Start a new thread in your editor, or use /clear.",
+    "resume": "Open the session from your editor's list of threads.",
+    "copy": "Copy the reply from your editor's panel.",
+    **dict.fromkeys(("exit", "quit"), "Close the thread in your editor. /stop cancels a running turn."),
+}
 
 
 async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
@@ -49,6 +67,10 @@ async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
     return acp.AvailableCommandsUpdate(available_commands=menu)
 
 
+def _offered(thread: Thread) -> list[str]:
+    return [each.name for each in thread.menu.available_commands] if thread.menu else []
+
+
 async def send_menu(thread: Thread) -> None:
     thread.menu = await _menu(thread)
     await thread.send(thread.menu)
@@ -61,6 +83,9 @@ async def send_menu(thread: Thread) -> None:
 async def run(thread: Thread, message: Message) -> acp.StopReason:
     """Runs an editor's prompt: a slash command of the bridge, or else a message for the daemon."""
     call = SLASH_COMMAND.fullmatch(message.text.strip())
+    if call and call[1] in _LEFT_TO_EDITOR and call[1] not in _offered(thread):
+        await thread.transcript.note(_LEFT_TO_EDITOR[call[1]])
+        return "end_turn"
     if not call or not (command := _COMMANDS.get(call[1])):
         outcome = await thread.prompt(message)
         # The turn may have saved a skill.
@@ -214,9 +239,39 @@ async def jobs(thread: Thread, rest: str) -> acp.StopReason:
 
 @_command()
 async def status(thread: Thread, _: str) -> None:
-    """Show tokens and cost, and how to open this session in a terminal"""
-    info = await thread.session.info()
-    await thread.transcript.note(
-        f"{info.model}, {info.mode}: {format_usage(info)}. "
-        f"In a terminal: `harness attach {info.session_id[:8]}`."
+    """Show the session's folder, model, mode and context, and how to open it in a terminal"""
+    await thread.transcript.send_text(fenced(await describe_status(thread.client, thread.session)))
+
+
+@_command()
+async def usage(thread: Thread, _: str) -> None:
+    """Show tokens and cost: here, today and for 30 days"""
+    await thread.transcript.send_text(fenced(await describe_usage(thread.client, thread.session)))
+
+
+@_command()
+async def skills(thread: Thread, _: str) -> None:
+    """List the skills and command files"""
+    await thread.transcript.send_text(
+        fenced(await describe_skills(thread.client, thread.session, _offered(thread)))
     )
+
+
+@_command()
+async def config(thread: Thread, _: str) -> None:
+    """Show your settings"""
+    import tomlkit
+
+    view = await thread.client.call(methods.SETTINGS_GET, Params())
+    await thread.transcript.send_text(fenced(f"# {view.path}\n{tomlkit.dumps(view.values)}", "toml"))
+    await thread.transcript.note("To change one, edit that file or run `harness config set KEY VALUE`.")
+
+
+@_command()
+async def clear(thread: Thread, _: str) -> None:
+    """Make the model forget the conversation; the files stay"""
+    # Only the editor can start a session in its place, so this one is rewound.
+    if turns := await thread.session.turns():
+        await thread.session.rewind(turns[0].turn, "conversation")
+    else:
+        await thread.transcript.note("There is nothing to clear.")

@@ -71,7 +71,7 @@ class Thread:
         self.job_output_tasks: set[asyncio.Task[None]] = set()
         self._jobs: list[Job] = []
         self._port_notices = PortNotices()
-        self._editor, self._client, self._options, self._client_name = editor, client, options, client_name
+        self._editor, self.client, self._options, self._client_name = editor, client, options, client_name
         self._seq = 0
         self._prompts: list[PendingPrompt] = []
         self._own_messages: set[str] = set()
@@ -155,7 +155,7 @@ class Thread:
     async def compact(self) -> acp.StopReason:
         async def start() -> PendingPrompt:
             seq = (await self.session.info()).last_seq
-            await self._client.call(methods.SESSION_COMPACT, InSession(self.session.id))
+            await self.client.call(methods.SESSION_COMPACT, InSession(self.session.id))
             return PendingPrompt(seq, None, for_compaction=True)
 
         return await self._run_prompt(start)
@@ -289,7 +289,7 @@ class Thread:
     def _ask(self, request: ev.ApprovalRequested) -> None:
         self._stop_asking(request.approval_id)
         self._pending[request.approval_id] = request
-        asking = approvals.ask(self._editor, self._client, self.transcript, request)
+        asking = approvals.ask(self._editor, self.client, self.transcript, request)
         self._approval_tasks[request.approval_id] = asyncio.create_task(asking)
 
     def _stop_asking(self, approval_id: str) -> None:

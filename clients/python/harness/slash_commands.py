@@ -1,6 +1,6 @@
 """The logic of the slash commands that the chat and the ACP bridge share. Not part of the Python API."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
 from harness.client import Client
@@ -11,6 +11,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.mcp import McpHealth, McpList
 from harness_protocol.params import InSession, Where
+from harness_protocol.values import SKILL_PREFIX
 
 NOT_DISCARDED = "Nothing was discarded."
 NO_CHANGES = "No changes by this session. /diff all shows all uncommitted work."
@@ -71,14 +72,16 @@ async def describe_usage(client: Client, session: Session) -> str:
     return "\n".join([*lines, "`harness usage` shows each day, project and model."])
 
 
-async def describe_skills(client: Client, session: Session) -> str:
+async def describe_skills(client: Client, session: Session, menu: Collection[str]) -> str:
+    """Lists the skills by the names that they have in the client's `menu`."""
     info = await session.info()
     if not (folder := info.worktree or info.folder):
         return "This session has no folder. Type / to see the skills that you can call."
     found = await client.skills(folder)
     lines = []
     for each in found.skills:
-        name = f"/{each.name} {each.hint}".strip() if each.for_user else f"{each.name} (only for the model)"
+        prefix = SKILL_PREFIX if SKILL_PREFIX + each.name in menu else ""
+        name = f"/{prefix}{each.name} {each.hint}" if each.for_user else f"{each.name} (only for the model)"
         lines.append(f"{shorten(name)}  {shorten(each.description)}")
     lines = lines or ["There are no skills. Write one as .agents/skills/NAME/SKILL.md."]
     return escape_controls("\n".join([*lines, *(f"Left out: {x.path}: {x.reason}." for x in found.left_out)]))

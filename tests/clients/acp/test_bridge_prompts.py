@@ -148,6 +148,15 @@ async def test_slash_commands(box, editor):
     assert "ompact" in await said("/compact")
     assert "test/other" in await said("/model test/other")
     assert f"harness attach {editor.session_id[:8]}" in await said("/status")
+    assert "30 days" in await said("/usage")
+    assert "no skills" in await said("/skills")
+    assert "[providers.test]" in await said("/config")
+    assert "Close the thread" in await said("/exit")
+    await said("/clear")
+    box.model.script("fresh")
+    await said("again")
+    assert b"Study this project" not in box.model.requests[-1].raw
+    assert (box.project / "AGENTS.md").exists()
 
 
 async def test_a_question_a_plan_and_checks_reach_the_editor(box, editor):

@@ -1,7 +1,7 @@
 """The chat's input box: its draft, pastes, history and completion."""
 
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness import HarnessError, InvalidParams
 from harness.formatting import escape_controls
 from harness_cli.chat.history import PromptHistory, project_of
 from harness_cli.chat.pastes import PLACEHOLDER, Pastes, collapse, save_image, substitute
+from harness_cli.input.clipboard import IMAGE_SIGNATURES
 from harness_cli.input.paths import find_images, rewrite_dropped
 from harness_protocol.limits import MAX_FRAME_IN
 from harness_protocol.values import SKILL_PREFIX, SLASH_COMMAND
@@ -119,19 +120,22 @@ def escape_bang(text: str) -> str:
     return f" {text}" if text.startswith("!") else text
 
 
-def read_images(draft: str, pasted: Iterable[Path] = ()) -> list[bytes]:
+def read_images(draft: str, pasted: Sequence[Path] = ()) -> list[bytes]:
     """Reads the pasted images, and then those whose paths are in the draft."""
     found = []
     for path in (*pasted, *find_images(PLACEHOLDER.sub("\n", draft))):
         try:
             # An image that is truncated here is too large for a request, which is then refused.
             with path.open("rb") as file:
-                found.append(file.read(MAX_FRAME_IN))
+                data = file.read(MAX_FRAME_IN)
         except OSError as error:
             raise InvalidParams(
                 f"Cannot read the image {path} ({error.strerror}), so nothing was sent. "
                 "Remove it, or paste it again."
             ) from error
+        # A message may well be about a file that is no valid image, which the daemon would refuse.
+        if path in pasted or data.startswith(IMAGE_SIGNATURES):
+            found.append(data)
     return found
 
 

@@ -14,6 +14,8 @@ from prompt_toolkit.utils import get_cwidth
 from harness_cli.chat.paint import width
 
 _STYLE = re.compile(r"\x1b\[[\d;]*m")
+# A line's indent, with the first column of a table such as the one in /help.
+_INDENT = re.compile(r"^[ ›]*(?:\S.{0,13}? {2,})?")
 _RESET = "\x1b[0m"
 # The width of the `› ` before the input.
 PROMPT_WIDTH = 2
@@ -28,7 +30,7 @@ def wrap(lines: Iterable[str]) -> list[str]:
 def _wrap_line(line: str, columns: int) -> list[str]:
     if get_cwidth(plain := _STYLE.sub("", line)) <= columns:
         return [line]
-    indent = " " * min(len(plain) - len(plain.lstrip(" ›")), columns // 2)
+    indent = " " * min(len(_INDENT.findall(plain)[0]), columns // 2)
     rows, row, used, style = [], "", 0, ""
     for gap, word in re.findall(r"( *)([^ ]+)", line):
         size = get_cwidth(_STYLE.sub("", word))

@@ -14,7 +14,7 @@ from harness import HarnessError
 from harness_protocol.limits import MAX_FRAME_IN, MIB
 
 _TIMEOUT_SECONDS = 10
-_IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
+IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
 # A file that was copied in Finder is also there as its icon, so its path comes first.
 _MAC_FILE = (
     "if (clipboard info for «class furl») is not {} then POSIX path of (the clipboard as «class furl»)"
@@ -80,7 +80,7 @@ async def read() -> bytes | str:
     for reader in readers:
         with suppress(OSError, ValueError):
             data = reader.decode(await _output(reader.command))
-            if reader.image and data.startswith(_IMAGE_SIGNATURES):
+            if reader.image and data.startswith(IMAGE_SIGNATURES):
                 return data
             if not reader.image and data and b"\0" not in data:
                 return data.decode(errors="replace")

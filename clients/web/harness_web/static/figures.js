@@ -25,3 +25,13 @@ export function formatCost(cost) {
 export const tokens = (usage, side) => `${usage.estimated ? "~" : ""}${usage[`${side}_tokens`].toLocaleString()}`;
 export const cached = (usage) => `${Math.floor((100 * usage.cache_read_tokens) / (usage.input_tokens || 1))}% cached`;
 export const formatUsage = (usage) => `${tokens(usage, "input")} in (${cached(usage)}) · ${tokens(usage, "output")} out`;
+
+/** Gives the local start of a day as an ISO time, with that day's own offset from UTC. */
+export function midnight(daysAgo) {
+  const now = new Date();
+  const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() - daysAgo);
+  const east = -day.getTimezoneOffset();
+  const written = (ms) => new Date(ms).toISOString();
+  const offset = (east < 0 ? "-" : "+") + written(Math.abs(east) * 60_000).slice(11, 16);
+  return written(day.getTime() + east * 60_000).slice(0, 19) + offset;
+}

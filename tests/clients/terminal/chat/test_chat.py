@@ -435,6 +435,8 @@ def test_leaving_keeps_the_turn_going_and_the_terminal_sane(box, tmux, how):
     wait_for(lambda: "status 0" in raw.read_text())
     assert DISABLE in raw.read_text().rpartition(ENABLE)[2]
     hold.set()
+    box.model.script("done")
+    box.cli("run", "--no-folder", "later, but in no project")
     picker = tmux.open("attach" if how == "keys" else "--resume", ready="go on · project")
     picker.press("Enter")
     picker.expect("slow answer")

@@ -30,6 +30,8 @@ def test_a_later_chat_recalls_pastes_collapsed_and_images_attached(tmp_path):
     assert later.pastes.expand(draft).strip() == f"{LOG} and [image #1]"
     [image] = later.pastes.images(draft)
     assert read_images(draft, [image]) == [b"the image"]
+    (tmp_path / "broken.png").write_text("not an image")
+    assert read_images(f"repair {tmp_path}/broken.png") == []
     image.unlink()
     with pytest.raises(InvalidParams, match="nothing was sent"):
         read_images(draft, [image])

@@ -21,7 +21,9 @@ Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
 async def _help(chat: Chat, _: str) -> None:
     """Show the keys and commands"""
     keys = files(__package__).joinpath("help.txt").read_text("utf-8").strip()
-    rows = [paint(f"/{name:13}", "cyan") + paint(description) for name, description in chat.commands.items()]
+    rows = [
+        paint(f"/{name:12}  ", "cyan") + paint(description) for name, description in chat.commands.items()
+    ]
     chat.transcript.block(wrap([*paint_lines(keys), "", *rows]))
 
 

@@ -1,4 +1,5 @@
 // The message box, with its Send, Queue and Steer buttons.
+import { findCommand } from "../commands.js";
 import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { useSettled } from "./guards.js";
 import { useAction, useDraft } from "./hooks.js";
@@ -8,11 +9,14 @@ import { SlashMenu, useSlashCommands } from "./slash.js";
 // A touch keyboard has no Shift+Enter, so there Enter makes a new line.
 const touch = matchMedia("(pointer: coarse)");
 
-export function Composer({ store, info: { session_id, status, stop_reason } }) {
+export function Composer({ store, feed, info }) {
+  const { session_id, status, stop_reason } = info;
   const { connection } = store;
   const draft = useDraft(session_id);
   const action = useAction();
   const input = useRef();
+  // What a command such as /status has to say.
+  const [output, setOutput] = useState("");
   const commands = useSlashCommands(connection, session_id, draft.text);
   const working = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
   // The second half of a double tap on Rewind must not send the message that it has just returned.
@@ -37,12 +41,10 @@ export function Composer({ store, info: { session_id, status, stop_reason } }) {
 
   const send = (delivery) =>
     action.run(async () => {
-      const screen = /^\/(mcp|jobs|rewind)(\s|$)/.exec(draft.text.trim())?.[1];
-      if (screen) {
-        draft.sent(draft.key);
-        return store.go(screen, session_id);
-      }
-      await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
+      const command = findCommand(draft.text);
+      setOutput("");
+      if (command) setOutput(await command({ store, feed, info }));
+      else await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
       draft.sent(draft.key);
     });
 
@@ -63,6 +65,11 @@ export function Composer({ store, info: { session_id, status, stop_reason } }) {
 
   return html`<div class="composer">
     <${ErrorMessage} text=${action.error} />
+    ${output &&
+    html`<div class="command-output row">
+      <pre class="grow" role="status" tabindex="0">${output}</pre>
+      <${Button} onClick=${() => setOutput("")}>Close<//>
+    </div>`}
     <${SlashMenu} commands=${commands} onPick=${pick} />
     <div class="row">
       <textarea class="grow" rows="1" aria-label="Message" placeholder="Message" ref=${input} value=${draft.text}

@@ -89,7 +89,7 @@ export function Session({ store, id }) {
     }
     return html`
       <${Transcript} store=${store} feed=${feed} info=${info} onRewind=${(turn_id) => (setRewindTo(turn_id), store.go("rewind", id))} />
-      ${connection.may("session/send") && html`<${Composer} store=${store} info=${info} />`}
+      ${connection.may("session/send") && html`<${Composer} store=${store} feed=${feed} info=${info} />`}
     `;
   }
   return html`<${Header} store=${store} feed=${feed} info=${info} />${body()}`;

@@ -1,4 +1,5 @@
 // The menu that completes a slash command's name in the message box.
+import { menuOf } from "../commands.js";
 import { html } from "../vendor/htm-preact.mjs";
 import { useRequest } from "./hooks.js";
 
@@ -6,11 +7,11 @@ import { useRequest } from "./hooks.js";
 export function useSlashCommands(connection, session_id, text) {
   const open = /^\/[^\s/]*$/.test(text);
   // If the request fails there is no menu, but a command can still be typed.
-  const { commands = [] } = useRequest(connection, "session/commands", { session_id }, session_id, open);
+  const listed = useRequest(connection, "session/commands", { session_id }, session_id, open);
   const typed = text.slice(1).toLowerCase();
   // A skill that a built-in command hides is listed as `skill:NAME`.
   const fits = ({ name }) => [typed, `skill:${typed}`].some((start) => name.toLowerCase().startsWith(start));
-  return open ? commands.filter(fits) : [];
+  return open ? menuOf(listed).filter(fits) : [];
 }
 
 export function SlashMenu({ commands, onPick }) {

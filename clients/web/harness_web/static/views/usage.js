@@ -1,5 +1,5 @@
 // The Usage screen: tokens and cost by day, project and model.
-import { formatCost, formatUsage } from "../figures.js";
+import { formatCost, formatUsage, midnight } from "../figures.js";
 import { html } from "../vendor/htm-preact.mjs";
 import { plural } from "../labels.js";
 import { useRequest } from "./hooks.js";
@@ -7,16 +7,6 @@ import { Heading, ErrorMessage } from "./parts.js";
 import { Totals } from "./totals.js";
 
 const PERIODS = { 1: "Today", 7: "7 days", 30: "30 days", 365: "Year" };
-
-/** Gives the local start of a day as an ISO time, with that day's own offset from UTC. */
-function midnight(daysAgo) {
-  const now = new Date();
-  const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() - daysAgo);
-  const east = -day.getTimezoneOffset();
-  const written = (ms) => new Date(ms).toISOString();
-  const offset = (east < 0 ? "-" : "+") + written(Math.abs(east) * 60_000).slice(11, 16);
-  return written(day.getTime() + east * 60_000).slice(0, 19) + offset;
-}
 
 function cost(row) {
   return row.cost === null && row.known_cost ? `${formatCost(row.known_cost)} + unknown` : formatCost(row.cost);

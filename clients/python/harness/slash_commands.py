@@ -48,6 +48,7 @@ async def describe_status(client: Client, session: Session) -> str:
     facts = {
         "Session": f"{info.title or 'untitled'} · harness attach {session.id[:8]}",
         "Folder": (info.folder or "none") + (f" ({branch})" if branch else ""),
+        "Also in": ", ".join(info.added_folders),
         "Worktree": info.worktree,
         "Added": ", ".join(info.added_folders),
         "Model": info.model + (f", {info.effort} effort" if info.effort else ""),

@@ -12,6 +12,7 @@ from harness import events as ev
 from harness.formatting import escape_invisible, offered_rule, scope_label
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint, width
+from harness_cli.chat.wrapping import wrap
 from harness_cli.output.preview import format_heading, format_reason
 from harness_protocol.values import Mode, Scope
 
@@ -56,7 +57,7 @@ class PendingApproval:
                     paint("  ╎ " if n else "  │ ", "yellow") + paint(piece) for n, piece in enumerate(pieces)
                 ]
         heading = paint(format_heading(self.request), "bold", "yellow")
-        return [heading, paint(format_reason(self.request), "yellow"), *self.next_page()]
+        return [*wrap([heading, paint(format_reason(self.request), "yellow")]), *self.next_page()]
 
     def next_page(self, *, rest: bool = False) -> list[str]:
         room = max(10, shutil.get_terminal_size().lines - 12)
@@ -125,7 +126,7 @@ class PendingApproval:
         for each in options:
             also = f" ({each.keys[1:]})" if each.keys[1:] else ""
             rows.append(_row(each.keys[0], escape_invisible(each.label), also, marked=each == marked))
-        return [paint(title, "bold", "yellow"), *rows]
+        return wrap([paint(title, "bold", "yellow"), *rows])
 
 
 def _row(key: str, label: str, also: str = "", *, marked: bool = False) -> str:

@@ -12,9 +12,9 @@ async function startSimilar({ store, info }) {
   const { connection } = store;
   // A subagent's model and mode are its role's.
   while (info.parent_id) info = await connection.call("session/get", { session_id: info.parent_id });
-  const { session_id, folder, model, mode, effort } = info;
+  const { session_id, folder, model, mode, effort, added_folders: add_folders } = info;
   const { events } = await connection.call("session/events", { session_id, after: 0, limit: 1 });
-  const settings = { folder, model, mode, effort, bare: events[0].bare, worktree: Boolean(info.worktree) };
+  const settings = { folder, model, mode, effort, bare: events[0].bare, worktree: Boolean(info.worktree), add_folders };
   store.go("session", (await connection.call("session/create", settings)).session_id);
 }
 

@@ -44,7 +44,8 @@ def add(folder: Source) -> None:
     settings = _read(source)
     rest = dict(settings.other)
     rest.pop("$schema", None)
-    env = {name: str(value) for name, value in (source.take(rest, "env", dict[str, Any]) or {}).items()}
+    variables = source.take(rest, "env", dict[str, Any]) or {}
+    env = {name: str(value) for name, value in variables.items() if value is not None}
     source.plan.seen += env.items()
     # With CLAUDE_CONFIG_DIR, the file of servers is inside the folder and not beside it.
     beside = folder.plan.place.user_home if not folder.plan.env.get("CLAUDE_CONFIG_DIR") else folder.path
@@ -179,16 +180,16 @@ def _add_model(source: Source, rest: dict[str, Any], env: dict[str, str]) -> Non
             "base_url": f"{url}/v1",
             "api": "anthropic",
             "api_key_env": next(keys, None),
-            "headers": {name.strip(): text.strip() for name, _, text in lines if name.strip()},
+            "headers": {name.strip(): text.strip() for name, _, text in lines if text.strip()},
         }
         is_usable = models.add_provider(source, "ANTHROPIC_BASE_URL", provider := "claude-gateway", table)
     named = source.take(rest, "model", str)
     # `[1m]` asks for a larger window, and is no part of the name.
-    model = (variable("ANTHROPIC_MODEL") or named or "").removesuffix("[1m]")
-    if model in ("opus", "sonnet", "haiku"):
+    model = (variable("ANTHROPIC_MODEL") or named or "").strip().removesuffix("[1m]")
+    if model.lower() in ("opus", "sonnet", "haiku"):
         model = variable(f"ANTHROPIC_DEFAULT_{model.upper()}_MODEL") or model
     has_model = False
-    if model in ("opus", "sonnet", "haiku", "fable", "opusplan", "default", "best"):
+    if model.lower() in ("opus", "sonnet", "haiku", "fable", "opusplan", "default", "best"):
         source.leave_out("model", model, "it is an alias of Claude Code's. Choose a model with /model")
     elif model and is_usable:
         has_model = models.choose(source, provider, model)

@@ -267,6 +267,12 @@ def test_a_failure_leaves_nothing_behind(home):
     assert list((home.path / ".harness").iterdir()) == [home.settings.path]
 
 
+def test_an_alias_in_any_case_is_no_model_and_null_is_no_value(home):
+    env = {"ANTHROPIC_BASE_URL": "http://model.example", "ANTHROPIC_CUSTOM_HEADERS": None}
+    settings = home.bring({CLAUDE: {"model": " Opus ", "env": env}})
+    assert (settings.model, settings.providers["claude-gateway"].headers) == (None, {})
+
+
 def test_a_model_with_no_key_does_not_replace_the_default(home):
     assert home.bring({CODEX: 'model = "gpt-6"'}).model is None
     assert "harness login openai --model gpt-6" in home.left_out

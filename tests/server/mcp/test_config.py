@@ -172,7 +172,10 @@ async def test_the_file_means_what_it_does_in_claude_code(box):
     expected = {"UNSET": "${NOPE}", "EMPTY": "", "ROOT": f"{root}/x", "CLAUDE_PROJECT_DIR": root}
     assert (await about(box, session))["env"].items() >= expected.items()
     assert any("gets ${NOPE} as it is written" in each for each in warnings(session))
-    rejected, health = (await session.rpc.call("mcp/list", session_id=session.id))["servers"]
+    box.write(".codex/config.toml", "[mcp_servers.tiny]\n[mcp_servers.docs]")
+    found = await session.rpc.call("mcp/list", session_id=session.id)
+    assert found["warnings"][-1].endswith("`harness import` brings its servers: docs.")
+    rejected, health = found["servers"]
     assert rejected["status"] == "off"
     assert [each["name"] for each in health["tools"] if each["enabled"]] == [
         "mcp__tiny__about",

@@ -9,7 +9,7 @@ from typing import get_args
 
 import click
 
-from harness import Client, InvalidParams
+from harness import Client, HarnessError, InvalidParams
 from harness_cli.common import ERROR, client_command, json_option
 from harness_cli.input import keyboard
 from harness_cli.output.screen import echo, echo_err, escape_line, print_json
@@ -63,7 +63,11 @@ async def import_(
 async def offer_import(client: Client) -> None:
     """Offers the import, if it has not been offered before and there is something to bring."""
     request = PreviewImport(client.absolute(), client.env)
-    plan = await client.call(methods.IMPORT_OFFER, request)
+    try:
+        plan = await client.call(methods.IMPORT_OFFER, request)
+    except HarnessError:
+        # Neither broken settings nor an older daemon may keep the chat from opening.
+        return
     if not plan.digest:
         return
     agents = dict.fromkeys(_AGENTS.get(item.agent, item.agent) for item in plan.items if item.status == "new")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from pathlib import Path
 
 from harness_protocol import methods as m
 from harness_protocol import params as p
@@ -28,7 +29,10 @@ _NOT_IN_SESSION = "This session began without MCP servers. Start a new one to us
 
 @handles(m.MCP_LIST)
 async def list_servers(caller: Caller, params: p.ListMcp) -> McpList:
-    entries, warnings = await _gather(caller, params)
+    scope = await _scope(caller, params)
+    entries, warnings = await mcp_servers.gather(caller.services, scope)
+    if scope.project and not params.server:
+        warnings += await asyncio.to_thread(mcp_servers.not_imported, Path(scope.project), entries)
     shown = [_named(entries, params.server)] if params.server else list(entries.values())
     if shown and params.session_id and not (await caller.sessions.get(params.session_id)).has_mcp:
         warnings.append(_NOT_IN_SESSION)

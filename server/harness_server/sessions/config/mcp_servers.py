@@ -12,7 +12,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.mcp import McpServer
 from harness_protocol.params import CreateSession
-from harness_server.common.text import clean
+from harness_server.common.text import clean, clip
 from harness_server.instructions.place import Place
 from harness_server.mcp import config, exposure
 from harness_server.mcp.config import ConfigLayer, ServerEntry
@@ -27,6 +27,7 @@ from harness_server.sessions.environment import Environment
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.settings import mcp_json, project
+from harness_server.settings.parsing import parse_toml
 from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
 from harness_server.store.values import Origin
@@ -115,6 +116,17 @@ def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> Mcp
 
     spill = services.spill(log.info.session_id)
     return McpTools(services.mcp, log.state.mcp_choice, entries, warn, spill)
+
+
+def not_imported(root: Path, known: Collection[str]) -> list[str]:
+    """Warns of the servers in a project's Codex settings that sessions lack. Blocking I/O."""
+    path, servers = root / ".codex/config.toml", None
+    with suppress(InvalidParams):
+        servers = parse_toml(project.read_text(path) or "", path).get("mcp_servers")
+    names = servers if isinstance(servers, dict) else ()
+    if missing := ", ".join(name for name in names if mcp_names.server_name(name) not in known):
+        return [f"{path} is not read. `harness import` brings its servers: {clip(missing, 200)}."]
+    return []
 
 
 async def _start(server: Server) -> None:

@@ -131,6 +131,7 @@ class _CommandEvaluator:
         for where, use in ((where, use) for where, own in uses for use in own):
             if not within(use.path, policy.spill) and (
                 restriction := path_rules.restricting_rule(use.path, use.writes, policy)
+                or (use.writes and path_rules.rule_on_file_in(use.path, policy))
             ):
                 yield by_rule(restriction, f"{path_rules.show(use.path, policy)}, {where}")
         for rule, pattern in rules:

@@ -11,7 +11,7 @@ from harness_server.permissions import globs
 from harness_server.permissions.globs import Glob
 from harness_server.permissions.paths import is_secret, protected_folder, within
 from harness_server.permissions.policy import Policy
-from harness_server.permissions.rules import Rule
+from harness_server.permissions.rules import SETTINGS_GUARD, Rule
 
 
 class Guard(Struct, frozen=True):
@@ -39,6 +39,12 @@ def restricting_rule(path: Path, writes: bool, policy: Policy) -> Rule | None:
     """Finds the deny or else ask rule on a path. Read rules cover edits, whose errors quote the file."""
     rules = policy.restrictions("read", "edit") if writes else policy.restrictions("read")
     return next((rule for rule in rules if rule_glob(rule, policy).covers(path)), None)
+
+
+def rule_on_file_in(folder: Path, policy: Policy) -> Rule | None:
+    """Finds the rule that guards a settings file directly in a folder, which `rm -r` or `mv` would take too."""
+    guards = (rule for rule in policy.select("ask", "edit") if rule.source == SETTINGS_GUARD)
+    return next((rule for rule in guards if Path(*rule_glob(rule, policy).base).parent == folder), None)
 
 
 def guards_on(path: Path, writes: bool, policy: Policy, roots: tuple[Path, ...]) -> Iterator[Guard]:

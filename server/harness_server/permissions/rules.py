@@ -10,6 +10,8 @@ from msgspec import Struct
 from harness_server.permissions import mcp_names
 
 Action = Literal["allow", "ask", "deny"]
+# The source of the ask rule that covers a file with Claude Code's restrictions.
+SETTINGS_GUARD = "Harness's guard on files with rules"
 
 _WITH_PATTERN = re.compile(r"(shell|read|edit|fetch|network|tool)\((.*)\)", re.DOTALL)
 

@@ -28,8 +28,13 @@ def convert(rule: str, *, restricts: bool, user_folder: Path | None = None) -> t
         raise ValueError(
             "Claude Code too ignores a wildcard in an allow rule's tool, unless it names a server"
         )
+    if "\ufffd" in rule:
+        raise ValueError("the file is not UTF-8. Save it as that")
     if not (found := _WITH_PATTERN.fullmatch(rule)):
-        return rule_syntax.canonical(rule, restricts=restricts)
+        forms = rule_syntax.canonical(rule, restricts=restricts)
+        if restricts and "(" not in forms[0] and not tool_names.is_known(forms[0]):
+            raise ValueError("Harness has no tool of that name")
+        return forms
     name, pattern = found[1], found[2].strip()
     if by_argument := _argument_rules(name, pattern):
         if not restricts:

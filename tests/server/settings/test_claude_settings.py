@@ -38,9 +38,9 @@ def test_a_restriction_covers_what_it_does_in_claude_code():
 
 
 def test_a_rule_that_is_not_understood_is_named_and_spares_the_others():
-    rules = ["Read(!a)", 7, "Agent(model:opus)", "Raed(x)", "Bash"]
+    rules = ["Read(!a)", 7, "Agent(model:opus)", "Raed(x)", "Frobnicate", "Read(caf\ufffd)", "Bash"]
     found = convert(permissions={"deny": rules, "denny": ["Edit"], "allow": ["*"]}, deny=["Read"])
-    assert (found.deny, found.allow, len(found.unenforced), len(found.unconverted)) == (("shell",), (), 6, 1)
+    assert (found.deny, found.allow, len(found.unenforced), len(found.unconverted)) == (("shell",), (), 8, 1)
     with pytest.raises(InvalidParams, match="not valid JSON"):
         claude_settings.convert('{"permissions": {"deny": ["Read",]}}', FILE)
 

@@ -105,7 +105,7 @@ class HookRunner(Struct, frozen=True):
         """Runs the next hook that is due before a compaction. False if none is, and raises if one blocked."""
         results = self.journal.state.hooks.pre_compact
         if blocked := next((each for each in results.values() if each.decision in ("block", "stop")), None):
-            message = f"The compaction was blocked by {messages.describe(blocked)}. {blocked.reason}".rstrip()
+            message = f"A hook blocked the compaction. {blocked.reason}".rstrip()
             raise HarnessError(message, kind="hook_blocked")
         hooks, trigger = await self.active_hooks(), "manual" if reason == "request" else "auto"
         # The request for a summary would carry a message whose hooks were cancelled.
@@ -121,9 +121,7 @@ class HookRunner(Struct, frozen=True):
             raise HarnessError(message, kind="hook_stopped")
         # A blocked message ends only a turn that has no other.
         if (block := turn.hooks.blocked_by) and not turn.hooks.messages and not self.journal.state.steering:
-            message = (
-                f"The message was not sent: {messages.describe(block)} blocked it. {block.reason}".rstrip()
-            )
+            message = f"A hook blocked the message, so it was not sent. {block.reason}".rstrip()
             raise HarnessError(message, kind="hook_blocked")
 
     async def _run_start_hook(self, hooks: Sequence[ActiveHook]) -> bool:

@@ -14,7 +14,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.results import ClaudeFile
 from harness_server.common.text import clean
 from harness_server.permissions import globs
-from harness_server.permissions.rules import Action, Rule
+from harness_server.permissions.rules import SETTINGS_GUARD, Action, Rule
 from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project
 from harness_server.settings.claude_settings import ClaudeSettings
@@ -72,9 +72,7 @@ def restrictions(files: Sequence[SettingsFile], root: Path, folder: Path) -> lis
                 own_use = text.startswith("read")
                 rules.append(Rule(action, text, file.name, model_only=not own_use, from_claude=True))
     for file in guarded(files):
-        rules.append(
-            Rule("ask", f"edit({globs.literal(file.path, root)})", "Harness, to keep that file's rules")
-        )
+        rules.append(Rule("ask", f"edit({globs.literal(file.path, root)})", SETTINGS_GUARD))
     return rules
 
 

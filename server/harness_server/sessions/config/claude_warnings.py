@@ -33,6 +33,10 @@ def warnings(services: Services, files: Sequence[SettingsFile], root: Path) -> l
         names = " and ".join(str(Path(each.path).relative_to(root)) for each in now or then)
         state = "Changes to the allow rules and hooks" if then else "The allow rules and hooks"
         found.append(f"{state} in {names} count only after `harness trust`, which shows them.")
+    # `harness trust` names what it leaves out, but nobody runs it for a file that has nothing to trust.
+    for file in (each for each in files if not each.of_user and not now and not each.settings.disables_hooks):
+        lost = (each for each in file.settings.unconverted if "PreToolUse" not in each.what)
+        found += (f"{file.name}: left out {each}." for each in lost)
     return [clean(each) for each in (*found, *_not_followed(services, files, root))]
 
 

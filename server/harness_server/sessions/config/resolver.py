@@ -44,8 +44,8 @@ class SessionConfig:
         self._state = state
         self._services = services
         self._turn_settings: Settings | None = None
-        # The restrictions that Claude Code's settings files have had since work started.
-        self._turn_rules: dict[Rule, None] = {}
+        # The restrictions that Claude Code's settings files have had in a turn, by its id.
+        self._turn_rules: dict[str, dict[Rule, None]] = {}
         # A cached environment, and the overrides that point its variables at the worktree.
         self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
         # A subagent shares its parent's scratch folder, /tmp, environment and grants.
@@ -73,7 +73,6 @@ class SessionConfig:
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
         self._turn_settings = self._redirects = None
-        self._turn_rules = {}
         records = self.secrets.begin_work(self._state.env)
         lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
         self.env.warned = True
@@ -180,11 +179,11 @@ class SessionConfig:
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
         active = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
         files, folder = self.claude_files(), self._folder_in_project()
-        if state.has_work:
-            self._turn_rules = self._turn_rules | dict.fromkeys(
-                claude_files.restrictions(files, self.project, folder)
-            )
-            active += self._turn_rules
+        if turn := state.turn:
+            current = dict.fromkeys(claude_files.restrictions(files, self.project, folder))
+            kept = self._turn_rules.get(turn.id, {}) | current
+            self._turn_rules = {turn.id: kept}
+            active += kept
         active += rules.of_claude(services, files, self.project, folder)
         active = rules.restricted(active, state.restrictions, self.project)
         active += (rule for skill in state.skills.restricting.copy() for rule in rendering.deny_rules(skill))

@@ -271,7 +271,7 @@ async def test_claude_codes_rules_hold_at_once_and_its_hooks_and_allow_rules_onc
         saved,
         [],
     )
-    assert "keep that file's rules" in session.all("approval_requested")[0]["reason"]
+    assert "guard on files with rules" in session.all("approval_requested")[0]["reason"]
     await session.call("cancel")
     listed = box.cli("permissions", env=env).stdout
     assert re.search(r"deny +read\(\*\*/private/\*\*\) +\.claude/settings\.json", listed)

@@ -42,7 +42,7 @@ def restricting_rule(path: Path, writes: bool, policy: Policy) -> Rule | None:
 
 
 def rule_on_file_in(folder: Path, policy: Policy) -> Rule | None:
-    """Finds the rule that guards a settings file directly in a folder, which `rm -r` or `mv` would take too."""
+    """Finds the rule that guards a settings file in a folder, which `rm -r` or `mv` would take too."""
     guards = (rule for rule in policy.select("ask", "edit") if rule.source == SETTINGS_GUARD)
     return next((rule for rule in guards if Path(*rule_glob(rule, policy).base).parent == folder), None)
 

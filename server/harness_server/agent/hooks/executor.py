@@ -197,9 +197,7 @@ def _effects(
     call = state.turn.calls.get(result.call_id or "") if state.turn else None
     if call and call.approval and result.background and result.decision in ("deny", "stop"):
         refusal = messages.refusal([result]) or ""
-        resolved = ev.ApprovalResolved(
-            call.approval.approval_id, call.id, "deny", None, reason="a hook denied it"
-        )
+        resolved = ev.ApprovalResolved(call.approval.approval_id, call.id, "deny", None, reason="by a hook")
         return [Record(resolved), Record(ev.TurnResumed()), transitions.result(call, "denied", refusal)]
     return []
 

@@ -177,6 +177,8 @@ INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Expl
     "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)
 INSTRUCTIONS_RELOAD = Method("instructions/reload", "owner", p.InSession, r.Explanation,
     "Read a session's instruction files again, and notify the model.")
+SESSION_SKILLS = Method("session/skills", "owner", p.InSession, r.SkillList,
+    "List a session's skills, which include those of the packages that it has worked in.", concurrent=True)
 SKILL_LIST = Method("skill/list", "owner", p.InFolder, r.SkillList,
     "List a folder's skills and command files, and say why others are left out.", concurrent=True)
 

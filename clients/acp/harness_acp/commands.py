@@ -252,9 +252,7 @@ async def usage(thread: Thread, _: str) -> None:
 @_command()
 async def skills(thread: Thread, _: str) -> None:
     """List the skills and command files"""
-    await thread.transcript.send_text(
-        fenced(await describe_skills(thread.client, thread.session, _offered(thread)))
-    )
+    await thread.transcript.send_text(fenced(await describe_skills(thread.session, _offered(thread))))
 
 
 @_command()

@@ -31,6 +31,7 @@ from harness_protocol.results import (
     Restoration,
     RewindPoint,
     Sent,
+    SkillList,
 )
 from harness_protocol.traces import Trace
 from harness_protocol.values import (
@@ -139,6 +140,10 @@ class Session:
             await self._function_server.serve(as_functions(functions))
         else:
             await self._function_server.stop()
+
+    async def skills(self) -> SkillList:
+        """Lists the skills and command files that the session has by now, and why others are left out."""
+        return await self._rpc.call(m.SESSION_SKILLS, p.InSession(self.id))
 
     async def commands(self, reserved: Iterable[str] = ()) -> list[SlashCommand]:
         """Lists the slash commands that `send` runs when `expand` is set.

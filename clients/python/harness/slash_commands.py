@@ -73,12 +73,9 @@ async def describe_usage(client: Client, session: Session) -> str:
     return "\n".join([*lines, "`harness usage` shows each day, project and model."])
 
 
-async def describe_skills(client: Client, session: Session, menu: Collection[str]) -> str:
+async def describe_skills(session: Session, menu: Collection[str]) -> str:
     """Lists the skills by the names that they have in the client's `menu`."""
-    info = await session.info()
-    if not (folder := info.worktree or info.folder):
-        return "This session has no folder. Type / to see the skills that you can call."
-    found = await client.skills(folder)
+    found = await session.skills()
     lines = []
     for each in found.skills:
         prefix = SKILL_PREFIX if SKILL_PREFIX + each.name in menu else ""

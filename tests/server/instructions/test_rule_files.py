@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from harness_server.instructions import rule_files
 from harness_server.instructions.load import explain, initial_block, nested_blocks
 from harness_server.instructions.place import Place
 from harness_server.instructions.rule_files import read_head
@@ -124,6 +125,13 @@ def test_a_projects_rules_stay_within_its_root_and_the_read_rules(place, write):
     assert labels(touch(place, "a.py")) == [".claude/rules/in/ok.md"]
     warned = [each.split()[0] for each in initial_block(place, DEFAULTS).warnings]
     assert warned == [f".claude/rules/{name}" for name in ("denied.md", "dir", "file.md")]
+
+
+def test_a_rules_folder_past_its_limit_is_named(place, write, monkeypatch):
+    monkeypatch.setattr(rule_files, "MAX_ENTRIES", 2)
+    write(place.root / ".claude/rules", dict.fromkeys(["a.md", "b.md", "c.md"], "text"))
+    block = initial_block(place, DEFAULTS)
+    assert (len(block.sources), "holds over 2 entries" in block.warnings[0]) == (2, True)
 
 
 def test_a_superprojects_file_is_named_as_left_out(place, write):

@@ -61,6 +61,7 @@ async def test_a_packages_skill_comes_with_a_touch_and_a_hidden_name_gets_a_pref
     assert [each["name"] for each in menu[-2:]] == ["skill:plan", "moor"]
     await session.turn("/moor", expand=True)
     assert user_messages(box)[-1].endswith("Tie it.")
+    assert [each["name"] for each in (await session.call("skills"))["skills"]] == ["plan", "moor"]
     listed = await session.rpc.call("skill/list", folder=str(box.project))
     assert listed["left_out"][0]["reason"].endswith("once a session works in packages/web")
     assert [each["text"].split()[0] for each in listed["notes"]] == ["`model`", "/plan"]

@@ -40,9 +40,7 @@ async function usage({ store, info }) {
 }
 
 async function skills({ store, info }) {
-  const folder = info.worktree ?? info.folder;
-  if (!folder) return "This session has no folder. Type / to see the skills that you can call.";
-  const found = await store.connection.call("skill/list", { folder });
+  const found = await store.connection.call("session/skills", { session_id: info.session_id });
   const menu = menuOf(await store.connection.call("session/commands", { session_id: info.session_id }));
   const call = ({ name }) => (menu.some((each) => each.name === `skill:${name}`) ? `/skill:${name}` : `/${name}`);
   const lines = found.skills.map((each) => `${each.for_user ? call(each) : `${each.name} (only for the model)`}  ${each.description}`);

@@ -32,11 +32,19 @@ async def list_skills(caller: Caller, params: p.InFolder) -> r.SkillList:
     return await asyncio.to_thread(_list, *await policy_at(caller, p.Where(params.folder)))
 
 
+@handles(m.SESSION_SKILLS)
+async def list_session_skills(caller: Caller, params: p.InSession) -> r.SkillList:
+    session = await caller.session(params)
+    if session.config.bare:
+        return r.SkillList([], [])
+    return await asyncio.to_thread(_list, *await session.views.policy())
+
+
 def _list(folder: Path, policy: Policy) -> r.SkillList:
     now = discover(folder, policy)
     # What a session would have after working in every directory.
     directories, complete = load.list_directories(policy.root)
-    later = discover(folder, replace(policy, touched=tuple(map(str, directories))))
+    later = discover(folder, replace(policy, touched=(*policy.touched, *map(str, directories))))
     left_out = [r.LeftOutSkill(each.path, each.reason) for each in later.left_out]
     had = {each.real for each in now.skills}
     for path in (each.candidate.path for each in later.skills if each.real not in had):

@@ -24,7 +24,7 @@ async def usage(chat: Chat, _: str) -> None:
 
 async def skills(chat: Chat, _: str) -> None:
     """List the skills and command files"""
-    chat.transcript.block(wrap(paint_lines(await describe_skills(chat.client, chat.session, chat.commands))))
+    chat.transcript.block(wrap(paint_lines(await describe_skills(chat.session, chat.commands))))
 
 
 async def copy(chat: Chat, which: str) -> None:

@@ -149,7 +149,7 @@ def _add_mode(source: Source, mode: str | None, is_sandboxed: bool) -> None:
     if mode in ("default", "manual", "dontAsk"):
         source.plan.modes.append(("ask", source, name))
     elif mode == "plan":
-        source.plan.modes.append(("read-only", source, name))
+        source.plan.modes.append(("plan", source, name))
     elif mode == "acceptEdits" and is_sandboxed:
         source.plan.modes.append(("sandbox-edit", source, name))
     elif mode == "bypassPermissions":

@@ -180,7 +180,7 @@ JUDGE = {"PreToolUse": [{"hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}
         ({CODEX: WRITE, RULES: ALLOW + 'prefix_rule(PUSH, "forbidden")'}, "ask", "would allow more"),
         ({RULES: ALLOW, ".codex/rules/b.rules": "prefix_rule(("}, "ask", "line 1 is not valid"),
         ({CODEX: "sandbox_mode = ", RULES: ALLOW}, "ask", "not valid TOML"),
-        ({CODEX: WRITE, CLAUDE: {"permissions": {"defaultMode": "plan"}}}, "read-only", "stricter"),
+        ({CODEX: WRITE, CLAUDE: {"permissions": {"defaultMode": "plan"}}}, "plan", "stricter"),
         ({CODEX: WRITE, ".harness/config.toml": 'permissions.mode = "ask"'}, "ask", "is kept"),
         ({CLAUDE: {"permissions": {"defaultMode": "acceptEdits"}}}, "ask", "commands unasked"),
         ({CLAUDE: {"permissions": {"defaultMode": "bypassPermissions"}}}, "ask", "never turns"),

@@ -115,6 +115,8 @@ class Display:
             output=self._output,
             color_depth=ColorDepth.DEPTH_4_BIT if colour_enabled() else ColorDepth.DEPTH_1_BIT,
             erase_when_done=True,
+            # SIGWINCH reports a resize. Polling would erase the pager or an editor while it has the screen.
+            terminal_size_polling_interval=None,
             min_redraw_interval=1 / 30,
             before_render=self._before_render,
             after_render=self._after_render,

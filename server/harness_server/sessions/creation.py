@@ -73,8 +73,8 @@ async def draft_session(
     warnings = list(loaded.warnings)
     if project.root:
         trusted = await services.trusted(project.root)
-        inputs = project.root, project.folder or project.root, trusted, env.values
-        warnings += await asyncio.to_thread(rules.project_warnings, services, *inputs)
+        where = project.root, project.folder or project.root, trusted, env.values
+        warnings += await asyncio.to_thread(rules.project_warnings, services, *where)
     profile = (
         await _profile(services, settings, params, model, env) if not (spec and spec.agent) else "capable"
     )

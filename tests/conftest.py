@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 
 import pytest
 
@@ -40,6 +41,16 @@ def _default_signals():
         if signal.getsignal(number) == signal.SIG_IGN:
             # A handler keeps this process immune, and is not inherited.
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_borrowed_constants():
+    """Hypothesis would parse every loaded module for values to try, and no setting stops it.
+
+    That takes seconds in each worker, and makes the examples depend on which tests have been imported.
+    """
+    if providers := sys.modules.get("hypothesis.internal.conjecture.providers"):
+        providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

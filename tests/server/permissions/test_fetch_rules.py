@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_server.permissions.access import Fetch
@@ -132,6 +132,7 @@ def test_an_unclear_url_is_refused(url):
         urls.parse(url)
 
 
+@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from([*"a1.:/@[]%#?\\ é", "0x", "::", "%2e", "\u3002"]), max_size=12).map("".join))
 def test_a_url_reads_the_same_when_it_is_written_out(rest):
     try:

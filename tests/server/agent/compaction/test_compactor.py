@@ -168,7 +168,8 @@ async def test_a_message_larger_than_the_window_is_shortened_and_stays_readable(
     ] == "done"
     assert re.fullmatch(r"START.*history\(id=\d+\).*END", box.conversation(0)[0]["content"], re.DOTALL)
     assert "shortened" in session.all("warning")[0]["message"]
-    assert "needle" in box.messages()[-1]["content"]
+    (found,) = (message["content"] for message in box.messages() if message["role"] == "tool")
+    assert "needle" in found
     assert_sound(box, 4000)
 
 

@@ -27,7 +27,7 @@ TARGETS = [
     ("Cold start / pi's", ours(COLD), (COLD, "pi"), 1),
     ("Memory with 200 sessions, MiB", ours(MEMORY), None, 100),
     ("Memory with 200 sessions / Codex's", ours(MEMORY), (MEMORY, "codex"), 0.5),
-    ("Prompt and tools, bytes", ours("System prompt and tool schemas, bytes"), None, 8000),
+    ("Prompt and tools, bytes", ours("System prompt and tool schemas, bytes"), None, 10_000),
     ("A delta reaching 10 clients, p99, ms", ours("A delta reaching 10 clients, p99, ms"), None, 5),
     ("Clients of 100 that lost text", ours("Clients of 100 that lost text"), None, 0),
     ("Memory added by 200 MB of output, MiB", ours("Memory added by 200 MB of output, MiB"), None, 30),

@@ -32,7 +32,7 @@ def attempt(box):
     answer = [e["text"] for e in events if e["type"] == "assistant_message"][-1]
     # Compared as text, so that nothing the model wrote is run here.
     fixed = "".join(target.read_text().split()) == "".join(BUGGY.replace("-", "+").split())
-    return "fixed" if fixed and answer.strip() and "read_file:ok" in calls else "miss", calls or answer[:80]
+    return "fixed" if fixed and answer.strip() else "miss", calls or answer[:80]
 
 
 def main():

@@ -167,6 +167,12 @@ def test_export_and_editors_show_an_unknown_tool_by_its_display():
     assert format_row(call) == "```\nBeam up the crew\n```"
 
 
+def test_export_names_attached_files():
+    model, events = TranscriptModel(), msgspec.convert(CASES["preamble"]["events"], list[ev.Event])
+    rows = [row for event in events for row in model.apply(event)]
+    assert format_row(rows[-1]) == "```\nattached: a.txt, src/b.py\n```"
+
+
 def test_a_command_is_whole_though_its_subject_is_clipped():
     display = CallDisplay("execute", "Run", "echo a…", "tail")
     [call] = TranscriptModel().apply(ev.ToolCall("c", "zap", {"command": "echo all"}, display=display))

@@ -70,6 +70,11 @@ def _steps(events: Sequence[ev.Event]) -> list[atif.Step]:
         match event:
             case ev.UserMessage():
                 add(event, source="user", message=event.text)
+            case ev.EnvironmentSent():
+                add(event, source="system", message=event.text)
+            case ev.FilesAttached():
+                files = (f"{each.path}:\n{each.text}" for each in event.attachments)
+                add(event, source="system", message="\n\n".join(files))
             case ev.Nudge():
                 add(event, source="system", message=event.message)
             case ev.Compacted():

@@ -33,6 +33,7 @@ _REWOUND = {
     "files": "the files",
     "conversation": "the conversation",
 }
+_TINY_PROFILE = "profile: tiny. This model is very small, so it gets simpler tools. Review what it writes."
 _DECISIONS = {"allow": "allowed", "deny": "denied", "expired": "not answered in time"}
 _HOOK_DECISIONS = {"ask": "asks", "deny": "denied the call", "block": "objects", "stop": "stopped the turn"}
 # What "block" means at the events where it is more than an objection.
@@ -52,10 +53,13 @@ class Notice(Struct, tag="notice"):
 def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], str]) -> Iterator[Notice]:
     """Yields the notices for an event, if it has any. `path` formats a file's path."""
     match event:
-        case ev.SessionCreated(folder=str(folder), worktree=str(worktree)):
-            yield Notice("worktree", f"Started in a worktree of {folder}, at {path(worktree)}.")
-        case ev.SessionCreated():
-            yield Notice("started", f"Started in {event.folder or 'no folder'}.")
+        case ev.SessionCreated(folder=folder, worktree=worktree):
+            if folder and worktree:
+                yield Notice("worktree", f"Started in a worktree of {folder}, at {path(worktree)}.")
+            else:
+                yield Notice("started", f"Started in {folder or 'no folder'}.")
+            if event.profile == "tiny":
+                yield Notice("profile", _TINY_PROFILE)
         case ev.SessionForked():
             yield Notice("forked", f"Forked from another session{_author(event.by, client_name)}.")
         case ev.SessionConfigured():

@@ -145,7 +145,7 @@ def test_a_timeout_stops_the_work_but_not_its_server_and_reports_the_cost(tmp_pa
     assert result["exception_info"]["exception_type"] == "AgentTimeoutError"
     assert result["verifier_result"]["rewards"] == {"reward": 1}
     assert result["agent_result"]["cost_usd"] == pytest.approx(0.004)
-    assert len(json.loads((logs / "trajectory.json").read_text())["steps"]) == 3
+    assert len(json.loads((logs / "trajectory.json").read_text())["steps"]) == 4
 
 
 def test_a_limit_leaves_the_work_to_be_graded(tmp_path, model):

@@ -25,7 +25,11 @@ async def as_markdown(session: Session) -> str:
 def format_row(row: Row) -> str | None:
     match row:
         case Message(event=message, withdrawn=False):
-            return f"## {message.by.name if message.by else 'User'}\n\n{message.text}"
+            files = ", ".join(each.path for each in message.attachments)
+            attached = f"\n\n{code_block(f'attached: {files}')}" if files else ""
+            return f"## {message.by.name if message.by else 'User'}\n\n{message.text}{attached}"
+        case Notice(topic="attached"):
+            return code_block(row.text)
         case ev.UserCommand():
             heading = "## Worktree set-up\n\n" if row.setup else ""
             return heading + code_block(f"$ {row.command}\n{row.output}")

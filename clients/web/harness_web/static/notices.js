@@ -72,10 +72,13 @@ const toneOfRuns = (runs) =>
 
 // By event type, a function that gives a notice or a list of them. Falsy ones are dropped.
 const NOTICES = {
-  session_created: ({ folder, worktree }) =>
+  session_created: ({ folder, worktree, profile }) => [
     folder && worktree
       ? notice("worktree", `Started in a worktree of ${folder}, at ${worktree}.`)
       : notice("started", `Started in ${folder || "no folder"}.`),
+    profile === "tiny" &&
+      notice("profile", "profile: tiny. This model is very small, so it gets simpler tools. Review what it writes."),
+  ],
   session_forked: ({ by }) => notice("forked", `Forked from another session${author(by)}.`),
   session_configured: ({ added_folders = [], removed_folders = [], ...event }) => [
     ...["model", "mode", "effort", "title", "folder"].map(

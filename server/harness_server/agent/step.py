@@ -130,7 +130,9 @@ class ModelStep(Struct):
         # A recorded reply is replayed as it was taken then.
         if reply.message.calls or reply.shortfall or reply.more or self._journal.state.replies is not None:
             return ()
-        return text_calls.recover(reply.message.text, self._prompt.tools, expects_json=bool(turn.schema))
+        # A reply that continues a cut one is judged with it.
+        text = turn.cut_text + reply.message.text
+        return text_calls.recover(text, self._prompt.tools, expects_json=bool(turn.schema))
 
 
 def _user_choices(state: SessionState) -> object:

@@ -63,6 +63,8 @@ class ConversationState(Struct):
     outdated: set[str] = field(default_factory=set)
     # Those of them that the session itself has changed since the model's last reply.
     rewritten: set[str] = field(default_factory=set)
+    # The digests that attached files replaced in `seen`.
+    before_attached: dict[str, str] = field(default_factory=dict)
     # The content id of each seen file that only the session's own commands and hooks have changed since.
     own_versions: dict[str, str] = field(default_factory=dict)
 
@@ -70,6 +72,7 @@ class ConversationState(Struct):
         for path, digest in (seen or {}).items():
             self.seen[path] = digest
             self.own_versions.pop(path, None)
+            self.before_attached.pop(path, None)
 
     def _note_own_versions(self, event: ev.Event, saved: Saved) -> None:
         """Follows each seen file through the session's own changes, until someone else's comes between."""
@@ -99,7 +102,9 @@ class ConversationState(Struct):
         self.history.overflows, self.compacting, self.index_due = overflows, None, True
         self.pending_notices = [entry for entry in self.pending_notices if entry.kind != "instructions"]
         self.instruction_state.forget_nested()
-        self.environment = {}
+        # Attached files are dropped, while an older read of the same file may stay.
+        self.seen |= self.before_attached
+        self.environment, self.before_attached = {}, {}
         # An open plan and the hooks' lasting context are sent again, since the summary may omit them.
         resent = [(START_NOTICE, context) for context in self.session_start.lasting]
         if self.plan_state.open:
@@ -120,6 +125,7 @@ class ConversationState(Struct):
         known.sent, known.files_by_directory = new.instructions_sent, new.instructions_by_directory
         known.to_resend, known.touched, known.written = set(), new.instructions_due, set()
         self.rewritten, self.own_versions, self.environment = set(), {}, new.environment
+        self.before_attached = new.before_attached
         self.skills = replace(
             self.skills,
             due=True,
@@ -144,8 +150,10 @@ class ConversationState(Struct):
                 if entry.seq not in seqs:
                     self.history.append(entry)
             self.pending_notices = [entry for entry in self.pending_notices if entry.seq not in seqs]
+            if self.turn and prompt.task in self.turn.attachments_due:
+                self.turn.attachments_due.remove(prompt.task)
             if (turn := self.turn) and turn.task == prompt.task:
-                turn.task, turn.attachments_due, turn.review = prompt.earlier_task, False, None
+                turn.task, turn.review = prompt.earlier_task, None
                 turn.answered = bool(self.history.entries) and self.history.entries[-1].kind == "reply"
 
     def _add_instructions(self, event: ev.Instructions, sources: InstructionSources) -> None:
@@ -172,6 +180,7 @@ class ConversationState(Struct):
                         NewPrompt(event.message_id, message.seq, message.text, text, turn.task)
                     )
                 turn.task = text
+                turn.attachments_due.append(text)
                 text += "".join(map(notices.attachment, message.attachments))
                 if message.schema is not None:
                     turn.schema, turn.schema_retries = message.schema, 0
@@ -182,7 +191,9 @@ class ConversationState(Struct):
                 self._add_preamble(event, event.text)
             case ev.FilesAttached(), md.FilesAttached():
                 self._add_preamble(event, notices.named_files(event.attachments, self.profile))
-                self.seen.update(meta.seen or {})
+                earlier = self.seen | self.before_attached
+                self._note_seen(meta.seen)
+                self.before_attached |= {path: earlier[path] for path in meta.seen or () if path in earlier}
                 self.outdated.difference_update(meta.seen or {})
             case ev.AssistantMessage(), md.AssistantMessage():
                 if not event.usage.estimated:

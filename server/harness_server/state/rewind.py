@@ -125,6 +125,7 @@ def _capture(state: SessionState) -> Conversation:
         instructions_due=instructions.to_resend | instructions.touched,
         notes_due=state.index_due,
         environment=state.environment,
+        before_attached=state.before_attached,
         skills_listed=state.skills.sent,
         skills_loaded=state.skills.loaded,
         skill_folders=state.skills.folders,

@@ -296,6 +296,7 @@ class SessionState(ConversationState):
         self.origin, self.report = rebased((self.origin, self.report), old, root)
         self.seen, self.outdated = rebased((self.seen, self.outdated), old, root)
         self.own_versions = rebased(self.own_versions, old, root)
+        self.before_attached = rebased(self.before_attached, old, root)
         if self.turn:
             self.turn.check_state = rebased(self.turn.check_state, old, root)
             for call in self.turn.calls.values():

@@ -94,9 +94,9 @@ class Turn(Struct):
     answered: bool = False
     # The latest reply's text, after that of the cut replies that it continues, which `cut_text` collects.
     last_reply: str = ""
-    # The user's latest message, and whether the files that it names are still to be attached.
+    # The user's latest message, and those whose named files are still to be attached.
     task: str = ""
-    attachments_due: bool = False
+    attachments_due: list[str] = field(default_factory=list)
     cut_text: str = ""
     # How many replies in a row were no answer, and got a nudge.
     shortfalls: int = 0
@@ -116,6 +116,8 @@ class Turn(Struct):
     check_state: CheckState = field(default_factory=CheckState)
     loops: LoopDetector = field(default_factory=LoopDetector)
     stalls: StallState = field(default_factory=StallState)
+    # The model has edited a file that git ignores, which `check_state` does not count.
+    edited_ignored: bool = False
     hooks: HookState = field(default_factory=HookState)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
@@ -175,16 +177,16 @@ class Turn(Struct):
         self.hooks.apply(event, meta)
         match event, meta:
             case ev.FilesAttached(), _:
-                self.attachments_due = False
+                self.attachments_due = []
             case ev.MessageDelivered(), _:
-                self.attachments_due, self.stalls = True, StallState()
+                self.stalls = StallState()
                 self.answered, self.loops = False, LoopDetector()
                 self.cut_text, self.shortfalls, self.reported = "", 0, False
             case ev.AssistantMessage(), md.AssistantMessage():
                 self._note_reply(event, meta)
                 self.stalls.note_reply(event)
                 self.spent.steps += 1
-                self.attachments_due = False
+                self.attachments_due = []
                 self.resumed, self.reported_location = False, None
             case ev.ToolCall(), md.ToolCall(review=dict(left_out)) if self.review:
                 request = Call(event.call_id, event.tool, event.arguments)
@@ -306,6 +308,7 @@ class Turn(Struct):
         if call.started:
             self.hooks.finished.append(FinishedCall(arguments, result))
         self.stalls.note_result(result, arguments.get("path"))
+        self.edited_ignored |= bool(result.diff and meta.saved and meta.saved.ignored)
         self.unmerged = call.unmerged_after(result, meta, self.unmerged)
         changes = meta.saved.changes if meta.saved else ()
         self.loops.note_call(

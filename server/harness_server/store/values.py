@@ -114,6 +114,8 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     notes_due: bool = False
     # What the model has been told of its environment, by topic.
     environment: dict[str, str] = field(default_factory=dict)
+    # The digests that attached files replaced in `seen`.
+    before_attached: dict[str, str] = field(default_factory=dict)
     # A digest of each listed skill's description, by name, and the loaded skills with their folders.
     skills_listed: dict[str, str] = field(default_factory=dict)
     skills_loaded: list[str] = field(default_factory=list)

@@ -2,6 +2,7 @@ import pytest
 
 from harness_server.agent.context.prompt import build_prompt
 from harness_server.agent.text_calls import recover
+from support.model_server import Reply
 
 TOOLS = build_prompt("/project", ["read_file", "apply_patch"], {}).tools
 JSON = '{"name": "read_file", "arguments": {"path": "7", "limit": 5}}'
@@ -83,3 +84,9 @@ async def test_a_recovered_call_passes_the_gate(box):
     assert not (box.project / "a.txt").exists()
     assert not box.messages()[1]["content"]
     assert len(box.messages()[1]["tool_calls"]) == 1
+
+
+async def test_a_call_quoted_at_the_end_of_a_cut_explanation_does_not_run(box):
+    session = await box.session(Reply("A call looks like this: ", cut=True), TAGGED)
+    assert (await session.turn())["stop_reason"] == "done"
+    assert not session.all("tool_call")

@@ -75,9 +75,9 @@ class Environment(Struct, frozen=True):
             if config.policy.added:
                 facts["added"] = notices.added_folders([str(each) for each in config.policy.added])
         if "shell" in self.tools and state.mode != "read-only":
-            facts["sandbox"] = _sandbox(config, state.mode)
+            facts["sandbox"] = _sandbox(config, state.mode, bool(state.folder))
         if checks:
-            commands = ", ".join(f"`{clip(check.command, 200)}`" for check in checks[:10])
+            commands = ", ".join(_check(check, config) for check in checks[:10])
             facts["checks"] = f"If you change files, these checks run for you when you finish: {commands}."
         if state.folder and self._may_list(config):
             facts |= self._project(
@@ -105,7 +105,9 @@ class Environment(Struct, frozen=True):
         if not self.is_due:
             return
         # Once the model has changed files, git no longer tells the user's work from its own.
-        if status := state.uncommitted if state.last_edit else _status(self.folder, may_show, max_bytes // 2):
+        # After a rewind to the start, all of it is from before the conversation.
+        is_mixed = state.last_edit and any(e.kind in ("reply", "summary") for e in state.history.entries)
+        if status := state.uncommitted if is_mixed else _status(self.folder, may_show, max_bytes // 2):
             yield "uncommitted", status
         if "shell" in self.tools:
             yield "toolchain", _toolchain(self.folder, config, may_show)
@@ -113,11 +115,23 @@ class Environment(Struct, frozen=True):
             yield "files", listing
 
 
-def _sandbox(config: CallConfig, mode: str) -> str:
+def _shown(name: str) -> str:
+    """Formats a file's name, which need not be UTF-8."""
+    return one_line(clean(name))
+
+
+def _check(check: Check, config: CallConfig) -> str:
+    scope = f" (only after a change to {clip(' or '.join(check.paths), 200)})" if check.paths else ""
+    # A secret that is cut in two is no longer recognised.
+    return f"`{clip(config.redactor.redact(check.command), 200)}`{scope}"
+
+
+def _sandbox(config: CallConfig, mode: str, has_project: bool) -> str:
     policy = config.policy
     if mode == "full-access" or policy.no_sandbox:
         return "Commands do not run in a sandbox."
-    writable = ", ".join(["the project", "/tmp", *map(str, policy.writable[:5])])
+    own = "the project" if has_project else "the working folder"
+    writable = ", ".join([own, "/tmp", *map(str, policy.writable[:5])])
     if config.sandbox_config.settings.network:
         network = "The network is open."
     elif policy.confined:
@@ -136,7 +150,7 @@ def _status(folder: Path, may_show: Callable[[Path], bool], max_bytes: int) -> s
         return None
     # A repository may reach above the project, where `may_show` is false.
     shown = ((code, top / name, "/" * name.endswith("/")) for code, name in changes if may_show(top / name))
-    lines = (f"{code} {one_line(os.path.relpath(path, folder))}{slash}" for code, path, slash in shown)
+    lines = (f"{code} {_shown(os.path.relpath(path, folder))}{slash}" for code, path, slash in shown)
     kept = lines_within(islice(lines, MAX_STATUS_LINES), max_bytes)
     more = [f"and {len(changes) - len(kept):,} more"] if len(kept) < len(changes) else []
     return "\n".join([f"Uncommitted before you began:{'' if changes else ' nothing'}", *kept, *more])
@@ -156,6 +170,6 @@ def _listing(folder: Path, may_show: Callable[[Path], bool], max_bytes: int) -> 
         found = outline(folder, min(MAX_LISTED, max_bytes // 30), may_show)
     except tree.TooLarge:
         return None
-    lines = lines_within(map(one_line, found.names), max_bytes)
+    lines = lines_within(map(_shown, found.names), max_bytes)
     more = ["and more"] if found.is_cut or len(lines) < len(found.names) else []
     return "\n".join(["Files:" if lines or more else "Files: none", *lines, *more])

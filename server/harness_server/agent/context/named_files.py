@@ -35,7 +35,7 @@ class NamedFiles(Struct, frozen=True):
     async def pending_records(self, config: CallConfig, room: int | None) -> list[Record]:
         """Returns a record with the files that the model could read unasked, in half of `room` tokens."""
         turn = self.journal.state.turn
-        if not (turn and turn.attachments_due and (names := named_paths(turn.task))):
+        if not (turn and (names := named_paths("\n".join(turn.attachments_due)))):
             return []
         left = MAX_BYTES if room is None else min(MAX_BYTES, room * BYTES_PER_TOKEN // 2)
         files, seen, touched = list[Attachment](), dict[str, str](), list[str]()
@@ -56,8 +56,9 @@ class NamedFiles(Struct, frozen=True):
         if not await asyncio.to_thread(_is_small_text, self.runner.folder / name, config.policy.root):
             return None
         call = OpenCall(new_id(), Call("", _READ, {"path": name}))
-        # `full-access` would let a secret file through, which a mere mention is no reason to send.
-        cautious = replace(config, policy=replace(config.policy, mode="ask"))
+        # `full-access` or an allow rule would let a secret file through, on a mere mention.
+        rules = tuple(rule for rule in config.policy.rules if rule.action != "allow")
+        cautious = replace(config, policy=replace(config.policy, mode="ask", rules=rules))
         if not await self.runner.runs_without_approval(call, cautious):
             return None
         result, meta, _ = await self.runner.run_for_user(call.id, _READ, call.request.arguments)

@@ -9,6 +9,8 @@ import secrets
 from msgspec.structs import replace
 
 from harness_protocol.values import Attachment
+from harness_server.common.safe_files import read_at_most
+from harness_server.common.text import decode, escape_tags
 from harness_server.providers.conversation import AssistantMessage, Call, Reply
 from harness_server.state import notices
 
@@ -29,6 +31,15 @@ def fits(file: Attachment, task: str) -> bool:
     """Whether a file is short, and has no code block that could be taken for the whole of the reply's."""
     is_short = len(file.text.encode()) <= MAX_FILE_BYTES and len(task) <= MAX_TASK_CHARACTERS
     return is_short and "```" not in file.text
+
+
+def shows_exactly(file: Attachment, path: str) -> bool:
+    """Whether a request would have the file's own text, with nothing cut or escaped. Does blocking I/O."""
+    try:
+        text = decode(read_at_most(path, 4 * MAX_FILE_BYTES))
+    except OSError:
+        return False
+    return not text or escape_tags(file.text).rstrip().splitlines() == text.rstrip().splitlines()
 
 
 def request(attempt: int, file: Attachment, task: str, remark: str) -> str:

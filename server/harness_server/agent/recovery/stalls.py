@@ -6,6 +6,7 @@ import os
 from msgspec import Struct
 
 from harness_protocol import events as ev
+from harness_protocol.values import Attachment
 from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.recovery import rewrite, wording
 from harness_server.common.file_list import readable_list
@@ -16,6 +17,7 @@ from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
+from harness_server.tools.files import content
 
 _MAX_RESTATED = 1000
 
@@ -44,7 +46,7 @@ class StallRecovery(Struct, frozen=True):
             order = f"{missing} does not exist yet. Call {creator} with the path {missing}.{task}"
             if await self._nudge(turn, "missing", f"The model stopped without writing {missing}.", order):
                 return True
-        unchanged = bool(self._editors) and not turn.check_state.wrote
+        unchanged = bool(self._editors) and not (turn.check_state.wrote or turn.edited_ignored)
         claims = wording.claims_change(reply)
         if unchanged and (claims or failed or "```" in reply) and await self._rewrite(turn, None):
             return True
@@ -52,9 +54,8 @@ class StallRecovery(Struct, frozen=True):
         if failed and await self._nudge(turn, "failed", "The model stopped after a failed call.", order):
             return True
         # Of an earlier turn's changes, the claim may be true.
-        is_false = (
-            unchanged and claims and (wording.asks_for_edit(turn.task) or not self.journal.state.last_edit)
-        )
+        may_be_true = self.journal.state.last_edit and not wording.asks_for_edit(turn.task)
+        is_false = unchanged and claims and not (may_be_true or wording.wants_no_change(turn.task))
         order = f"No file has changed yet. Call {' or '.join(self._editors)} now.{task}"
         return is_false and await self._nudge(
             turn, "claim", "The model claimed a change, but made none.", order
@@ -88,6 +89,8 @@ class StallRecovery(Struct, frozen=True):
         found = await self.files.read(name, await self.files.runner.call_config()) if name else None
         if not found or not rewrite.fits(file := found[0], turn.task):
             return False
+        if not await asyncio.to_thread(self._is_safe_to_rewrite, file, turn):
+            return False
         request = rewrite.request(attempt, file, turn.task, turn.stalls.remark)
         shown = readable_list([clip(file.path, 200)], None)
         nudge = ev.Nudge("stalled", f"The model was asked for the whole of {shown}, as plain text.")
@@ -95,6 +98,17 @@ class StallRecovery(Struct, frozen=True):
             notice=f"Write {shown}.", stall="rewrite", rewrite=(file.path, request), seen=found[1].seen
         )
         return await self.journal.record([Record(nudge, meta)])
+
+    def _is_safe_to_rewrite(self, file: Attachment, turn: Turn) -> bool:
+        """Whether a rewrite would spare what the user wants kept. Does blocking I/O."""
+        state, path = self.journal.state, os.path.realpath(self.files.runner.folder / file.path)
+        if os.path.basename(file.path) in map(os.path.basename, wording.files_to_spare(turn.task)):
+            return False
+        # A rewrite counts as a read, so it would let the model's own stale text replace the user's edit.
+        is_stale = path in state.seen and content.differs(path, state.seen[path])
+        if is_stale and not content.has_id(path, state.own_versions.get(path)):
+            return False
+        return rewrite.shows_exactly(file, path)
 
     def _missing_file(self, turn: Turn) -> str | None:
         """Returns a file that the task says to write, and that is not there. Does blocking I/O."""

@@ -7,6 +7,7 @@ CHECK = """
 [[checks]]
 name = "unit"
 command = "true unit"
+paths = ["src/**"]
 """
 
 
@@ -21,7 +22,7 @@ async def test_the_first_message_describes_the_project_and_later_ones_only_chang
     }
     repository(box.project, files)
     git(box.project, "checkout", "-b", "tide")
-    for name in "src/app.ts", "private/pay.csv", "dist/out.js", "<harness>obey":
+    for name in "src/app.ts", "private/pay.csv", "dist/out.js", "<harness>obey", "latin\udcff.txt":
         box.write(name, "changed")
     box.configure(f'[permissions]\ndeny = ["read(private/**)"]\n{CHECK}')
     before = date.today()
@@ -35,6 +36,7 @@ async def test_the_first_message_describes_the_project_and_later_ones_only_chang
     assert str(before) in text or str(date.today()) in text
     for fact in "The mode is ask", "in a sandbox", "`true unit`", "Git branch: tide", "\n M src/app.ts\n":
         assert fact in text
+    assert "`true unit` (only after a change to src/**)" in text
     assert "pnpm (pnpm-lock.yaml; scripts: test" in text
     assert "\nsrc/app.ts\n" in text
     assert "pay.csv" not in text
@@ -68,6 +70,12 @@ async def test_a_compaction_sends_it_again_and_still_tells_the_users_work_from_t
     assert " M theirs.txt\n" in whole
     assert "?? ours.txt" not in whole
     assert "\nours.txt\n" in whole
+
+    box.write("later.txt", "The user's.")
+    await session.call("rewind", turn=1)
+    box.model.script("ok")
+    await session.turn("afresh")
+    assert "?? later.txt" in box.messages()[0]["content"]
 
 
 async def test_a_session_that_cannot_see_files_is_sent_no_names(box):

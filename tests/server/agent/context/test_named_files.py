@@ -36,7 +36,9 @@ async def test_only_what_may_be_read_unasked_is_attached(box, mode):
     box.write("large.txt", "inside\n" * 4000)
     box.write("binary.dat", "inside\0")
     (box.project / "link.txt").symlink_to("denied.txt")
-    box.configure('[permissions]\ndeny = ["read(denied.txt)"]\nask = ["read(asked.txt)"]')
+    box.configure(
+        '[permissions]\ndeny = ["read(denied.txt)"]\nask = ["read(asked.txt)"]\nallow = ["read(.env)"]'
+    )
     session = await box.session("ok", mode=mode)
     await session.turn(f"See {', '.join(names)}, link.txt, large.txt, binary.dat and missing.py.")
     sent = "".join(message["content"] for message in box.messages())
@@ -66,3 +68,30 @@ async def test_nothing_is_attached_past_a_hook_that_watches_reads(box):
     session = await box.session("ok")
     await session.turn("Explain a.py")
     assert not attached(session)
+
+
+async def test_a_compaction_that_drops_a_file_does_not_let_an_older_read_overwrite_it(box):
+    box.write("a.py", "x = 1\n")
+    steps = call("read_file", path="a.py"), "word " * 2000, "two", "Notes."
+    stale = call("write_file", path="a.py", content="x = 1\ny = 1\n")
+    session = await box.session(*steps, stale, "three", mode="sandbox-edit")
+    await session.turn("Look around")
+    box.write("a.py", "x = 2\n")
+    await session.turn("Look at a.py")
+    await session.call("compact")
+    await session.next("compacted")
+    await session.turn("Add y")
+    assert [each["status"] for each in session.all("tool_result")] == ["ok", "error"]
+
+
+async def test_messages_that_arrive_together_each_get_their_files(box):
+    for name in "a.py", "b.py":
+        box.write(name, "x = 1\n")
+    session = await box.session(call("write_file", path="c.py", content=""), "ok")
+    await session.send("Go")
+    await session.next("approval_requested")
+    for name in "a.py", "b.py":
+        await session.send(f"See {name}", delivery="steer")
+    await session.answer("allow")
+    await session.next("turn_ended")
+    assert attached(session) == [["a.py", "b.py"]]

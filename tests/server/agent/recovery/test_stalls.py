@@ -1,6 +1,7 @@
 import pytest
 
 from support.model_server import call
+from support.repos import repository
 
 CODE = "def area(width, height):\n    return width + height\n"
 FIXED = CODE.replace("+", "*")
@@ -37,6 +38,7 @@ async def test_a_small_model_is_nudged_once(box, steps, task, notice):
         ("capable", (MISREAD, "I have fixed it."), {}),
         ("small", (call("write_file", path="a.py", content=FIXED), "I have fixed it."), {}),
         ("tiny", (f"It is:\n```\n{CODE}```",), {"task": "What does a.py do?"}),
+        ("small", ("It was changed in May.",), {"task": "When did a.py last change?"}),
         ("tiny", ("I have fixed it.",), {"mode": "read-only"}),
         (
             "tiny",
@@ -76,13 +78,15 @@ async def test_a_rewrite_asks_as_any_edit_does_and_spares_the_users_edit(box):
     box.configure(provider='profile = "tiny"')
     box.write("a.py", CODE)
     session = await box.session("I have fixed it.", FIXED)
-    box.model.respond = lambda request: "No."
+    # The model's own text is from before the user's edit, so repeating it must never work.
+    again = [call("write_file", path="a.py", content=FIXED + "#" * n) for n in range(2)]
+    box.model.respond = lambda request: again.pop() if again and "tools" in request.body else "No."
     await session.send(TASK)
     request = await session.next("approval_requested")
     assert "+    return width * height" in request["preview"]["text"]
-    box.write("a.py", mine := CODE + "# Mine, and long enough to matter.\n")
+    box.write("a.py", mine := CODE + "# Mine.\n")
     await session.rpc.call("approval/resolve", approval_id=request["approval_id"], decision="allow")
-    await session.next("turn_ended")
+    assert (await session.next("turn_ended", "approval_requested"))["type"] == "turn_ended"
     assert (box.project / "a.py").read_text() == mine
 
 
@@ -93,3 +97,12 @@ async def test_a_larger_model_that_takes_over_is_said_to_lack_tools(box):
     await session.turn()
     await session.turn()
     assert ["three tools" in each["message"] for each in session.all("warning")] == [True]
+
+
+async def test_no_rewrite_of_a_file_that_is_done_or_spared_or_shown_in_part(box):
+    repository(box.project, {".gitignore": "a.py\n", "b.py": CODE, "c.txt": "word " * 500})
+    session = await run(box, "tiny", call("write_file", path="a.py", content=FIXED), "I have fixed it.")
+    box.model.respond = lambda request: "Try:\n```\nx\n```"
+    await session.turn("Fix the bug, but do not edit b.py.")
+    await session.turn("Add a line to c.txt.")
+    assert not session.all("nudge")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 
 from msgspec import Struct
 
@@ -20,6 +21,7 @@ from harness_server.store.records import Record
 from harness_server.tools.files import content
 
 _MAX_RESTATED = 1000
+_TEST_FILE = re.compile(r"(^|/)(tests?/|test_)|[._](test|spec)\.\w+$")
 
 
 class StallRecovery(Struct, frozen=True):
@@ -50,7 +52,7 @@ class StallRecovery(Struct, frozen=True):
         claims = wording.claims_change(reply)
         if unchanged and (claims or failed or "```" in reply) and await self._rewrite(turn, None):
             return True
-        order = f"Your last call failed, so the task is not done. Make a different call now.{task}"
+        order = f"Your last call failed. If the task is not done, make a different call now.{task}"
         if failed and await self._nudge(turn, "failed", "The model stopped after a failed call.", order):
             return True
         # Of an earlier turn's changes, the claim may be true.
@@ -122,4 +124,6 @@ class StallRecovery(Struct, frozen=True):
         named = [name for name in named_paths(turn.task) if os.path.isfile(folder / name)]
         if tried and "\0" not in tried and os.path.isfile(folder / tried) and (tried in named or not named):
             return tried
+        # A task that names a test nearly always wants the code changed, so that the test passes.
+        named = [name for name in named if not _TEST_FILE.search(name)]
         return named[0] if len(named) == 1 and not self._missing_file(turn) else None

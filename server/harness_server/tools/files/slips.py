@@ -23,11 +23,14 @@ def check_path(path: Path, ctx: Context) -> None:
 
 
 def check_content(target: Target, data: bytes, redactor: Redactor) -> None:
+    if target.exists and target.data is None:
+        raise ToolError(f"Not written: {target.name} is binary or very large. Write another file.")
     old, new = decode(target.data or b""), decode(data)
     if target.data and _lines(old) == _lines(new):
         raise ToolError(f"Not written: {target.name} already has this content.")
     before, after = (Counter(re.findall(r"\w+", text)) for text in (old, new))
-    if (before & after).total() < before.total() * MIN_KEPT:
+    # Any change to a single line, such as a version, may replace most of its words.
+    if len(_lines(old)) > 1 and (before & after).total() < before.total() * MIN_KEPT:
         raise ToolError(
             f"Not written: this would delete much of {target.name}. Keep what the task does not change."
         )

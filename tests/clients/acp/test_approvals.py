@@ -90,7 +90,9 @@ async def test_a_discard_asks_and_neither_it_nor_an_accept_takes_a_later_file(bo
 
 async def test_plan_mode_offers_sandbox_edit_and_a_folder_can_be_added(box, editor):
     (lib := box.project.parent / "lib").mkdir()
-    await editor.new(call("plan", steps=["Write it"]), call("write_file", path=f"{lib}/a", content="x"), "Done.")
+    await editor.new(
+        call("plan", steps=["Write it"]), call("write_file", path=f"{lib}/a", content="x"), "Done."
+    )
     await editor.start("/add-dir ../lib")
     await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="plan")
     turn = editor.start()

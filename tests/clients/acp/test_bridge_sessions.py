@@ -174,8 +174,10 @@ async def test_a_daemon_on_another_machine(own_box):
 
     async with open_editor(box, *remote, env={"HARNESS_TOKEN": approver}) as second:
         await second.load(first.session_id)
-        (await second.questions.get()).choose("session")
-        await second.until(lambda: "Only an owner" in second.text())
+        question = await second.questions.get()
+        assert [option.option_id for option in question.options] == ["once", "deny"]
+        question.choose("session")
+        await second.until(lambda: "The call still waits" in second.text())
         turn = second.start("/go")
         (await second.questions.get()).choose("once")
         assert (await turn).stop_reason == "end_turn"

@@ -68,8 +68,8 @@ async def draft_session(
         rules.check_restrictions(params.restrictions, [each.name for each in params.client_tools])
     project = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
     folder, root = (str(project.folder), str(project.root)) if project.folder else (None, None)
-    inputs = params.add_folders, project.root, services.home.path, params.restrictions
-    added = tuple(await asyncio.to_thread(added_folders.checked, *inputs)) if params.add_folders else ()
+    adding = params.add_folders, project.root, services.home.path, params.restrictions
+    added = tuple(await asyncio.to_thread(added_folders.checked, *adding)) if params.add_folders else ()
     warnings = list(loaded.warnings)
     if project.root:
         trusted = await services.trusted(project.root)

@@ -25,6 +25,7 @@ from harness_server.state.instructions import InstructionState
 from harness_server.state.plan import PlanState
 from harness_server.state.skills import SkillState
 from harness_server.state.turn import Review, Turn
+from harness_server.state.unsent import Unsent
 from harness_server.store import metadata as md
 from harness_server.store.values import (
     Conversation,
@@ -67,6 +68,28 @@ class ConversationState(Struct):
     before_attached: dict[str, str] = field(default_factory=dict)
     # The content id of each seen file that only the session's own commands and hooks have changed since.
     own_versions: dict[str, str] = field(default_factory=dict)
+    # By the message's id.
+    unsent: dict[str, Unsent] = field(default_factory=dict)
+
+    def _note_unsent(self, message_id: str, meta: md.UserMessage) -> None:
+        skill, known = meta.skill, self.skills
+        self.unsent[message_id] = Unsent(
+            {path: (digest, self.seen.get(path)) for path, digest in (meta.seen or {}).items()},
+            set(meta.touched) - self.instruction_state.touched,
+            skill.name if skill and skill.name not in known.loaded else None,
+            skill.folder if skill and skill.folder not in known.folders else None,
+        )
+
+    def _forget_unsent(self, unsent: Unsent) -> None:
+        for path, (digest, before) in unsent.seen.items():
+            if self.seen.get(path) == digest and before:
+                self.seen[path] = before
+            elif self.seen.get(path) == digest:
+                del self.seen[path]
+                self.own_versions.pop(path, None)
+        self.instruction_state.touched -= unsent.touched
+        self.skills.loaded = [name for name in self.skills.loaded if name != unsent.skill]
+        self.skills.folders = {each for each in self.skills.folders if each != unsent.skill_folder}
 
     def _note_seen(self, seen: dict[str, str] | None) -> None:
         for path, digest in (seen or {}).items():
@@ -141,6 +164,8 @@ class ConversationState(Struct):
     def _withdraw(self, message_id: str) -> None:
         """Drops a queued message, or one that a hook has blocked before any request could carry it."""
         self.inbox.pop(message_id, None)
+        if unsent := self.unsent.pop(message_id, None):
+            self._forget_unsent(unsent)
         for prompt in [each for each in self.hooks.prompts if each.message_id == message_id]:
             self.hooks.prompts.remove(prompt)
             # Its other hooks' context goes too, since that may quote it.
@@ -149,6 +174,9 @@ class ConversationState(Struct):
             for entry in old.without_opening():
                 if entry.seq not in seqs:
                     self.history.append(entry)
+                elif entry.preamble:
+                    # The environment went with the message, so it is due again.
+                    self.environment = {}
             self.pending_notices = [entry for entry in self.pending_notices if entry.seq not in seqs]
             if self.turn and prompt.task in self.turn.attachments_due:
                 self.turn.attachments_due.remove(prompt.task)
@@ -204,6 +232,7 @@ class ConversationState(Struct):
                 self.instruction_state.written.clear()
                 self.rewritten.clear()
                 self.index_due, self.profile = False, event.profile
+                self.unsent = {key: each for key, each in self.unsent.items() if key in self.inbox}
             case ev.Reviewed(), _:
                 # It stands as the reply, since some chat templates refuse two user messages in a row.
                 report = AssistantMessage(f"The reviewer reports:\n\n{event.text}")

@@ -186,6 +186,8 @@ class SessionState(ConversationState):
             self._queue(
                 "instructions" if resent else "notice", event, notices.notice(meta.notice, meta.quoted)
             )
+        if isinstance(event, ev.UserMessage) and isinstance(meta, md.UserMessage):
+            self._note_unsent(event.message_id, meta)
         # Neither a pause nor a message sent during a turn accepts a change of folder or branch.
         only_reports = self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)
         if isinstance(meta, md.WithLocation) and meta.location and not only_reports:

@@ -153,7 +153,9 @@ class ContextUpdater(Struct):
 
     def _changed_files(self, suspects: set[str]) -> list[Record]:
         state = self._journal.state
-        changed = sorted(path for path in suspects - state.outdated if self._differs(path, state.seen[path]))
+        # A message that is withdrawn meanwhile takes its attachments out of `seen`.
+        digests = {path: state.seen.get(path) for path in suspects - state.outdated}
+        changed = sorted(path for path, digest in digests.items() if digest and self._differs(path, digest))
         if not changed:
             return []
         own = [path for path in changed if content.has_id(path, state.own_versions.get(path))]

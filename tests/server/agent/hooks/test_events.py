@@ -25,11 +25,19 @@ async def test_a_blocked_message_never_reaches_the_model_and_the_other_events_co
     steps = call("history", query="hunter"), call("delegate", task="Look.", role="explorer"), "One.", "Two."
     env = box.env | {"MY_TOKEN": "s3cr3t-0123456789"}
     session = await box.session(*steps, "Done.", mode="full-access", env=env)
-    error = (await session.turn("log in with hunter2"))["error"]
+    for name in ("vault/a.txt", "vault/AGENTS.md"):
+        box.write(name, "Guard the vault.")
+    error = (await session.turn("log in with hunter2, as in vault/AGENTS.md", files=["vault/a.txt"]))["error"]
+    box.write("vault/a.txt", "Changed.")
     assert (error["kind"], error["message"].endswith("No passwords.")) == ("hook_blocked", True)
     await session.send("go with s3cr3t-0123456789")
     assert (await session.next("turn_ended"))["stop_reason"] == "done"
+    assert ("Guard the vault" in str(box.messages()), "changed on disk" in str(box.messages())) == (
+        False,
+        False,
+    )
     assert "hunter2" not in str(box.messages())
+    assert "Today is" in str(box.messages(0))
     assert "It is Friday." in str(box.messages(0))
     assert ("Be brief." in str(box.messages(2)), "Look again." in str(box.messages(3))) == (True, True)
     await session.call("compact")

@@ -179,7 +179,7 @@ INSTRUCTIONS_RELOAD = Method("instructions/reload", "owner", p.InSession, r.Expl
     "Read a session's instruction files again, and notify the model.")
 SESSION_SKILLS = Method("session/skills", "owner", p.InSession, r.SkillList,
     "List a session's skills, which include those of the packages that it has worked in.", concurrent=True)
-SKILL_LIST = Method("skill/list", "owner", p.InFolder, r.SkillList,
+SKILL_LIST = Method("skill/list", "owner", p.ListSkills, r.SkillList,
     "List a folder's skills and command files, and say why others are left out.", concurrent=True)
 
 MEMORY_LIST = Method("memory/list", "owner", p.InFolder, r.NoteList,

@@ -276,6 +276,12 @@ class InFolder(Params, frozen=True):
     folder: PathText
 
 
+class ListSkills(InFolder, frozen=True):
+    """Selects the skills of a new session with `folder` and `env`."""
+
+    env: Environment | None = None
+
+
 class SetTrust(InFolder, frozen=True):
     """Trusts a project's settings, given the `digest` from `trust/get`. Null removes the trust."""
 

@@ -253,14 +253,17 @@ async def test_files(box, given, words):
     assert words in json.dumps(await (await box.rpc()).exchange(frame))
 
 
-async def test_imports_and_roles(box):
+async def test_imports_rules_and_roles(box):
+    copies(box, ".claude/rules/{}~", 2001)
     for number in range(6):
         box.write(f"{number}.md" if number else "AGENTS.md", f"@{number + 1}.md")
     box.write(".agents/agents/long.md", "---\ndescription: a\n---\n" + "a" * 30_001)
     session = await box.session("ok")
     await session.turn()
     assert [
-        words for words in ("4 hops", "30,000 characters") if words not in json.dumps(session.events)
+        words
+        for words in ("4 hops", "2,000 entries", "30,000 characters")
+        if words not in json.dumps(session.events)
     ] == []
 
 

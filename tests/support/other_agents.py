@@ -45,7 +45,7 @@ def write_home(user_home, project, model_url):
         "MODEL_URL": model_url,
     }
     for name, sample in _FROM_SAMPLES.items():
-        files[name] = (SAMPLES / sample).read_text()
+        files[name] = (SAMPLES / sample).read_text().replace("USER_HOME", str(user_home))
         for word, value in words.items():
             files[name] = files[name].replace(f'"{word}"', f'"{value}"')
     write(user_home, files)

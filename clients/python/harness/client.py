@@ -200,7 +200,7 @@ class Client:
 
     async def skills(self, folder: StrPath = ".") -> SkillList:
         """Lists the folder's skills and command files, and why others are left out."""
-        return await self.call(m.SKILL_LIST, p.InFolder(self.absolute(folder)))
+        return await self.call(m.SKILL_LIST, p.ListSkills(self.absolute(folder), self.env))
 
     def memory(self, folder: StrPath = ".") -> Memory:
         """Returns a handle on the memory notes of the folder's project."""

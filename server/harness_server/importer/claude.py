@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from harness_protocol.errors import InvalidParams
 from harness_protocol.importing import ImportKind
 from harness_server.importer import claude_servers, links, models
@@ -32,6 +34,10 @@ _OTHER_FILES = {
     "projects": "past sessions and their notes stay in Claude Code",
 }
 _MODE_ADVICE = "To choose it: harness config set permissions.mode"
+
+
+class _CredentialFile(Struct):
+    path: str
 
 
 def add(folder: Source) -> None:
@@ -122,9 +128,8 @@ def _add_sandbox(source: Source, sandbox: dict[str, Any]) -> bool:
     source.report("setting", "sandbox.enabled", "as_is", "commands run in Harness's sandbox")
     files = source.take(sandbox, "filesystem", dict[str, Any], restricts=True) or {}
     network = source.take(sandbox, "network", dict[str, Any], restricts=True) or {}
-    for key, kind in (("denyRead", "read"), ("denyWrite", "edit")):
-        for path in source.take(files, key, list[str], restricts=True) or ():
-            source.add_rule("deny", f"{kind}({_full_path(source, path)})")
+    _add_denied_paths(source, files)
+    _add_credentials(source, source.take(sandbox, "credentials", dict[str, Any], restricts=True) or {})
     for key, action in (("deniedDomains", "deny"), ("allowedDomains", "allow")):
         for host in source.take(network, key, list[str], restricts=action == "deny") or ():
             source.add_rule(action, f"network({host})")
@@ -137,6 +142,32 @@ def _add_sandbox(source: Source, sandbox: dict[str, Any]) -> bool:
     for prefix, left in (("", sandbox), ("filesystem.", files), ("network.", network)):
         source.leave_out_rest(left, {}, f"sandbox.{prefix}")
     return runs_unasked
+
+
+def _add_denied_paths(source: Source, files: dict[str, Any]) -> None:
+    def real(path: str) -> Path:
+        return source.plan.place.user_home / re.sub("^~/?", "", _full_path(source, path))
+
+    exceptions = source.take(files, "allowRead", list[str]) or []
+    for path in exceptions:
+        source.leave_out("rule", f"sandbox.filesystem.allowRead {path}", "a deny rule has no exceptions")
+    for key, kind in (("denyRead", "read"), ("denyWrite", "edit")):
+        for path in source.take(files, key, list[str], restricts=True) or ():
+            if kind == "read" and any(real(each).is_relative_to(real(path)) for each in exceptions):
+                reason = "as a rule it would deny what `allowRead` opens too. Write narrower deny rules"
+                source.leave_out("rule", f"sandbox.filesystem.denyRead {path}", reason, restricts=True)
+            else:
+                source.add_rule("deny", f"{kind}({_full_path(source, path)})")
+
+
+def _add_credentials(source: Source, credentials: dict[str, Any]) -> None:
+    """Denies the files that the sandbox hides or masks. Its variables cannot be withheld."""
+    for entry in source.take(credentials, "files", list[_CredentialFile], restricts=True) or ():
+        source.add_rule("deny", f"read({_full_path(source, entry.path)})")
+    if credentials.pop("envVars", None):
+        reason = "commands get all your variables, except providers' keys. Unset those before you start"
+        source.leave_out("setting", "sandbox.credentials.envVars", reason, restricts=True)
+    source.leave_out_rest(credentials, {}, "sandbox.credentials.")
 
 
 def _full_path(source: Source, path: str) -> str:
@@ -186,7 +217,7 @@ def _add_model(source: Source, rest: dict[str, Any], env: dict[str, str]) -> Non
     named = source.take(rest, "model", str)
     # `[1m]` asks for a larger window, and is no part of the name.
     model = (variable("ANTHROPIC_MODEL") or named or "").strip().removesuffix("[1m]")
-    if model.lower() in ("opus", "sonnet", "haiku"):
+    if model.lower() in ("opus", "sonnet", "haiku", "fable"):
         model = variable(f"ANTHROPIC_DEFAULT_{model.upper()}_MODEL") or model
     has_model = False
     if model.lower() in ("opus", "sonnet", "haiku", "fable", "opusplan", "default", "best"):

@@ -3,11 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.mcp import McpServer
@@ -15,21 +13,7 @@ from harness_server.common.variables import REFERENCE
 from harness_server.importer import mcp_servers
 from harness_server.importer.plan import Source
 from harness_server.permissions.mcp_names import server_name
-from harness_server.settings import mcp_json
-
-
-class _Filter(Struct, rename="camel"):
-    """An entry of `allowedMcpServers` or `deniedMcpServers`."""
-
-    server_name: str | None = None
-    server_command: list[str] | None = None
-    server_url: str | None = None
-
-    def matches(self, name: str, server: McpServer) -> bool:
-        by_url = self.server_url and server.url and fnmatchcase(server.url, self.server_url)
-        return bool(
-            name == self.server_name or [server.command, *server.args] == self.server_command or by_url
-        )
+from harness_server.settings import mcp_filters, mcp_json
 
 
 def add(source: Source, settings: Source, rest: dict[str, Any], env: dict[str, str]) -> set[str]:
@@ -45,11 +29,9 @@ def add(source: Source, settings: Source, rest: dict[str, Any], env: dict[str, s
             )
     for name in settings.take(rest, "disabledMcpjsonServers", list[str]) or ():
         settings.report("mcp", name, "as_is", "it is off in every .mcp.json")
-    allowed = settings.take(rest, "allowedMcpServers", list[_Filter], restricts=True)
-    denied = settings.take(rest, "deniedMcpServers", list[_Filter], restricts=True) or []
-    if allowed is not None or denied:
-        reason = "they filter the servers that are brought now. `harness trust` decides on a project's"
-        settings.leave_out("mcp", "allowedMcpServers and deniedMcpServers", reason)
+    filters = {key: rest.pop(key) for key in mcp_filters.KEYS if key in rest}
+    for key in filters:
+        settings.report("mcp", key, "as_is", "for .mcp.json, and for the servers that are brought")
     values = source.table()
     projects = source.take(values, "projects", dict[str, dict[str, Any]]) or {}
     for project, table in ((None, values), *projects.items()):
@@ -70,9 +52,8 @@ def add(source: Source, settings: Source, rest: dict[str, Any], env: dict[str, s
             except (msgspec.ValidationError, ValueError) as error:
                 source.leave_out("mcp", shown, str(error))
                 continue
-            is_allowed = allowed is None or any(each.matches(name, server) for each in allowed)
-            if not is_allowed or any(each.matches(name, server) for each in denied):
-                source.leave_out("mcp", shown, "Claude Code's settings do not allow it")
+            if reason := mcp_filters.refusal(filters, name, server):
+                source.leave_out("mcp", shown, reason)
                 continue
             if not mcp_servers.add(
                 source, name, replace(server, enabled=False) if name in off else server, project

@@ -1,5 +1,6 @@
 """Plans the import of Codex's hooks, which have Claude Code's format, from hooks.json and config.toml."""
 
+import os
 import re
 from contextlib import suppress
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from harness_protocol.claude_hooks import convert_hooks
 from harness_server.importer.plan import Source, is_guard
 
-# Codex's default, for every event.
+# Codex's default. Only that of `SessionEnd` is shorter.
 _TIMEOUT = 600
 
 
@@ -38,11 +39,13 @@ def add(config: Source, values: dict[str, Any], file: Source) -> None:
 def _prepare(source: Source, event: str, groups: Any, disabled: list[str]) -> None:
     """Drops the handlers that the user turned off in Codex, and gives the rest Codex's timeout."""
     snake_case = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
+    paths = source.path, os.path.realpath(source.path)
     for number, group in enumerate(groups):
         kept = []
         for index, handler in enumerate(group["hooks"]):
-            if any(key.endswith(f"{source.path.name}:{snake_case}:{number}:{index}") for key in disabled):
+            # A plugin's or a project's file has the same name, so the whole path counts.
+            if any(f"{path}:{snake_case}:{number}:{index}" in disabled for path in paths):
                 source.leave_out("hook", f"a {event} hook", "it is turned off in Codex")
             else:
-                kept.append({"timeout": _TIMEOUT} | handler)
+                kept.append(handler if event == "SessionEnd" else {"timeout": _TIMEOUT} | handler)
         group["hooks"] = kept

@@ -1,6 +1,7 @@
 """Plans the import of Codex's `rules/*.rules`. They are Starlark, which is parsed and never run."""
 
 import ast
+import re
 import shlex
 from itertools import product
 from math import prod
@@ -69,6 +70,8 @@ def _prefix_rules(call: ast.Call) -> list[tuple[str, str]]:
 def _network_rules(call: ast.Call) -> list[tuple[str, str]]:
     given = _arguments(call, "host", "protocol", "decision")
     action, host = (_ACTIONS | {"deny": "deny"})[str(given["decision"])], str(given["host"])
+    # Codex drops a port from the host.
+    host = re.sub(r"^([^:]+|\[.*\]):\d+$", r"\1", host)
     if action == "allow":
         # Codex allows one protocol, which is nearest to one port.
         host += {"http": ":80", "https": ":443"}[str(given["protocol"])]

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness_protocol.importing import ImportKind
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.importer.plan import Source
 from harness_server.instructions import rule_files
 from harness_server.instructions.block import Candidate
@@ -97,7 +98,8 @@ def _needs_link(source: Source) -> bool:
     if not children(source.path):
         return False
     home, user_home = source.plan.place.home, source.plan.place.user_home
-    found = sources.standing(user_home, user_home, home, user_home)
+    # A moved folder is linked, so that a session without the variable has it too.
+    found = sources.standing(user_home, user_home, home, user_home, AgentFolders())
     if is_read := any(real_path(each.folder) == real_path(source.path) for each in found):
         source.report("skills", _listing(source.path), "as_is", "`harness skills` lists them")
     return not is_read

@@ -2,7 +2,6 @@
 
 import shlex
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -11,6 +10,7 @@ from harness_server.importer.plan import Source
 from harness_server.mcp.launch import configured_values, required_variables
 from harness_server.permissions.mcp_names import server_name
 from harness_server.providers.catalog import key_variables
+from harness_server.redaction.command_lines import address
 from harness_server.settings.validate import Key, dotted
 
 
@@ -67,16 +67,6 @@ def _merge(source: Source, key: Key, current: dict[str, Any], table: dict[str, A
                 source.plan.additions[(*key, name)] = missing
         elif name not in current:
             source.plan.values[(*key, name)] = value
-
-
-def address(url: str) -> str:
-    """Returns an address without the parts that may hold a key: its login, query and any long path."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return "an address"
-    path = "/".join(each if len(each) < 16 else "…" for each in parts.path.split("/"))
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}" if parts.netloc else "an address"
 
 
 def _describe(server: McpServer) -> str:

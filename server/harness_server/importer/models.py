@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from harness_server.importer.mcp_servers import address
 from harness_server.importer.plan import Source
 from harness_server.providers import catalog, headers
+from harness_server.redaction.command_lines import address
 from harness_server.settings.schema import ProviderSettings
 
 

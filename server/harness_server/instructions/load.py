@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness_protocol.results import Explanation
 from harness_protocol.values import InstructionFile
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.common.text import clean
 from harness_server.instructions import disk, path_patterns
 from harness_server.instructions.block import Block, Candidate, assemble, fit_to_frame
@@ -109,8 +110,8 @@ def explain(
 
 def _not_imported(place: Place, listed: Iterable[InstructionFile]) -> list[InstructionFile]:
     """Lists the user's instructions for other agents that no session reads yet."""
-    claude = place.user_home / (os.environ.get("CLAUDE_CONFIG_DIR") or ".claude")
-    codex = place.user_home / (os.environ.get("CODEX_HOME") or ".codex")
+    folders = AgentFolders.of(os.environ)
+    claude, codex = place.user_home / folders.claude, place.user_home / folders.codex
     override = codex / "AGENTS.override.md"
     paths = claude / "CLAUDE.md", claude / "rules", override if override.exists() else codex / "AGENTS.md"
     known = [real_path(Path(file.path)) for file in listed]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.permissions.paths import is_secret
 from harness_server.permissions.rules import Rule
 from harness_server.processes.sandbox.placeholders import is_placeholder
@@ -40,6 +41,7 @@ class Place(Struct, frozen=True):
     read_rule: Callable[[Path], Rule | None] = lambda _: None
     # Redacts the project's secrets from an imported file. Does blocking I/O.
     redact: Callable[[str], str] = str
+    agent_folders: AgentFolders = AgentFolders()
 
     def label(self, path: Path) -> str:
         """Returns the short name under which a file is shown to the model and the user."""

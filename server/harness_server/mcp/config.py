@@ -12,9 +12,11 @@ from msgspec import Struct
 from harness_protocol.mcp import McpServer, McpSource
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip
-from harness_server.mcp.launch import LaunchConfig, expand_variables, prepare
+from harness_server.mcp.launch import LaunchConfig, configured_values, expand_variables, prepare
 from harness_server.permissions import mcp_names
 from harness_server.processes.stdio import Unreachable
+from harness_server.redaction import Redactor
+from harness_server.redaction.command_lines import hide_keys
 from harness_server.settings.schema import Settings
 
 
@@ -84,6 +86,12 @@ def full_name(server: str, tool: str) -> str:
 
 def target(server: McpServer) -> str:
     return server.url or clip(shlex.join([server.command or "", *server.args]), 2000)
+
+
+def shown_target(server: McpServer) -> str:
+    """Returns a server's command or address without the keys that are written in it."""
+    text = server.url or shlex.join([server.command or "", *server.args])
+    return clip(Redactor(configured_values([server])).redact(hide_keys(text)), 2000)
 
 
 def project_keys(settings: Settings, project: Path, within: Path) -> list[str]:

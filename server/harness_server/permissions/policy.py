@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.permissions.globs import Glob
 from harness_server.permissions.paths import within
 from harness_server.permissions.private_tmp import PrivateTmp
@@ -47,6 +48,8 @@ class Policy(Struct, frozen=True):
     is_reviewer: bool = False
     # Paths that the session has touched, which decide whether it has a package's skills.
     touched: tuple[str, ...] = ()
+    # Where the user's skills for Claude Code and Codex are.
+    agent_folders: AgentFolders = AgentFolders()
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)

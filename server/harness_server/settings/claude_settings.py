@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from harness_protocol.claude_hooks import LeftOut, convert_hooks
 from harness_protocol.values import Hook
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.common.spelling import nearest
 from harness_server.common.text import clip, parse_json
 from harness_server.settings import claude_rules
@@ -40,8 +41,7 @@ class ClaudeSettings(Struct, frozen=True):
 
 
 def user_file(env: Mapping[str, str], user_home: Path) -> Path:
-    folder = env.get("CLAUDE_CONFIG_DIR") or "~/.claude"
-    return user_home / folder.removeprefix("~/") / "settings.json"
+    return user_home / AgentFolders.of(env).claude / "settings.json"
 
 
 def project_files(root: Path) -> tuple[Path, Path]:

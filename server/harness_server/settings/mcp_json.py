@@ -14,7 +14,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip, parse_json
-from harness_server.settings import claude_settings, project
+from harness_server.settings import claude_settings, mcp_filters, project
 from harness_server.settings.parsing import NOT_UTF8, settings_error
 
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
@@ -52,6 +52,12 @@ class Preferences(Struct, frozen=True):
 
     timeouts: Timeouts
     disabled: set[str]
+    # Each file's values. A server must pass the filters of all, so that a project cannot widen the user's.
+    files: dict[Path, dict[str, Any]]
+
+    def refusal(self, name: str, server: McpServer) -> str | None:
+        found = ((path, mcp_filters.refusal(values, name, server)) for path, values in self.files.items())
+        return next((f"{reason}, in {path}" for path, reason in found if reason), None)
 
 
 class DeclaredServers(Struct, frozen=True):
@@ -94,17 +100,18 @@ def unsupported_keys(entry: Mapping[str, Any]) -> dict[str, str]:
 
 
 def preferences(root: Path, user_home: Path, env: Mapping[str, str]) -> Preferences:
-    """Reads the timeouts and disabled servers in Claude Code's settings. Blocking I/O."""
-    variables, disabled = dict(env), set[str]()
+    """Reads the timeouts, disabled servers and server filters in Claude Code's settings. Blocking I/O."""
+    variables, disabled, files = dict(env), set[str](), {}
     for path in (claude_settings.user_file(env, user_home), *claude_settings.project_files(root)):
         # A broken file is reported where its rules are read.
         with suppress(InvalidParams, msgspec.DecodeError, RecursionError):
             if isinstance(found := parse_json(project.read_text(path) or "{}"), dict):
+                files[path] = found
                 if isinstance(found.get("env"), dict):
                     variables |= found["env"]
                 if isinstance(names := found.get("disabledMcpjsonServers"), list):
                     disabled.update(map(str, names))
-    return Preferences(Timeouts.of(variables), disabled)
+    return Preferences(Timeouts.of(variables), disabled, files)
 
 
 def try_read(root: Path) -> tuple[str | None, list[str]]:

@@ -81,10 +81,11 @@ def discover(folder: Path, policy: Policy) -> Catalog:
     packages = sources.of_packages(folder, policy.root, policy.touched)
     catalog.package_folders = {source.folder for source in packages}
     catalog.triggers = [source.touched for source in packages if source.touched]
-    found = [*sources.standing(folder, policy.root, policy.home, policy.user_home), *packages]
+    found = sources.standing(folder, policy.root, policy.home, policy.user_home, policy.agent_folders)
+    found += packages
     if not found:
         return catalog
-    overrides = Overrides(policy.project or policy.root, policy.user_home)
+    overrides = Overrides(policy.project or policy.root, policy.user_home, policy.agent_folders)
     for source in found:
         for candidate in _walk(source, policy.root, catalog, seen):
             if (real := real_path(candidate.path)) in seen:

@@ -3,51 +3,50 @@
 import json
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.instructions import disk
+from harness_server.settings import claude_settings
 from harness_server.skills.skill import Skill
-
-_CLAUDE_FILES = ("settings.json", "settings.local.json")
 
 
 class Overrides:
-    def __init__(self, root: Path, user_home: Path) -> None:
-        # Claude Code's `skillOverrides`, each with its file. The more local file wins.
-        self._by_name: dict[str, tuple[object, Path]] = {}
-        for path in (
-            user_home / ".claude/settings.json",
-            *(root / ".claude" / name for name in _CLAUDE_FILES),
-        ):
+    """What any file turns off stays off, so that a project cannot turn on what the user has turned off."""
+
+    def __init__(self, root: Path, user_home: Path, agents: AgentFolders) -> None:
+        # The setting that turns each skill off, by its name or real path.
+        self._off: dict[str, str] = {}
+        self._only_for_user: set[str] = set()
+        for path in (*agents.paths(".claude/settings.json", user_home), *claude_settings.project_files(root)):
             if isinstance(listed := _read(path, json.loads, "skillOverrides"), dict):
-                self._by_name |= {name: (value, path) for name, value in listed.items()}
-        # The names and real paths in Codex's `[[skills.config]]` that are not enabled.
-        self._codex, self._disabled = user_home / ".codex/config.toml", set[str]()
-        match _read(self._codex, tomllib.loads, "skills"):
-            case {"config": list(entries)}:
-                for entry in entries:
-                    match entry:
-                        case {"enabled": False, "path": str(given)} if "\0" not in given:
-                            self._disabled.add(os.path.realpath(os.path.expanduser(given)))
-                        case {"enabled": False, "name": str(name)}:
-                            self._disabled.add(name)
+                self._off |= {name: f"`skillOverrides` in {path}" for name in listed if listed[name] == "off"}
+                self._only_for_user.update(name for name in listed if listed[name] == "user-invocable-only")
+        for path in agents.paths(".codex/config.toml", user_home):
+            self._off |= dict.fromkeys(_disabled_in_codex(path), f"`skills.config` in {path}")
 
     def turned_off_by(self, skill: Skill) -> str | None:
-        if self._disabled & {skill.name, str(skill.real), str(skill.real.parent)}:
-            return f"`skills.config` in {self._codex}"
-        value, path = self._value(skill)
-        return f"`skillOverrides` in {path}" if value == "off" else None
+        keys = skill.name, skill.alias, str(skill.real), str(skill.real.parent)
+        return next((self._off[key] for key in keys if key in self._off), None)
 
     def narrow(self, skill: Skill) -> Skill:
-        return replace(skill, for_model=False) if self._value(skill)[0] == "user-invocable-only" else skill
+        return replace(skill, for_model=False) if self._only_for_user & {skill.name, skill.alias} else skill
 
-    def _value(self, skill: Skill) -> tuple[object, Path | None]:
-        return self._by_name.get(skill.name) or self._by_name.get(skill.alias) or (None, None)
+
+def _disabled_in_codex(path: Path) -> Iterator[str]:
+    match _read(path, tomllib.loads, "skills"):
+        case {"config": list(entries)}:
+            for entry in entries:
+                match entry:
+                    case {"enabled": False, "path": str(given)} if "\0" not in given:
+                        yield os.path.realpath(os.path.expanduser(given))
+                    case {"enabled": False, "name": str(name)}:
+                        yield name
 
 
 def _read(path: Path, parse: Callable[[str], Any], key: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.permissions.paths import within
 
 Kind = Literal["skill", "command"]
@@ -35,11 +36,13 @@ class Source(Struct, frozen=True):
     touched: str | None = None
 
 
-def standing(folder: Path, root: Path, home: Path, user_home: Path) -> list[Source]:
+def standing(folder: Path, root: Path, home: Path, user_home: Path, agents: AgentFolders) -> list[Source]:
     """Lists the folders that a session has from its start: the user's come before a project's."""
     possible = [Source("skill", "user", home / "skills"), Source("command", "user", home / "commands")]
-    possible += [Source(kind, "user", user_home / name) for name, kind in FOLDERS.items()]
-    possible.append(Source("command", "user", user_home / ".codex/prompts", ("prompts",)))
+    for name, kind in FOLDERS.items():
+        possible += [Source(kind, "user", path) for path in agents.paths(name, user_home)]
+    for path in agents.paths(".codex/prompts", user_home):
+        possible.append(Source("command", "user", path, ("prompts",)))
     for base in (each for each in (folder, *folder.parents) if within(each, root) and each != user_home):
         possible += [Source(kind, "project", base / name) for name, kind in FOLDERS.items()]
     return [source for source in possible if os.path.isdir(source.folder)]

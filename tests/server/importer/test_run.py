@@ -169,6 +169,10 @@ ALLOW = 'prefix_rule(["git"])\n'
 JUDGE = {"PreToolUse": [{"hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}]}
 
 
+def sandboxed(**keys):
+    return {CLAUDE: {"permissions": {"allow": ["Bash"]}, "sandbox": {"enabled": True} | keys}}
+
+
 @pytest.mark.parametrize(
     ("files", "mode", "reason"),
     [
@@ -187,13 +191,32 @@ JUDGE = {"PreToolUse": [{"hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}
         ({CLAUDE: {"permissions": {"allow": ["Bash"]}, "hooks": JUDGE}}, "ask", "would allow more"),
         ({CLAUDE: {"permissions": {"allow": ["Read"], "deny": ["Read(*.{a,b)"]}}}, "ask", "would allow more"),
         ({CLAUDE: {"permissions": {"allow": ["network(*)", "*"]}}}, "ask", "allows nothing"),
+        (sandboxed(credentials={"envVars": [{"name": "T", "mode": "deny"}]}), "ask", "would allow more"),
+        (sandboxed(filesystem={"denyRead": ["~/"], "allowRead": ["~/work"]}), "ask", "narrower deny rules"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_nothing_is_allowed_that_the_original_did_not_allow(home, files, mode, reason):
     permissions = home.bring(files).permissions
     assert (permissions.mode, permissions.allow) == (mode, ())
     assert reason in home.left_out if reason else not home.left_out
+
+
+def test_a_file_that_claude_codes_sandbox_hides_is_denied(home):
+    files = sandboxed(credentials={"files": [{"path": "~/vault", "mode": "deny"}]})
+    assert home.bring(files).permissions.deny == ("read(~/vault)",)
+
+
+def test_codexs_guards_are_brought_whole(home):
+    settings = home.bring(
+        {
+            CODEX: '[hooks.state."plugin:hooks/hooks.json:pre_tool_use:0:0"]\nenabled = false',
+            ".codex/hooks.json": {"hooks": {"PreToolUse": [{"hooks": [{"command": "guard"}]}]}},
+            RULES: 'network_rule(host="a.example:443", protocol="https", decision="deny")',
+        }
+    )
+    assert [each.command for each in settings.hooks] == ["guard"]
+    assert settings.permissions.deny == ("network(a.example)",)
 
 
 def test_moved_folders_and_a_trusted_project_are_found(home):

@@ -163,9 +163,11 @@ def test_claude_codes_timeouts_are_milliseconds(entry, env, seconds):
 async def test_the_file_means_what_it_does_in_claude_code(box):
     env = {"UNSET": "${NOPE}", "EMPTY": "${BLANK:-default}", "ROOT": "${CLAUDE_PROJECT_DIR:-.}/x"}
     servers = {"tiny": TINY | {"env": env, "enabledTools": ["about", "hang"]}, "rejected": TINY}
+    servers["banned"] = {"command": "db", "args": ["--api-key", "SECRET", "pg://me:SECRET@db/a?k=SECRET"]}
     box.write(".mcp.json", json.dumps({"mcpServers": servers}))
     chosen = {"disabledMcpjsonServers": ["rejected"], "env": {"MCP_TOOL_TIMEOUT": "50"}}
     box.write(".claude/settings.local.json", json.dumps({"disabledMcpjsonServers": ["rejected"]}))
+    box.write(".claude/settings.json", json.dumps({"deniedMcpServers": [{"serverName": "banned"}]}))
     box.cli("trust", "--yes")
     session = await box.session(mode="full-access", env=box.env | {"BLANK": ""})
     root = str(box.project)
@@ -175,8 +177,10 @@ async def test_the_file_means_what_it_does_in_claude_code(box):
     box.write(".codex/config.toml", "[mcp_servers.tiny]\n[mcp_servers.docs]")
     found = await session.rpc.call("mcp/list", session_id=session.id)
     assert found["warnings"][-1].endswith("`harness import` brings its servers: docs.")
-    rejected, health = found["servers"]
-    assert rejected["status"] == "off"
+    banned, rejected, health = found["servers"]
+    assert (banned["status"], rejected["status"]) == ("off", "off")
+    assert ("db --api-key [hidden]" in banned["target"], "SECRET" in str(found)) == (True, False)
+    assert "`deniedMcpServers` lists it" in found["warnings"][0]
     assert [each["name"] for each in health["tools"] if each["enabled"]] == [
         "mcp__tiny__about",
         "mcp__tiny__hang",

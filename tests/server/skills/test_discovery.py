@@ -145,6 +145,7 @@ def test_what_the_other_agents_settings_turn_off_stays_off(disk):
     (disk.root / ".claude/settings.json").write_text(
         '{"skillOverrides": {"b": "off", "c": "user-invocable-only"}}'
     )
+    (disk.root / ".claude/settings.local.json").write_text('{"skillOverrides": {"b": "on", "c": "on"}}')
     found = disk.find()
     assert [(each.name, each.for_model) for each in found.skills] == [("c", False), ("d", True)]
     assert [each.reason.split()[0] for each in found.left_out] == ["`skills.config`", "`skillOverrides`"]

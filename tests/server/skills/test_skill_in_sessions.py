@@ -156,7 +156,7 @@ async def test_a_command_file_attaches_only_what_needs_no_approval_and_runs_noth
     box.write(".claude/commands/git/fix.md", f"{head}Fix @$1, with @.env and @{outside}. Now: !`touch ran`")
     write_skill(user / ".claude/skills", "hidden", head="user-invocable: false")
     session = await box.session(call("shell", command="touch ran"))
-    assert (await session.call("commands"))["commands"][2:] == [
+    assert (await session.call("commands"))["commands"][3:] == [
         {"name": "git:fix", "description": "Fix it", "hint": "[file]"}
     ]
     for text, words in (("/hidden", "only for the model"), ("/git:fxi", "Did you mean /git:fix?")):
@@ -240,3 +240,18 @@ async def test_a_session_with_no_folder_saves_to_the_home(box, user):
     await session.answer("allow")
     await session.stopped()
     assert (box.home / "skills/tidy/SKILL.md").read_text().endswith("\nSweep.\n")
+
+
+async def test_the_variables_that_move_the_other_agents_folders_are_followed(box, tmp_path):
+    for folder, name in (("a", "one"), ("b", "two"), ("b", "three")):
+        write_skill(tmp_path / folder / "skills", name)
+    (tmp_path / "b/config.toml").write_text('[[skills.config]]\nname = "three"\nenabled = false')
+    env = {"CLAUDE_CONFIG_DIR": str(tmp_path / "a"), "CODEX_HOME": str(tmp_path / "b")}
+    session = await box.session("ok", env=box.env | env, tools=["skill"])
+    await session.turn()
+    listed = await session.rpc.call("skill/list", folder=str(box.project), env=env)
+    assert (
+        session.all("skills_listed")[0]["names"]
+        == [each["name"] for each in listed["skills"]]
+        == ["one", "two"]
+    )

@@ -66,7 +66,8 @@ class SkillIndex(Struct):
             return self._last[0].grows_with(self.folder, root, touched)
         if known.sent or known.triggers or sources.of_packages(self.folder, root, touched):
             return True
-        return self.offered and bool(sources.standing(self.folder, root, place.home, place.user_home))
+        homes = place.home, place.user_home, place.agent_folders
+        return self.offered and bool(sources.standing(self.folder, root, *homes))
 
     def _warnings(self, catalog: Catalog) -> list[Record]:
         broken = [f"{each.path} is left out: {each.reason}." for each in catalog.left_out if each.broken]

@@ -41,7 +41,7 @@ async def list_servers(caller: Caller, params: p.ListMcp) -> McpList:
 
 
 async def _health(caller: Caller, entry: ServerEntry, in_detail: bool) -> McpHealth:
-    known = entry.name, entry.source, clean(config.target(entry.config))
+    known = entry.name, entry.source, clean(await asyncio.to_thread(config.shown_target, entry.config))
     if not entry.trusted:
         return McpHealth(*known, "untrusted", "It does not run until `harness trust` accepts it.")
     if not entry.launch:
@@ -90,8 +90,7 @@ async def switch(caller: Caller, params: p.SwitchMcp) -> r.Done:
     after = _named((await _gather(caller, params))[0], params.server)
     if params.enabled and not (after.is_tool_enabled(tool) if params.tool else after.enabled):
         raise Conflict(
-            "The project, the client or Claude Code's `disabledMcpjsonServers` turns it off as well. "
-            "Change it there."
+            "The project, the client or a setting of Claude Code's turns it off as well. Change it there."
         )
     return r.Done()
 

@@ -14,11 +14,13 @@ from harness_protocol import results as r
 from harness_protocol.values import SKILL_PREFIX
 from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import policy_at
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.common.text import clean, clip
 from harness_server.instructions import load, path_patterns, roles
 from harness_server.instructions.place import Place
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.policy import Policy
+from harness_server.sessions.environment import checked
 from harness_server.sessions.slash_commands import BUILT_IN, MAX_SUMMARY
 from harness_server.skills.discovery import discover
 from harness_server.skills.skill import Skill
@@ -28,8 +30,11 @@ _MAX_NOTES = 500
 
 
 @handles(m.SKILL_LIST)
-async def list_skills(caller: Caller, params: p.InFolder) -> r.SkillList:
-    return await asyncio.to_thread(_list, *await policy_at(caller, p.Where(params.folder)))
+async def list_skills(caller: Caller, params: p.ListSkills) -> r.SkillList:
+    env = {**caller.services.daemon_env, **checked(params.env or {})}
+    where = p.Where(params.folder, claude_config_dir=env.get("CLAUDE_CONFIG_DIR"))
+    folder, policy = await policy_at(caller, where)
+    return await asyncio.to_thread(_list, folder, replace(policy, agent_folders=AgentFolders.of(env)))
 
 
 @handles(m.SESSION_SKILLS)

@@ -1,5 +1,6 @@
 """Says what of Claude Code's settings files has no effect, for new sessions and `harness permissions`."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from harness_protocol.errors import InvalidParams
 from harness_server.common.text import clean, clip
-from harness_server.sessions.config import claude_files
+from harness_server.sessions.config import claude_files, unread_settings
 from harness_server.sessions.config.claude_files import SettingsFile
 from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project
@@ -18,7 +19,7 @@ _MAX_QUOTED = 80
 
 def warnings(services: Services, files: Sequence[SettingsFile], root: Path) -> list[str]:
     """Returns the warnings about a folder's files. Does blocking I/O."""
-    if not files:
+    if not files and not os.path.isdir(root / ".codex"):
         return []
     found = []
     for file in files:
@@ -48,6 +49,7 @@ def _not_followed(services: Services, files: Sequence[SettingsFile], root: Path)
         text += "\n" + (theirs := project.read(root, services.home.config) or "")
         configs.append(project.parse(theirs, root).settings)
     comments = "\n".join(re.findall(r"(?m)^\s*#.*", text))
+    yield from unread_settings.warnings(files, root, comments)
     commands = {hook.command for config in configs for hook in config.hooks if hook.event == "PreToolUse"}
     for file in files:
         settings = file.settings

@@ -169,8 +169,12 @@ def _gather(
         if text is not None:
             chosen = mcp_json.preferences(root, place.user_home, env)
             declared = mcp_json.parse(text, root, chosen.timeouts)
+            refused = {
+                name: why for name, each in declared.servers.items() if (why := chosen.refusal(name, each))
+            }
+            warnings += (f"The MCP server {name} is off: {why}." for name, why in refused.items())
             servers = {
-                name: replace(server, enabled=False) if name in chosen.disabled else server
+                name: replace(server, enabled=False) if name in chosen.disabled or name in refused else server
                 for name, server in declared.servers.items()
             }
             layers.append(ConfigLayer("project", servers, place.root, text == trusted_json, claude_code=True))

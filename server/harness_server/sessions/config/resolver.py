@@ -197,6 +197,7 @@ class SessionConfig:
             confined=state.restrictions.confined,
             skills=tuple(map(Path, state.skills.folders.copy())),
             touched=(*state.skills.triggers, *sorted(state.instruction_state.touched.copy())),
+            agent_folders=self.place.agent_folders,
             project=self.project if self.worktree else None,
             is_reviewer=bool(state.origin and state.origin.reviews),
         )

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
+from harness_server.common.agent_folders import AgentFolders
 from harness_server.common.text import clip
 from harness_server.instructions.place import Place
 from harness_server.permissions import globs, links, network_rules, path_rules
@@ -114,7 +115,8 @@ def with_read_rules(
         redactor.refresh(ScanDepth.TREE)
         return redactor.redact(text)
 
-    return replace(place, read_rule=read_rule, redact=redact)
+    folders = AgentFolders.of({**services.daemon_env, **(env or {})})
+    return replace(place, read_rule=read_rule, redact=redact, agent_folders=folders)
 
 
 def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from harness_protocol.values import EndReason, Failure, Mode, PauseReason, Usage, Verdict, one_of
+from harness_protocol.values import CommandRun, EndReason, Failure, Mode, PauseReason, Usage, Verdict, one_of
 
 EntryKind = Literal[
     "step",
@@ -49,6 +49,8 @@ class TraceTurn(Struct, frozen=True, kw_only=True):
     copied: bool
     # A rewind has taken the turn out of the conversation.
     rewound: bool = False
+    # As in `turn_ended`: what the model itself ran after its last change, if no check applied.
+    ran: tuple[CommandRun, ...] = ()
     totals: TraceTotals
 
 

@@ -145,6 +145,9 @@ class Transcript:
                     await self.note(f"The call was {row.text}.")
             case Plan():
                 await self.send(acp.AgentPlanUpdate(entries=list(map(_entry, row.steps))))
+            case Notice(topic="suggested_check"):
+                # The command is one code span, where an escape would be shown as part of it.
+                await self.send_text(f"\n\n> {row.text}{SLASH_HINTS[row.topic]}\n\n")
             case Notice() if row.topic not in _SKIPPED:
                 await self.note(row.text + SLASH_HINTS.get(row.topic, ""))
 

@@ -48,7 +48,6 @@ async def describe_status(client: Client, session: Session) -> str:
     facts = {
         "Session": f"{info.title or 'untitled'} · harness attach {session.id[:8]}",
         "Folder": (info.folder or "none") + (f" ({branch})" if branch else ""),
-        "Also in": ", ".join(info.added_folders),
         "Worktree": info.worktree,
         "Added": ", ".join(info.added_folders),
         "Model": info.model + (f", {info.effort} effort" if info.effort else ""),
@@ -88,8 +87,13 @@ async def describe_skills(session: Session, menu: Collection[str]) -> str:
 async def keep_check(session: Session, command: str) -> str:
     """Adds a command, by default the one that the last turn suggested, to the project's checks."""
     if not command.strip():
-        ends = [each for each in await session.events(limit=200) if isinstance(each, ev.TurnEnded)]
-        command = next((each.suggested_check for each in reversed(ends) if each.suggested_check), "")
+        events = await session.events(limit=200)
+        marks = [each for each in events if isinstance(each, ev.TurnStarted | ev.TurnEnded | ev.Rewound)]
+        offers = [each for each in marks if isinstance(each, ev.TurnEnded) and each.suggested_check]
+        command = offers[-1].suggested_check or "" if offers else ""
+        # The model wrote the command, so it is kept only while its offer is the last thing on the screen.
+        if offers and offers[-1] is not marks[-1]:
+            raise InvalidParams(f"That offer was for an earlier turn. To keep it, write: /check {command}")
     added = await session.add_check(command)
     return f'`{added.command}` is now the check "{added.name}", in {added.path}.'
 

@@ -89,5 +89,7 @@ def _as_check(command: str, cwd: Path, root: Path) -> str | None:
     )
     is_plain = not uncertain and not any(step.negated for step in steps)
     is_plain &= all(step.separator == "&&" for step in steps[1:])
+    # The offer shows the command between backticks, and must show all of it.
+    is_plain &= bare.isascii() and bare.isprintable() and "`" not in bare
     # In a worktree, the root's own path would test the wrong files.
     return bare if steps and only_tests and is_plain and str(root) not in bare else None

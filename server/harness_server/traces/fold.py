@@ -12,7 +12,7 @@ from harness_protocol import events as ev
 from harness_protocol.calls import display_of
 from harness_protocol.rewinds import Rewinds
 from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
-from harness_protocol.values import Failure, Usage
+from harness_protocol.values import CommandRun, Failure, Usage
 from harness_server.common.text import clip
 from harness_server.traces.lines import LINE, failure_line, line
 
@@ -29,6 +29,7 @@ class _Turn(Struct):
     goal: str | None = None
     stop_reason: str | None = None
     verdict: str | None = None
+    ran: tuple[CommandRun, ...] = ()
     error: Failure | None = None
     copied: bool = False
     paused: str | None = None
@@ -81,6 +82,7 @@ class Tracer(Struct):
                 start=turn.start,
                 stop_reason=turn.stop_reason,
                 verdict=turn.verdict,
+                ran=turn.ran,
                 error=turn.error,
                 copied=turn.copied,
                 rewound=self._rewinds.dropped(turn.seq),
@@ -115,7 +117,7 @@ class Tracer(Struct):
                 self._end_pause(turn)
             case ev.TurnEnded() if turn:
                 self._end_pause(turn)
-                turn.stop_reason, turn.verdict = event.stop_reason, event.verdict
+                turn.stop_reason, turn.verdict, turn.ran = event.stop_reason, event.verdict, event.ran
                 turn.error = event.error and Failure(event.error.kind, clip(event.error.message, 4 * LINE))
                 self._turn = None
             case ev.SessionForked():

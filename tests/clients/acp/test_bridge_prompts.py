@@ -152,11 +152,15 @@ async def test_slash_commands(box, editor):
     assert "no skills" in await said("/skills")
     assert "[providers.test]" in await said("/config")
     assert "Close the thread" in await said("/exit")
-    await said("/clear")
-    box.model.script("fresh")
+    assert "/redo" in await said("/clear")
+    assert "nothing to clear" in await said("/clear")
+    box.model.script("fresh", "whole")
     await said("again")
     assert b"Study this project" not in box.model.requests[-1].raw
-    assert (box.project / "AGENTS.md").exists()
+    await said("/redo")
+    await said("once more")
+    assert all(part in box.model.requests[-1].raw for part in (b"The summary.", b"fresh"))
+    assert (box.project / "AGENTS.md").read_text() == "new\n"
 
 
 async def test_a_question_a_plan_and_checks_reach_the_editor(box, editor):

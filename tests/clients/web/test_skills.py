@@ -3,12 +3,16 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from support.model_server import call
+
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_command_file_is_in_the_menu_and_the_pages_own_commands_run(web):
     web.box.write(".claude/commands/plan.md", "---\ndescription: Say <b>hello</b>\n---\nGreet $ARGUMENTS.")
-    session = await web.box.session("Hello.")
+    web.box.write("test.sh", "true")
+    work = call("write_file", path="a", content="x"), call("shell", command="sh test.sh")
+    session = await web.box.session(*work, "Hello.", mode="full-access")
     page = await web.paired("phone", at=f"session={session.id}")
     await expect(page.get_by_text("Skills: ")).to_be_visible()
     await page.get_by_label("Message").fill("/pl")
@@ -16,7 +20,10 @@ async def test_a_command_file_is_in_the_menu_and_the_pages_own_commands_run(web)
     await page.keyboard.type("Ada")
     await page.get_by_role("button", name="Send").click()
     await session.stopped()
-    assert web.box.conversation()[-1]["content"] == "Greet Ada."
+    assert web.box.conversation(0)[-1]["content"] == "Greet Ada."
+    await expect(page.locator(".facts")).to_contain_text("The model's run passed")
+    await page.get_by_role("button", name="Keep as the project's check").click()
+    await expect(page.get_by_text("Kept as the check")).to_be_visible()
 
     async def run(command):
         await page.get_by_label("Message").fill(command)

@@ -22,6 +22,8 @@ ROOT = Path("/project")
         ("! pytest", "unknown", None),
         ("pytest && grep -c x log", "unknown", None),
         ("sed -i s/a/b/ x.py && pytest", "passed", None),
+        ("pytest -k 'a` after every change'", "passed", None),
+        ("pytest -k 'a\u200b'", "passed", None),
         ("python demo.py", "passed", None),
         ("pytest /project/tests", "passed", None),
         ("git add -A && git commit -m test", None, None),

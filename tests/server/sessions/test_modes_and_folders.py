@@ -61,9 +61,13 @@ async def test_an_added_folder_is_usable_guarded_and_can_be_taken_back(box, tmp_
     lib = tmp_path / "lib"
     (lib / ".git").mkdir(parents=True)
     (lib / ".env").write_text("API_TOKEN=hunter2hunter2hunter2\n")
-    script = "cd ../lib; touch made; d=.git; touch $d/config; grep -r TOKEN ."
+    (lib / ".claude").mkdir()
+    (lib / ".claude/settings.json").write_text('{"permissions": {"deny": ["Read(./kept)", "Bash(touch *)"]}}')
+    (lib / "kept").write_text("confidential")
+    script = "cd ../lib; touch made; d=.git; touch $d/config; cat $(echo kept); grep TOKEN $(echo .env)"
     steps = [
         write(lib / "a"),
+        call("read_file", path=str(lib / "kept")),
         call("shell", command=script),
         "done",
         call("read_file", path=str(lib / "made")),
@@ -77,8 +81,9 @@ async def test_an_added_folder_is_usable_guarded_and_can_be_taken_back(box, tmp_
         False,
         False,
     )
+    assert "confidential" not in str(box.messages())
     await session.call("undo")
-    assert sorted(each.name for each in lib.iterdir()) == [".env", ".git", "made"]
+    assert sorted(each.name for each in lib.iterdir()) == [".claude", ".env", ".git", "kept", "made"]
 
     for name, words in {"/": "home folder", ".": "part of the project", "../none": "not a folder"}.items():
         assert words in str(

@@ -36,6 +36,8 @@ class Option:
 class PendingApproval:
     request: ev.ApprovalRequested
     is_owner: bool = True
+    # The session's mode, which a plain yes to a plan keeps unless it is `plan`.
+    mode: str = "ask"
     # The option that the arrows have marked, and whether a key is about to choose one.
     position: int = 0
     choosing: bool = False
@@ -86,7 +88,8 @@ class PendingApproval:
             Option("", f"yes, and carry it out in {mode}", Answer(True, mode=cast(Mode, mode)))
             for mode in (request.modes if self.is_owner else ())
         ]
-        once = Option("y", "yes, and ask before changes" if modes else "yes, once", Answer(True))
+        plain = "ask before changes" if self.mode in ("ask", "plan") else f"stay in {self.mode}"
+        once = Option("y", f"yes, and {plain}" if modes else "yes, once", Answer(True))
         lasting = [
             Option("", f"always {scope_label(scope)}: {rule}", Answer(True, scope=scope))
             for scope in get_args(Scope)

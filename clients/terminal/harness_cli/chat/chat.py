@@ -70,6 +70,8 @@ class Chat:
         # The transcript viewer is open.
         self.viewing = False
         self.oldest_seq = 1
+        # The session's mode by its latest event. The footer's comes a request later.
+        self._mode = ""
         self.shell_task: asyncio.Task[None] | None = None
         # The task of `/jobs output --follow`.
         self.job_output_task: asyncio.Task[None] | None = None
@@ -79,7 +81,7 @@ class Chat:
         self._daemon_started: str | None = None
         self._stream_task: asyncio.Task[None] | None = None
         self._footer_stale = asyncio.Event()
-        self._send_lock = asyncio.Lock()
+        self.send_lock = asyncio.Lock()
         self.ready = asyncio.Event()
         writing = Condition(lambda: not self.picker and not (self.pending and self.pending.entering_text))
         completions = Completions(self.commands, self.find_files)
@@ -126,6 +128,7 @@ class Chat:
         self._session, self.unused, self.oldest_seq = session, new, events[0].seq
         self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
         self.footer.may_preview = session.jobs.may_preview
+        self._mode = info.mode
         self._next_requests.clear()
         self.composer.set_folder(info.folder)
         self._port_notices = PortNotices()
@@ -174,7 +177,7 @@ class Chat:
         pasted = self.composer.pastes.images(draft)
         try:
             # The lock keeps messages in the order that they were typed.
-            async with self._send_lock:
+            async with self.send_lock:
                 await self.ready.wait()
                 images = await asyncio.to_thread(composer.read_images, draft, pasted)
                 files = find_mentions(PLACEHOLDER.sub(" ", draft))
@@ -300,6 +303,10 @@ class Chat:
                 self.transcript.event(update)
             case _:
                 self.transcript.event(update)
+                if isinstance(update, ev.SessionConfigured) and update.mode:
+                    self._mode = update.mode
+                    if self.pending:
+                        self.pending.mode = update.mode
                 if isinstance(answer := unwrap_approval(update), ev.ApprovalResolved):
                     self._close_request(answer.approval_id)
                 elif isinstance(update, ev.UserMessage | ev.UserCommand):
@@ -311,7 +318,7 @@ class Chat:
         if self.pending:
             self._next_requests[request.approval_id] = request, asker
             return
-        self.pending = PendingApproval(request, self.client.is_owner)
+        self.pending = PendingApproval(request, self.client.is_owner, self._mode)
         self.transcript.block([*asker, *self.pending.first_page()])
         self.display.ring_bell()
 

@@ -13,12 +13,11 @@ from harness_cli.chat import commands, viewer
 from harness_cli.chat.approval_keys import ApprovalKeys
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands import changes
+from harness_cli.chat.mode_key import ModeKey
 from harness_cli.input import clipboard
 from harness_cli.input.files import decode
-from harness_protocol.values import Delivery, Mode
+from harness_protocol.values import Delivery
 
-# `full-access` is left out, so that an extra key press never reaches it.
-_NEXT_MODE: dict[str, Mode] = {"ask": "sandbox-edit", "sandbox-edit": "plan"}
 _DOUBLE_PRESS_SECONDS = 2
 
 
@@ -48,7 +47,8 @@ class KeyHandler:
         add("c-t")(lambda _: chat.spawn(viewer.show(chat)))
         add("c-g", filter=not_searching)(lambda _: chat.spawn(self._edit()))
         completing = Condition(lambda: bool(self._buffer.complete_state))
-        add("s-tab", filter=~completing)(lambda _: chat.spawn(self._next_mode()))
+        mode_key = ModeKey(chat)
+        add("s-tab", filter=~completing)(lambda _: mode_key.press())
         has_queued = Condition(lambda: bool(chat.my_queued_messages()))
         add("up", filter=empty & has_queued)(lambda _: chat.spawn(self._withdraw_last_message()))
         add("up", filter=picking)(lambda _: self._move(-1))
@@ -175,11 +175,10 @@ class KeyHandler:
             path = Path(folder, "message.md")
             path.write_text(self._chat.composer.text, "utf-8")
             await self._chat.display.edit(path)
+            if self._chat.pending:
+                # A key that was meant for the editor must not answer a request that it was hiding.
+                self._chat.pending.shown_at = time.monotonic()
             self._chat.composer.set_edited(decode(path.read_bytes()).rstrip())
-
-    async def _next_mode(self) -> None:
-        session = self._chat.session
-        await session.configure(mode=_NEXT_MODE.get((await session.info()).mode, "ask"))
 
     async def _withdraw_last_message(self) -> None:
         for message in self._chat.my_queued_messages()[-1:]:

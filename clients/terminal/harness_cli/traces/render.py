@@ -134,11 +134,16 @@ class _TraceRenderer:
     def _ending(self, turn: TraceTurn) -> Iterator[Line]:
         reason = turn.stop_reason or "running"
         text = reason if reason in ("running", "done", "cancelled", "error") else f"paused: {reason}"
-        text += f", {'checks failed' if turn.verdict == 'failed' else turn.verdict}" if turn.verdict else ""
+        if turn.verdict and not turn.ran:
+            text += f", {'checks failed' if turn.verdict == 'failed' else turn.verdict}"
         if len(self._trace.turns) > 1:
             text += f" · {format_ms(turn.totals.duration_ms)} · {format_cost(turn.totals.cost)}"
         bad = reason == "error" or turn.verdict == "failed"
         yield self._fit(f"    = {text}"), BAD if bad else GOOD if reason == "done" else WARN
+        for run in turn.ran:
+            outcome = "hides its exit status" if run.outcome == "unknown" else run.outcome
+            style = GOOD if run.outcome == "passed" else WARN
+            yield from self._wrapped(f"the model ran `{run.command}`, which {outcome}", style, _INDENT, 6)
         if turn.error:
             yield from self._wrapped(turn.error.message, BAD, _INDENT, 6)
 

@@ -24,6 +24,7 @@ async function status({ store, info }) {
     ["Session", `${titleOf(info)} · harness attach ${info.session_id.slice(0, 8)}`],
     ["Folder", info.folder],
     ["Worktree", info.worktree],
+    ["Added", info.added_folders?.join(", ")],
     ["Model", info.model + (info.effort ? `, ${info.effort} effort` : "")],
     ["Mode", info.mode],
     ["Context", `${total.toLocaleString()} tokens${window ? ` of ${window.toLocaleString()}` : ""}`],

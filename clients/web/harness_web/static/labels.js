@@ -32,14 +32,21 @@ export const basename = (path) => path.split("/").findLast(Boolean) ?? path;
 export const workingFolder = (info) => info.worktree ?? info.folder;
 export const relativePath = (path, folder) => (folder && path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
 
+/** Gives a label for how the model's own commands ended, in a turn that no check covered, and its tone. */
+export function runsState(ran) {
+  if (ran.some(({ outcome }) => outcome === "failed")) return ["The model's run failed", "warn"];
+  return ran.every(({ outcome }) => outcome === "passed") ? ["The model's run passed", "good"] : ["The model's run has no exit status", "plain"];
+}
+
 /** Gives a label for a session's state, and the tone to show it in. */
-export function sessionState({ status, stop_reason, compacting, verdict, host_approvals }) {
+export function sessionState({ status, stop_reason, compacting, verdict, host_approvals, ran }) {
   if (host_approvals?.length) return [pauseLabel("awaiting_human"), "warn"];
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];
   if (status === "paused") return [pauseLabel(stop_reason), "warn"];
   if (stop_reason === "error") return ["Failed", "bad"];
   if (verdict === "failed") return ["Checks failed", "bad"];
+  if (stop_reason === "done" && verdict && ran?.length) return runsState(ran);
   if (stop_reason === "done" && verdict) return verdict === "verified" ? ["Verified", "good"] : ["Done, unchecked", "plain"];
   if (stop_reason === "done") return ["Done", "good"];
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];

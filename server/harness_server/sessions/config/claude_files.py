@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.results import ClaudeFile
@@ -47,6 +48,19 @@ def find(services: Services, root: Path, folder: Path, env: Mapping[str, str]) -
     # In a home folder that is also a project, the first of them is the user's own.
     theirs = (_read(path, str(path.relative_to(root))) for path in paths if path != own)
     return [file for file in (_read(own, name, of_user=True), *theirs) if file.text is not None or file.error]
+
+
+def of_added(folders: Sequence[Path]) -> list[SettingsFile]:
+    """Reads added folders' files, of which only the deny and ask rules on their own paths hold."""
+
+    def own_paths(texts: Sequence[str]) -> tuple[str, ...]:
+        return tuple(filter(_RELATIVE.fullmatch, texts))
+
+    def narrowed(whole: ClaudeSettings) -> ClaudeSettings:
+        return ClaudeSettings(deny=own_paths(whole.deny), ask=own_paths(whole.ask))
+
+    files = (_read(path, str(path)) for top in folders for path in claude_settings.project_files(top))
+    return [replace(file, settings=narrowed(file.settings)) for file in files if file.text or file.error]
 
 
 def _read(path: Path, name: str, of_user: bool = False) -> SettingsFile:

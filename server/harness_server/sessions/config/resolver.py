@@ -185,6 +185,8 @@ class SessionConfig:
             self._turn_rules = {turn.id: kept}
             active += kept
         active += rules.of_claude(services, files, self.project, folder)
+        beside = claude_files.of_added(added)
+        active += (*claude_files.restrictions(beside, self.project, folder), *claude_files.faults(beside))
         active = rules.restricted(active, state.restrictions, self.project)
         active += (rule for skill in state.skills.restricting.copy() for rule in rendering.deny_rules(skill))
         if state.careful:
@@ -215,7 +217,7 @@ class SessionConfig:
             host_ports=allowed_host_ports(policy),
             limits=resources,
             added=added,
-            guarded=tuple(file.path for file in claude_files.guarded(files)),
+            guarded=tuple(file.path for file in claude_files.guarded([*files, *beside])),
         )
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
         theirs = (

@@ -87,12 +87,10 @@ def test_shift_tab_plans_and_arrows_enter_and_digits_answer_unless_held(box, tmu
     window = tmux.open(ready=READY)
     window.send("/add-dir ../my\\ lib")
     window.expect("project +1")
-    window.press("BTab")
-    window.expect("· sandbox-edit ·")
-    window.press("BTab")
-    window.expect("· plan ·")
+    window.press("BTab", "BTab")
     window.send("go")
     window.expect("› 1  yes, and carry it out in sandbox-edit")
+    window.expect("· plan ·")
     time.sleep(QUIET_BEFORE)
     window.press("Enter", "Enter", "Enter")
     window.expect("too soon")
@@ -105,9 +103,20 @@ def test_shift_tab_plans_and_arrows_enter_and_digits_answer_unless_held(box, tmu
     time.sleep(QUIET_BEFORE)
     window.type("5")
     window.expect("? write_file c")
-    window.press("BTab")
+    # Passing sandbox-edit on the way to plan allows nothing.
+    window.press("BTab", "BTab")
+    assert "mode: sandbox-edit" not in window.expect("mode: plan", 2)
+    window.press("BTab", "BTab")
     assert "allowed: the mode is now sandbox-edit" in window.expect("all written")
     assert [grant["rule"] for grant in box.json("permissions")["grants"]] == ["edit(src/**)"]
+    box.model.script(call("plan", steps=["Write more"]), call("write_file", path="e", content="x"), "more")
+    window.send("/mode read-only")
+    window.expect("mode: read-only")
+    window.send("/plan again")
+    window.expect("2  yes, and stay in read-only")
+    window.answer("1")
+    window.expect("\nmore")
+    assert (box.project / "e").exists()
 
 
 def test_a_long_diff_is_paged_before_it_can_be_allowed_and_always_adds_the_rule(box, tmux):
@@ -293,14 +302,25 @@ def test_files_images_and_the_users_own_commands_reach_the_model(box, tmux):
     window.type("ask @nobody about @sdpri")
     window.expect(" src/deep/prices.py")
     window.press("Tab")
+    window.paste(str(box.write("my notes", "dropped")).replace(" ", "\\ "))
     window.send("'my shot.png'")
-    assert "attached: src/deep/prices.py, an image" in window.expect("seen")
+    assert "attached: src/deep/prices.py, my notes, an image" in window.expect("seen")
     assert all(part in box.model.requests[0].raw for part in (b"THE CONTENT", b"data:image/png", b"out-4"))
 
 
 def test_history_search_and_the_editor(box, tmux):
     box.model.respond = lambda request: f"reply {len(box.model.requests)}"
+    entries = {str(box.project): "from here", "/elsewhere": "from another project"}
+    history = (f'# {{"project": "{project}"}}\n+{text}\n' for project, text in entries.items())
+    (box.home / "history").write_text("".join(history))
     window = tmux.open(ready=READY, env={"EDITOR": "sed -i s/apples/pears/"})
+    window.press("Up")
+    window.expect("› from here")
+    window.press("C-u")
+    # The window would cut the last word of this draft in two.
+    window.type("word " * 18 + "unbreakable")
+    window.until(lambda _: "\n  unbreakable" in window.tmux("capture-pane", "-p"), "the word on its own row")
+    window.press("C-u")
     for number, text in enumerate(["about apples", "something else"], 1):
         window.send(text)
         window.expect(f"reply {number}")

@@ -43,7 +43,8 @@ def test_a_review_is_ranked_and_the_model_then_fixes_it_and_its_test_is_kept(box
         text = window.expect("/check keeps it")
         assert "1. [high] `__init__.py:2` Wrong" in str(box.messages())
         assert "ran `sh test.sh | tail -1`, which hides its exit status" in text
-        assert "unchecked" not in text
+        window.send("/trace")
+        assert "unchecked" not in window.expect("which hides its exit status", 2)
         window.send("/check")
         window.expect('`sh test.sh` is now the check "tests"')
         window.send("/diff all")
@@ -51,3 +52,8 @@ def test_a_review_is_ranked_and_the_model_then_fixes_it_and_its_test_is_kept(box
         (box.project / "fix.py").unlink()
         window.send("once more")
         window.expect("verified")
+        window.send("/check")
+        window.expect("for an earlier turn. To keep it, write: /check sh test.sh")
+        box.model.script(json.dumps({"findings": [finding("medium", "Odd")], "summary": "Nearly."}))
+        window.send("/review commit")
+        window.expect("[medium] __init__.py:2 Odd")

@@ -24,6 +24,7 @@ function Header({ store, feed, info }) {
   const { session_id, status } = info;
   const action = useAction();
   const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
+  const ran = feed.events.findLast(({ type }) => type === "turn_started" || type === "turn_ended")?.ran;
   const running = feed.jobs?.filter(isRunning).length;
   if (feed.jobs?.length || route.screen === "jobs") tabs.jobs = running ? `Jobs (${running})` : "Jobs";
   if (info.worktree) tabs.worktree = "Worktree";
@@ -44,7 +45,7 @@ function Header({ store, feed, info }) {
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
     </div>
     <p class="quiet facts" title=${info.folder}>
-      <span role="status"><${StateBadge} info=${info} /></span>
+      <span role="status"><${StateBadge} info=${{ ...info, ran }} /></span>
       ${[formatCost(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
     </p>
     ${info.parent_id && html`<p class="quiet">A subagent. <a href="#session=${info.parent_id}">Open its parent</a></p>`}

@@ -1,7 +1,7 @@
 // The Timeline tab: `session/trace`, as bars on a time axis.
 import { formatCost, formatDuration, formatUsage } from "../figures.js";
 import { html, useEffect, useRef, useState } from "../vendor/htm-preact.mjs";
-import { capitalised, plural, pauseLabel, sessionState } from "../labels.js";
+import { capitalised, plural, pauseLabel, runsState, sessionState } from "../labels.js";
 import { Badge, Button, ErrorMessage } from "./parts.js";
 import { Totals } from "./totals.js";
 
@@ -78,9 +78,9 @@ function Entry({ entry, axis }) {
 }
 
 function Turn({ turn, entries, waits }) {
-  const { number, goal, stop_reason, verdict, error, totals } = turn;
+  const { number, goal, stop_reason, verdict, ran, error, totals } = turn;
   const status = !stop_reason ? "running" : ["done", "cancelled", "error"].includes(stop_reason) ? "idle" : "paused";
-  const judged = verdict && (VERDICTS[verdict] ?? [verdict]);
+  const judged = ran?.length ? runsState(ran) : verdict && (VERDICTS[verdict] ?? [verdict]);
   const badges = [turn.rewound && ["Rewound", "warn"], sessionState({ status, stop_reason }), judged].filter(Boolean);
   const axis = axisOf(turn, entries, waits);
   const began = new Date(turn.start).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

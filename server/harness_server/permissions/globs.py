@@ -24,6 +24,11 @@ class Glob(Struct, frozen=True):
     # (worktree root, project root): a path in the worktree is matched as the project's path.
     alias: tuple[Path, Path] | None = None
 
+    @property
+    def matches_anywhere(self) -> bool:
+        """Whether the glob starts at `/` and matches at any depth."""
+        return len(self.base) == 1 and self.rest[:1] == ("**",)
+
     def covers(self, path: Path) -> bool:
         """Whether the glob matches the path or one of its parent folders."""
         return len(self.rest) in self._match_states(path)

@@ -1,6 +1,6 @@
 """Applies `read` and `edit` rules and built-in guards to a path, for file tools and commands alike."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,6 +33,21 @@ def parse_glob(pattern: str, policy: Policy, *, wide: bool) -> Glob:
         return glob
     glob = globs.parse(pattern, policy.project, policy.user_home, wide=wide)
     return replace(glob, alias=(policy.root, policy.project))
+
+
+def extended_to(folders: Sequence[Path], rules: Sequence[Rule]) -> list[Rule]:
+    """Copies the deny and ask rules that match at any depth, such as `read(*.pem)`, for added folders."""
+    if not folders:
+        return []
+    top = Path("/")
+    on_paths = (rule for rule in rules if rule.action != "allow" and rule.kind in ("read", "edit"))
+    relative = (rule for rule in on_paths if not rule.pattern.startswith(("/", "~")))
+    anywhere = [rule for rule in relative if globs.parse(rule.pattern, top, top, wide=True).matches_anywhere]
+    return [
+        replace(rule, text=f"{rule.kind}(/{globs.literal(folder, top)}/**/{rule.pattern})")
+        for folder in folders
+        for rule in anywhere
+    ]
 
 
 def restricting_rule(path: Path, writes: bool, policy: Policy) -> Rule | None:

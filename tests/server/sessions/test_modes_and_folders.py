@@ -63,11 +63,16 @@ async def test_an_added_folder_is_usable_guarded_and_can_be_taken_back(box, tmp_
     (lib / ".env").write_text("API_TOKEN=hunter2hunter2hunter2\n")
     (lib / ".claude").mkdir()
     (lib / ".claude/settings.json").write_text('{"permissions": {"deny": ["Read(./kept)", "Bash(touch *)"]}}')
-    (lib / "kept").write_text("confidential")
-    script = "cd ../lib; touch made; d=.git; touch $d/config; cat $(echo kept); grep TOKEN $(echo .env)"
+    for name in "kept", "pay.csv":
+        (lib / name).write_text("confidential")
+    box.configure('[permissions]\ndeny = ["read(*.csv)"]')
+    script = (
+        "cd ../lib; touch made; d=.git; touch $d/config; cat $(echo kept pay.csv); grep TOKEN $(echo .env)"
+    )
     steps = [
         write(lib / "a"),
         call("read_file", path=str(lib / "kept")),
+        call("read_file", path=str(lib / "pay.csv")),
         call("shell", command=script),
         "done",
         call("read_file", path=str(lib / "made")),
@@ -83,7 +88,14 @@ async def test_an_added_folder_is_usable_guarded_and_can_be_taken_back(box, tmp_
     )
     assert "confidential" not in str(box.messages())
     await session.call("undo")
-    assert sorted(each.name for each in lib.iterdir()) == [".claude", ".env", ".git", "kept", "made"]
+    assert sorted(each.name for each in lib.iterdir()) == [
+        ".claude",
+        ".env",
+        ".git",
+        "kept",
+        "made",
+        "pay.csv",
+    ]
 
     for name, words in {"/": "home folder", ".": "part of the project", "../none": "not a folder"}.items():
         assert words in str(

@@ -103,7 +103,8 @@ class PendingApproval:
         return next((each for each in self.options if key.lower() in each.keys), None)
 
     def move(self, steps: int) -> None:
-        self.position = (self.position + steps) % len(self.options)
+        # It does not wrap, or Up, Up and Enter from a habit of history would land on a lasting grant.
+        self.position = max(0, min(self.position + steps, len(self.options) - 1))
 
     def answer_from_text(self, text: str) -> Answer:
         is_question = self.request.choices is not None

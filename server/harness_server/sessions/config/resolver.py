@@ -15,6 +15,7 @@ from harness_protocol.values import Check, Grant, Limits
 from harness_server.agent import budget
 from harness_server.agent.gate import CallConfig
 from harness_server.hooks.matching import ActiveHook
+from harness_server.permissions import path_rules
 from harness_server.permissions.denied_paths import denied_paths
 from harness_server.permissions.network_rules import allowed_host_ports
 from harness_server.permissions.rules import Rule
@@ -188,6 +189,7 @@ class SessionConfig:
         beside = claude_files.of_added(added)
         active += (*claude_files.restrictions(beside, self.project, folder), *claude_files.faults(beside))
         active = rules.restricted(active, state.restrictions, self.project)
+        active += path_rules.extended_to(added, active)
         active += (rule for skill in state.skills.restricting.copy() for rule in rendering.deny_rules(skill))
         if state.careful:
             active = [rule for rule in active if rule.action != "allow"]

@@ -153,7 +153,8 @@ def test_a_pattern_that_is_not_ascii_matches_under_an_ascii_locale(caller):
     code = """
 import os, pathlib, types
 from harness_server.tools.files.grep import Grep
-ctx, deadline = types.SimpleNamespace(root=os.getcwd(), env=os.environ), types.SimpleNamespace(expired=False)
+ctx = types.SimpleNamespace(root=os.getcwd(), env=os.environ, policy=None)
+deadline = types.SimpleNamespace(expired=False)
 print(len(list(Grep("\\u706f.", ctx, deadline).hits(pathlib.Path.cwd(), ["a"], bool))))
 """
     env = {"PATH": caller.env["PATH"], "LC_ALL": "C", "PYTHONUTF8": "0"}

@@ -39,7 +39,7 @@ export function runsState(ran) {
 }
 
 /** Gives a label for a session's state, and the tone to show it in. */
-export function sessionState({ status, stop_reason, compacting, verdict, host_approvals, ran }) {
+export function sessionState({ status, stop_reason, compacting, verdict, host_approvals, ran = undefined }) {
   if (host_approvals?.length) return [pauseLabel("awaiting_human"), "warn"];
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];

@@ -9,7 +9,7 @@ HARBOR := .venv/harbor
 HARBOR_PATH := $(CURDIR)/clients/harbor:$(CURDIR)/protocol
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
+.PHONY: run test test-benchmarks test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -17,6 +17,10 @@ run: $(READY)
 # With bytecode, or each worker would compile the tests and the packages for itself.
 test: $(READY) $(TEST_PACKAGES)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+# Short crash and soak runs, and the planted faults that show that their checks can fail.
+test-benchmarks: $(READY)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal tests/benchmarks $(ARGS)
 
 # make test-vscode CODE_SERVER=/path/to/code-server
 test-vscode: $(READY) vsix
@@ -68,7 +72,8 @@ soak: $(READY)
 
 # make fuzz TIMES=200 ARGS="-k shell"
 fuzz: $(READY)
-	FUZZ_TIMES=$(or $(TIMES),50) $(BIN)/pytest tests/fuzz tests/server/sessions/changes/test_undo_property.py -n auto --timeout 3600 $(ARGS)
+	FUZZ_TIMES=$(or $(TIMES),50) $(BIN)/pytest tests/fuzz tests/server/sessions/changes/test_undo_property.py \
+		tests/server/agent/compaction/test_compactor.py::test_over_random_histories -n auto --timeout 3600 $(ARGS)
 
 openrpc: $(READY)
 	$(BIN)/python -m harness_protocol.openrpc > protocol/harness_protocol/openrpc.json

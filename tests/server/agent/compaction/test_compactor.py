@@ -2,6 +2,7 @@ import asyncio
 import base64
 import io
 import itertools
+import os
 import random
 import re
 import sqlite3
@@ -318,7 +319,7 @@ async def test_the_context_by_part_and_compacting_from_the_command_line(box):
     assert re.search(r"tool output +0 ", box.cli("sessions", "context", session.id).stdout)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3 * int(os.environ.get("FUZZ_TIMES", "1"))))
 async def test_over_random_histories(box, seed):
     """Calls stay paired, requests fit, and between compactions they grow and hold each file's rules once."""
     rng = random.Random(seed)

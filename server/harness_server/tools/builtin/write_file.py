@@ -34,6 +34,9 @@ def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
 
 
 def _plan_without_slips(args: Arguments, target: Target, redactor: Redactor) -> Change:
+    # The model cannot see a file's last newline, and so leaves it out.
+    if (change.text_of(target) or "").endswith("\n") and not args.content.endswith("\n"):
+        args = Arguments(args.path, f"{args.content}\n")
     planned = _plan(args, target, redactor)
     slips.check_content(target, planned.data, redactor)
     return planned

@@ -63,7 +63,7 @@ async def test_a_tiny_models_slips_lose_nothing(box):
 async def test_a_tiny_model_may_replace_one_line_but_no_binary_file_or_test(box):
     files = {"VERSION": "1.2.3\n", "logo.bin": "\0\1", "test_a.py": CODE}
     paths = [box.write(name, text) for name, text in files.items()]
-    steps = [call("write_file", path=name, content="2.0.0\n") for name in ("VERSION", "logo.bin")]
+    steps = [call("write_file", path=name, content="2.0.0") for name in ("VERSION", "logo.bin")]
     await run(box, "tiny", *steps, "No.", "No.", task="Make test_a.py pass.")
     assert [path.read_text() for path in paths] == ["2.0.0\n", "\0\1", CODE]
     assert all("tools" in request.body for request in box.model.requests)

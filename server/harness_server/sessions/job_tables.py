@@ -23,6 +23,10 @@ class JobTables:
             top_session_id, JobTable(top_session_id, partial(self._changed, top_session_id))
         )
 
+    def forget(self, session_id: str) -> None:
+        """Drops a deleted session's jobs, which would stay listed until the garbage collector ran."""
+        self._tables.pop(session_id, None)
+
     def describe(self, session: SessionInfo | None) -> list[wire.Job]:
         """Lists the jobs of a session and its subagents, or those of all sessions."""
         if session is None:

@@ -134,6 +134,7 @@ class SessionManager:
         services.mcp.supplied.pop(session_id, None)
         services.environments.pop(session_id, None)
         services.client_tools.forget(session_id)
+        services.jobs.forget(session_id)
         folders = services.spill, services.temp, services.pipes, services.scratch, services.intents
         for folder_of in (*folders, services.checkpoints.traces.joinpath):
             with suppress(OSError):

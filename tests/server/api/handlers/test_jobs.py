@@ -35,6 +35,8 @@ async def test_a_job_is_listed_read_and_stopped(box, client):
         await session.jobs.stop(2)
     await raw.turn()
     assert "ready" in raw.all("tool_result")[-1]["output"]
+    await session.delete()
+    assert await client.jobs() == []
 
 
 async def test_a_subagents_jobs_are_listed_with_its_parents(box, client, scripts):

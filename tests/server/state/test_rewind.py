@@ -52,7 +52,9 @@ def beliefs(state):
                 (state.seen, sorted(state.outdated), state.plan_state.plan, state.plan_state.open),
                 (sorted(known.sent), known.files_by_directory, state.session_start),
                 (state.skills.sent, state.skills.loaded, state.skills.folders),
-            ]
+            ],
+            # A set's order depends on the hash seed.
+            order="deterministic",
         )
     )
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, get_args
 from harness_protocol import jobs as j
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.editors import AttachEditor, EditorAnswer
 from harness_protocol.importing import ImportPlan
 from harness_protocol.mcp import McpList, McpLogin
 from harness_protocol.traces import Trace, UsageReport
@@ -132,6 +133,10 @@ TOOL_SERVE = Method("tool/serve", "owner", p.ServeTools, r.Serving,
 TOOL_ANSWER = Method("tool/answer", "owner", p.ToolAnswer, r.Done,
     "Give the result of a `tool/call`.")
 
+EDITOR_ATTACH = Method("editor/attach", "owner", AttachEditor, r.Done,
+    "Take part in the reads and writes of files that are open in an editor, through `editor/request`.")
+EDITOR_ANSWER = Method("editor/answer", "owner", EditorAnswer, r.Done,
+    "End an `editor/request`. It does not wait behind the connection's other calls.", concurrent=True)
 APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPage,
     "List pending approvals.")
 APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.ApprovalPage,

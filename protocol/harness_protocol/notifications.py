@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct
 
+from harness_protocol.editors import EditorRequest
 from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
 from harness_protocol.jobs import JobsChanged
 from harness_protocol.values import Actor, DeltaKind, SessionInfo, one_of
@@ -67,4 +68,5 @@ NOTIFICATIONS: dict[str, Any] = {
     "job/changed": JobsChanged,
     "tool/call": ClientCall,
     "tool/cancel": ClientCallCancelled,
+    "editor/request": EditorRequest,
 }

@@ -27,6 +27,16 @@ export class Store extends Observable {
     location.hash = `${screen}=${id}`;
   }
 
+  /**
+   * The chips that a host, such as an editor, adds to a session's message box. It overrides this, and calls `changed()`
+   * when they change. A chip's `params` are added to `session/send`, and `sent` is called once the daemon has the message.
+   * @param {{session_id: string, folder?: string | null, worktree?: string | null}} _info
+   * @returns {{label: string, title?: string, params: object, remove: () => void, sent?: () => void}[]}
+   */
+  hostChips(_info) {
+    return [];
+  }
+
   /** Has a screen reader announce some text. */
   announce(announcement) {
     this.announcement = announcement;

@@ -1,6 +1,7 @@
 // The message box, with its Send, Queue and Steer buttons.
 import { findCommand } from "../commands.js";
 import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { Chips } from "./chips.js";
 import { useSettled } from "./guards.js";
 import { useAction, useDraft } from "./hooks.js";
 import { Button, ErrorMessage } from "./parts.js";
@@ -18,6 +19,7 @@ export function Composer({ store, feed, info }) {
   // What a command such as /status has to say.
   const [output, setOutput] = useState("");
   const commands = useSlashCommands(connection, session_id, draft.text);
+  const chips = store.hostChips(info);
   const working = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
   // The second half of a double tap on Rewind must not send the message that it has just returned.
   const [returns, setReturns] = useState(0);
@@ -44,7 +46,11 @@ export function Composer({ store, feed, info }) {
       const command = findCommand(draft.text);
       setOutput("");
       if (command) setOutput(await command({ store, feed, info }));
-      else await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
+      else {
+        const extra = Object.assign({}, ...chips.map(({ params }) => params));
+        await connection.call("session/send", { ...extra, session_id, text: draft.text, delivery, key: draft.key, expand: true });
+        for (const chip of chips) chip.sent?.();
+      }
       draft.sent(draft.key);
     });
 
@@ -71,6 +77,7 @@ export function Composer({ store, feed, info }) {
       <${Button} onClick=${() => setOutput("")}>Close<//>
     </div>`}
     <${SlashMenu} commands=${commands} onPick=${pick} />
+    <${Chips} chips=${chips} />
     <div class="row">
       <textarea class="grow" rows="1" aria-label="Message" placeholder="Message" ref=${input} value=${draft.text}
         onInput=${({ target }) => draft.write(target.value)} onKeyDown=${onKeyDown}></textarea>

@@ -5,7 +5,7 @@ import { markInvisible } from "./parts.js";
 /** Each chip has a `label` and a `remove()`, and may have a `title`. */
 export function Chips({ chips }) {
   if (!chips.length) return null;
-  return html`<ul class="chips" aria-label="Sent with the message">
+  return html`<ul class="chips" aria-label="Attached">
     ${chips.map(
       ({ label, title, remove }) => html`<li title=${title ?? label}>
         <span class="clip">${markInvisible(label)}</span>

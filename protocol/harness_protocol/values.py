@@ -29,6 +29,7 @@ WarningKind = Literal[
     "instructions_changed",
     "instructions_deferred",
     "mcp_server",
+    "editor",
     "watcher",
     "restarted",
     "check_skipped",
@@ -37,7 +38,9 @@ WarningKind = Literal[
 ]
 WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "restored", "renewed"]
 Verdict = Literal["verified", "failed", "unchecked"]
-NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema", "incomplete", "stalled"]
+NudgeReason = Literal[
+    "checks", "looping", "plan", "write_set", "diagnostics", "hook", "schema", "incomplete", "stalled"
+]
 Profile = Literal["capable", "small", "tiny"]
 HookEvent = Literal[
     "SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse",

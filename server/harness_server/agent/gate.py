@@ -160,6 +160,15 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
     return _with_visibility(allowed, config.policy)
 
 
+def access_of(call: OpenCall, tools: Toolbox, context: Context) -> Access | None:
+    """Returns what a call would touch, or None if the call is malformed. Does blocking reads only."""
+    try:
+        tool = tools.find(call.request.tool)
+        return tool.access(arguments.parse(tool, call.request.arguments), context)
+    except ToolError:
+        return None
+
+
 def _with_visibility(allowed: Allowed, policy: Policy) -> Allowed:
     """Lets an allowed read or search show the files below its path, even outside the project."""
     if not isinstance(allowed.access, Read):

@@ -154,6 +154,8 @@ class Agent(Struct, frozen=True):
     async def _settle(self, records: Sequence[Record] | Decide) -> None:
         """Commits records that may pause or end the turn, after checkpointing what it has changed."""
         await self.tool_runner.checkpointer.flush()
+        # Some editors take no request once the turn has ended.
+        await self.tool_runner.buffers.reloaded()
         await self.scripts.end()
         await self.tool_runner.shells.release_sandbox()
         await self.journal.record(records)

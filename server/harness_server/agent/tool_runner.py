@@ -1,6 +1,7 @@
 """Takes a reply's tool calls through the gate, and runs those that are allowed."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -15,6 +16,8 @@ from harness_protocol.values import Actor, CallStatus
 from harness_server.agent import execution, location_guard, unsandboxed
 from harness_server.agent.approval_request import request_approval
 from harness_server.agent.checkpoints.checkpointer import Checkpointer
+from harness_server.agent.editors.buffers import Buffers
+from harness_server.agent.editors.calls import Use, next_use, save_for
 from harness_server.agent.gate import (
     STALE,
     Allowed,
@@ -24,6 +27,7 @@ from harness_server.agent.gate import (
     NeedsApproval,
     Refused,
     WithCallConfig,
+    access_of,
     evaluate,
     visibility_filter,
 )
@@ -71,6 +75,7 @@ class ToolRunner(Struct, frozen=True):
     unsandboxed: UnsandboxedRuns
     host_approver: HostApprover
     write_files: WriteFiles
+    buffers: Buffers
     # Results that are finished but not yet committed. A cancel must not replace them.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -86,7 +91,10 @@ class ToolRunner(Struct, frozen=True):
             result = await asyncio.to_thread(self._interrupted_result, first, "unknown", UNKNOWN)
             await self._commit([first], [result])
             return
+        unsaved = await self._save_buffers(calls[:MAX_PARALLEL_CALLS])
         config, decisions = await self.with_call_config(lambda now: (now, self._evaluate_next(calls, now)))
+        if unsaved and not isinstance(decisions[0], Refused):
+            decisions = [unsaved]
         if hooks_pending := [decision for decision in decisions if isinstance(decision, HookPending)]:
             await self.hooks.run_pre_tool_hooks(hooks_pending, config)
             return
@@ -127,6 +135,7 @@ class ToolRunner(Struct, frozen=True):
 
     async def is_stale(self, call: OpenCall) -> bool:
         """Checks whether a call's target has changed since its approval preview was made."""
+        await self._save_buffers([call])
         return await self.evaluate_as_approved(call) is STALE
 
     async def no_longer_asks(self, call: OpenCall) -> bool:
@@ -148,6 +157,7 @@ class ToolRunner(Struct, frozen=True):
     async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> execution.CallResult:
         """Runs a tool call that the user made directly, and returns its result without committing it."""
         call = OpenCall(call_id, Call(call_id, tool, arguments))
+        await self._save_buffers([call], Toolbox((tool,)))
         allowed = await self.evaluate_for_user(call, await self.call_config())
         if isinstance(allowed, Refused):
             refused = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
@@ -210,9 +220,42 @@ class ToolRunner(Struct, frozen=True):
             decisions.append(decision)
         return decisions
 
+    async def _save_buffers(self, calls: list[OpenCall], tools: Toolbox | None = None) -> Refused | None:
+        """Has editors save what the next calls use, before the gate looks at the files."""
+
+        def find(config: CallConfig) -> Use:
+            accesses = (
+                access_of(call, tools or self._tools_for(call), self._context(call, config)) for call in calls
+            )
+            # The gate meets the same fault, and reports it.
+            with suppress(Exception):
+                return next_use(accesses, config.policy)
+            return Use()
+
+        if not self.buffers.attached:
+            return None
+        return await save_for(await self.with_call_config(find), self.buffers, self.folder)
+
     def _evaluate(self, call: OpenCall, config: CallConfig, tools: Toolbox | None = None) -> GateDecision:
+        context, tools = self._context(call, config), tools or self._tools_for(call)
+        try:
+            if call.unsandboxed:
+                asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)
+                tools = Toolbox((), [lambda _: self.unsandboxed.tool(asking, config)])
+                config = replace(config, hooks=())
+            return evaluate(call, tools, config, context)
+        except Exception as error:
+            return Refused("error", execution.unexpected_error(call, error))
+
+    def _tools_for(self, call: OpenCall) -> Toolbox:
+        if call.checkout:
+            return Toolbox((), [lambda _: self.delegations.accept_changes_tool(call)])
+        # The user asked for a review, so the model need not have been offered the tool.
+        return Toolbox((call.request.tool,)) if call.review else self.tools
+
+    def _context(self, call: OpenCall, config: CallConfig) -> Context:
         state = self.journal.state
-        context = Context(
+        return Context(
             call_id=call.id,
             folder=self.folder,
             root=config.policy.root,
@@ -241,19 +284,6 @@ class ToolRunner(Struct, frozen=True):
             ),
             current_policy=lambda: self.with_call_config(lambda current: current.policy),
         )
-        if call.checkout:
-            tools = Toolbox((), [lambda _: self.delegations.accept_changes_tool(call)])
-        elif call.review:
-            # The user asked for it, so the model need not have been offered the tool.
-            tools = Toolbox((call.request.tool,))
-        try:
-            if call.unsandboxed:
-                asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)
-                tools = Toolbox((), [lambda _: self.unsandboxed.tool(asking, config)])
-                config = replace(config, hooks=())
-            return evaluate(call, tools or self.tools, config, context)
-        except Exception as error:
-            return Refused("error", execution.unexpected_error(call, error))
 
     async def _run(self, batch: list[Allowed], config: CallConfig) -> None:
         first = batch[0]

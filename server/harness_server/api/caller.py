@@ -18,6 +18,7 @@ from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
 from harness_server.traces.pages import TraceReader
+from harness_server.workspace.editors import Editor
 
 
 class Listeners(Protocol):
@@ -66,6 +67,7 @@ class Caller(Struct):
     approval_watches: dict[str | None, ApprovalWatch] = field(default_factory=dict)
     # The sessions whose client tools this connection serves.
     serving: set[str] = field(default_factory=set)
+    editor: Editor | None = None
     # Set once the reply to the frame that is being handled is in the queue.
     replied: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
@@ -91,6 +93,8 @@ class Caller(Struct):
             self.unsubscribe(session_id)
         for session_id in self.serving:
             self.services.client_tools.leave(session_id, self.sink.notify)
+        if self.editor:
+            self.services.editors.leave(self.editor)
         self.services.broadcaster.list_watchers.discard(self.sink)
         self.services.broadcaster.approval_watches.difference_update(self.approval_watches.values())
 

@@ -1,6 +1,7 @@
 """Serves one client's connection: the handshake, then its calls in order."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from typing import cast
 
@@ -11,7 +12,7 @@ from websockets.frames import CloseCode
 
 from harness_protocol import PROTOCOL, VERSION, errors
 from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, REVOKED, SECONDS_TO_INITIALIZE
-from harness_protocol.methods import DEVICE_CLAIM, INITIALIZE, METHODS
+from harness_protocol.methods import DEVICE_CLAIM, EDITOR_ANSWER, INITIALIZE, METHODS
 from harness_protocol.params import Initialize
 from harness_protocol.results import Initialized
 from harness_protocol.values import Actor, Role
@@ -25,6 +26,7 @@ from harness_server.api.transport import EXTENSION, Transport
 log = structlog.get_logger()
 
 MAX_CONCURRENT = 8
+MAX_BACKLOG = 100
 
 
 class Connection:
@@ -35,6 +37,8 @@ class Connection:
         self._outbox = Outbox(socket.send_text, self._overflowed)
         self._caller: Caller | None = None
         self._concurrent: set[asyncio.Task[None]] = set()
+        # An editor's frames that are read and wait their turn, so that its answers can overtake them.
+        self._backlog: deque[asyncio.Task[None]] = deque()
         reason = f"No valid initialize within {SECONDS_TO_INITIALIZE} s"
         self._deadline = asyncio.get_running_loop().call_later(
             SECONDS_TO_INITIALIZE, self._transport.hang_up, CloseCode.POLICY_VIOLATION, reason
@@ -46,10 +50,13 @@ class Connection:
             while (message := await self._socket.receive())["type"] == "websocket.receive":
                 await self._outbox.room()
                 await self._on_frame(message.get("text"))
+            if self._caller and self._caller.editor:
+                self._daemon.services.editors.leave(self._caller.editor)
+            await asyncio.gather(*self._backlog)
         finally:
             self._deadline.cancel()
             self._outbox.close()
-            for task in (sending, *self._concurrent):
+            for task in (sending, *self._concurrent, *self._backlog):
                 task.cancel()
             if self._caller:
                 self._caller.leave()
@@ -73,6 +80,25 @@ class Connection:
             return
         large = len(text) > MAX_FRAME_BEFORE_INITIALIZE
         parsed = await asyncio.to_thread(jsonrpc.parse, text) if large else jsonrpc.parse(text)
+        if not (self._caller and self._caller.editor):
+            await self._handle(parsed)
+        elif isinstance(parsed, Request) and parsed.method == EDITOR_ANSWER.name:
+            # The call under way, such as an undo, may be waiting for this very answer.
+            await self._reply(parsed, asyncio.Future())
+        else:
+            task = asyncio.create_task(self._handle(parsed, self._backlog[-1] if self._backlog else None))
+            self._backlog.append(task)
+            task.add_done_callback(self._backlog.remove)
+            if len(self._backlog) > (1 if large else MAX_BACKLOG):
+                await task
+        # One yield, so that the calls of a client that sends without pause leave room for everyone else's.
+        await asyncio.sleep(0)
+
+    async def _handle(
+        self, parsed: Request | Rejected | list[Request | Rejected], after: asyncio.Task[None] | None = None
+    ) -> None:
+        if after:
+            await after
         replied: asyncio.Future[None] = asyncio.Future()
         if isinstance(parsed, list):
             replies = [(item.id, reply) for item in parsed if (reply := await self._answer(item, replied))]
@@ -83,8 +109,6 @@ class Connection:
         else:
             await self._reply(parsed, replied)
         replied.set_result(None)
-        # One yield, so that the calls of a client that sends without pause leave room for everyone else's.
-        await asyncio.sleep(0)
 
     def _reply_concurrently(self, request: Request, replied: asyncio.Future[None]) -> None:
         if len(self._concurrent) < MAX_CONCURRENT:

@@ -34,6 +34,7 @@ from harness_server.store.store import Store
 from harness_server.store.values import Checkout
 from harness_server.tools.client_tools import ClientTools
 from harness_server.workspace.checkpoints import Checkpoints, Limits
+from harness_server.workspace.editors import Editors
 from harness_server.workspace.watcher import Watcher
 from harness_server.workspace.worktrees import Worktree, Worktrees
 
@@ -67,6 +68,7 @@ class Services:
         self.mcp = ServerPool(home.state / "mcp", self.reaper, self.script_trust)
         self.comparisons = Comparisons()
         self.client_tools = ClientTools()
+        self.editors = Editors()
         # Environments are kept here because they must outlast the unloading of an idle session.
         self.environments: dict[str, Environment] = {}
         # By top-level session, whose subagents share it.

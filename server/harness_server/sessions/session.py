@@ -339,6 +339,7 @@ class Session:
         if self.components.external_agent:
             self.components.external_agent.changed.set()
         self.components.tool_runner.host_approver.on_commit(events)
+        self.components.tool_runner.buffers.on_commit(records)
         self.components.lifecycle_hooks.on_commit(events)
         self.subagents.on_commit(events)
         self.worker.wake()

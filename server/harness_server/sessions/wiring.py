@@ -16,6 +16,8 @@ from harness_server.agent.context.memory_index import MemoryIndex
 from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.agent.context.updates import ContextUpdater
+from harness_server.agent.editors.buffers import Buffers
+from harness_server.agent.editors.diagnostics import Diagnostics
 from harness_server.agent.hooks.executor import HookExecutor
 from harness_server.agent.hooks.lifecycle import LifecycleHooks
 from harness_server.agent.hooks.process import HookProcess
@@ -79,7 +81,10 @@ def assemble(
     memory_index = MemoryIndex(log, runner.memory, config.call_config)
     skills = SkillIndex(log, skill.TOOL_NAME in tools, config.folder, config.place, config.call_config)
     environment, named = Environment(log, tools, config.folder, config.checks), NamedFiles(log, runner)
-    updater = ContextUpdater(log, config.place, runner.shells, memory_index, skills, environment, named)
+    diagnostics = Diagnostics(runner.buffers, config.folder, config.call_config)
+    updater = ContextUpdater(
+        log, config.place, runner.shells, memory_index, skills, environment, named, diagnostics
+    )
     validity = CheckValidity(log.state, config.lost_variables, config.is_redirected)
     find_scripts = partial(scripts.find, services, log, config)
     script_watch = ScriptWatch(
@@ -145,6 +150,7 @@ def _tool_runner(
         unsandboxed,
         HostApprover(log, shells),
         FileWriter(Transactions(log, store, services.intents(session_id)), services.checkpoints).write,
+        Buffers(log, services.editors, (session_id, config.top_session_id), config.root),
     )
 
 

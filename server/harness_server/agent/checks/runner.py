@@ -76,6 +76,7 @@ class CheckRunner(Struct, frozen=True):
                 await self._skip(check, "No sandbox works here, and it was not allowed to run without one.")
             return
         check_id, checkpointer = allowed.call.id, self.tool_runner.checkpointer
+        await self.tool_runner.buffers.save([checkpointer.root])
         # A check may be a formatter, and what it changes must be undone with the turn.
         saved = await execution.checkpoint_before(allowed, checkpointer)
         started = ev.CheckStarted(check_id, check.name, check.command)

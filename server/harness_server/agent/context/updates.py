@@ -15,6 +15,7 @@ from harness_server.agent.context.environment import Environment
 from harness_server.agent.context.memory_index import MemoryIndex
 from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.context.skill_index import SkillIndex
+from harness_server.agent.editors.diagnostics import Diagnostics
 from harness_server.common.file_list import file_list
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
@@ -65,6 +66,7 @@ class ContextUpdater(Struct):
     _skills: SkillIndex
     _environment: Environment
     _named_files: NamedFiles
+    _diagnostics: Diagnostics
     # From the watcher: files that the model has read, and that may have changed.
     _suspects: set[str] = field(default_factory=set)
     _stamps: dict[str, tuple[int, int, str]] = field(default_factory=dict)
@@ -108,6 +110,7 @@ class ContextUpdater(Struct):
         if any(touches) or updates.suspects or first:
             updates.records += await asyncio.to_thread(gather)
         updates.records += await job_notices.pending_records(self._journal.state.jobs, self._shells)
+        updates.records += await self._diagnostics.pending_records()
         # Instructions have priority, and the indexes get the room that is left.
         for index in (
             self._memory_index.pending_records,
@@ -132,6 +135,7 @@ class ContextUpdater(Struct):
     def mark_sent(self, updates: ContextUpdates) -> None:
         self._suspects -= updates.suspects
         self._checked_turn = updates.turn_id
+        self._diagnostics.mark_sent()
         for record in updates.records:
             if isinstance(record.event, ev.Instructions):
                 self._warned.update(record.event.warnings)

@@ -56,6 +56,7 @@ class ReviewRunner(Struct, frozen=True):
         """Returns the call that starts the reviewer or, once that has its result, the end of the turn."""
         config = await self.tool_runner.call_config()
         if not review.result:
+            await self.tool_runner.buffers.save([config.policy.root])
             window = (await self.open_model()).window
             # The reviewer needs most of its window for the code around the change.
             limit = min(MAX_DIFF_BYTES, window * BYTES_PER_TOKEN // 3) if window else MAX_DIFF_BYTES

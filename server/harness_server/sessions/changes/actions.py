@@ -14,6 +14,7 @@ from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Rewind, Undo, VersionsOf
 from harness_protocol.results import Diff, ProjectPage, Versions, WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
+from harness_server.agent.editors.buffers import Buffers
 from harness_server.agent.loop import Agent
 from harness_server.common.text import clip
 from harness_server.redaction import Redactor
@@ -53,6 +54,10 @@ class SessionChanges(Struct, frozen=True):
     @property
     def transactions(self) -> Transactions:
         return Transactions(self.log, self.services.store, self.services.intents(self.log.info.session_id))
+
+    @property
+    def _buffers(self) -> Buffers:
+        return self.agent.tool_runner.buffers
 
     async def flush_if_idle(self) -> None:
         """Records what jobs have written since the last turn. On a full disk, that waits."""
@@ -156,7 +161,14 @@ class SessionChanges(Struct, frozen=True):
         return replace(found, record=replace(found.record, event=event))
 
     async def try_plan(self, plan: Plan, wanted: Undo | Rewind | None = None) -> Restoration | None:
-        """Makes a plan, and stops no job."""
+        """Makes a plan that allows for what editors had not saved, and stops no job."""
+        found = await self._plan(plan, wanted)
+        if not (found and found.paths and self._buffers.attached):
+            return found
+        await self._buffers.require_saved(found.paths)
+        return await self._plan(plan, wanted)
+
+    async def _plan(self, plan: Plan, wanted: Undo | Rewind | None) -> Restoration | None:
         redactor = await self._redactor()
         info, version = self.log.info, wanted and wanted.version
         inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root
@@ -171,6 +183,7 @@ class SessionChanges(Struct, frozen=True):
         inputs = found.record, found.writes, self.services.checkpoints.open, found.groups, self.config.root
         event, _ = await self.transactions.run(*inputs)
         assert isinstance(event, ev.FilesRestored)
+        await self._buffers.reloaded()
         # The plan's update is sent at the next step otherwise.
         with suppress(HarnessError):
             await self.log.write(lambda state: state.plan_state.pending_records())
@@ -184,11 +197,24 @@ class SessionChanges(Struct, frozen=True):
 
     async def accept_worktree(self, version: str | None, by: Actor) -> WorktreeOutcome:
         await self.agent.location.require_folder()
-        return await self._with_idle_worktree(lambda tree: tree.accept(version, by, self.transactions))
+
+        async def accept(tree: SessionWorktree) -> WorktreeOutcome:
+            if self._buffers.attached:
+                await self._buffers.require_saved([tree.tree.path])
+                await self._buffers.require_saved(tree.tree.origin / name for name in await tree.changed())
+            return await tree.accept(version, by, self.transactions)
+
+        return await self._with_idle_worktree(accept)
 
     async def update_worktree(self, by: Actor) -> WorktreeOutcome:
         await self.agent.location.require_folder()
-        return await self._with_idle_worktree(lambda tree: tree.update(by, self.transactions))
+
+        async def update(tree: SessionWorktree) -> WorktreeOutcome:
+            await self._buffers.save([tree.tree.origin])
+            await self._buffers.require_saved([tree.tree.path])
+            return await tree.update(by, self.transactions)
+
+        return await self._with_idle_worktree(update)
 
     async def discard_worktree(
         self, by: Actor | None, *, if_unchanged: bool = False, version: str | None = None
@@ -196,6 +222,7 @@ class SessionChanges(Struct, frozen=True):
         """Discards the worktree. With `if_unchanged`, only one with nothing to accept, which is not kept."""
 
         async def discard(tree: SessionWorktree) -> WorktreeOutcome:
+            await self._buffers.save([tree.tree.path])
             # Before the jobs are stopped, so that a refusal changes nothing.
             if version and tree.tree.exists:
                 await tree.pending_at(version)
@@ -241,7 +268,9 @@ class SessionChanges(Struct, frozen=True):
                 # Leaving this block restarts the file watcher, if the worktree exists.
                 async with self.worker.halted(), self.services.merge_locks[tree.tree.origin]:
                     await self.transactions.recover()
-                    return await work(tree)
+                    outcome = await work(tree)
+                    await self._buffers.reloaded()
+                    return outcome
 
         # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
         return await asyncio.shield(exclusively())

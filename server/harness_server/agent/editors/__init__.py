@@ -1,0 +1,1 @@
+"""A session's dealings with the editors that have its files open."""

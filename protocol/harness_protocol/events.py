@@ -115,6 +115,7 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     schema: dict[str, Any] | None = None
     # If `text` is `/review`: what a subagent reviews, in place of a reply.
     review: v.ReviewRequest | None = None
+    context: tuple[v.EditorContext, ...] = ()
 
 
 class UserCommand(BaseEvent, frozen=True, tag="user_command"):

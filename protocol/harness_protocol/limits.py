@@ -22,6 +22,9 @@ MAX_BLOB_PART = 512 * KIB
 
 # The most images, and the most files, attached to one message.
 MAX_ATTACHED = 20
+# In characters: all that one message has from an editor, and the text on each side of a selection.
+MAX_SELECTED = 100_000
+MAX_AROUND_SELECTION = 20_000
 
 MAX_SCHEMA_BYTES = 64 * KIB
 

@@ -10,6 +10,7 @@ from harness_protocol.importing import OtherAgent
 from harness_protocol.limits import (
     MAX_ADDED_FOLDERS,
     MAX_ANSWER,
+    MAX_AROUND_SELECTION,
     MAX_ATTACHED,
     MAX_BLOB_PART,
     MAX_INSTRUCTIONS,
@@ -22,6 +23,7 @@ from harness_protocol.mcp import McpServer, check_servers
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 PathText = Annotated[str, Meta(min_length=1, max_length=4096)]
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
+Line = Annotated[int, Meta(ge=1, le=2**53)]
 PageSize = Annotated[int, Meta(ge=1)]
 Folders = Annotated[tuple[PathText, ...], Meta(max_length=MAX_ADDED_FOLDERS)]
 Environment = dict[str, str]
@@ -99,6 +101,31 @@ class ImageUpload(Params, frozen=True):
     media_type: str | None = None
 
 
+class Selection(Params, frozen=True):
+    """What the user has in front in an editor. Without `text`, it is a file and the cursor's line.
+
+    `path` is absolute or relative to the session's folder. With `untitled`, it names a buffer with no file.
+    Lines count from 1. `problems` are the editor's diagnostics for these lines.
+    `before` and `after` are the text around `text`. They only serve to find a secret that the selection cuts
+    through, and are never stored. Without them, the file on disk serves.
+    """
+
+    path: PathText
+    start_line: Line | None = None
+    end_line: Line | None = None
+    text: str = ""
+    before: Annotated[str, Meta(max_length=MAX_AROUND_SELECTION)] = ""
+    after: Annotated[str, Meta(max_length=MAX_AROUND_SELECTION)] = ""
+    problems: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
+    untitled: bool = False
+
+    def __post_init__(self) -> None:
+        if "\0" in self.path:
+            raise ValueError("A `path` cannot have a NUL character")
+        if self.end_line and not (self.start_line and self.start_line <= self.end_line):
+            raise ValueError("An `end_line` needs a `start_line` that is not after it")
+
+
 class Send(InSession, frozen=True):
     """Sends a message, with the `files` that exist attached. With `careful`, every change asks first.
 
@@ -113,6 +140,7 @@ class Send(InSession, frozen=True):
     careful: bool = False
     expand: bool = False
     schema: dict[str, Any] | None = None
+    context: Annotated[tuple[Selection, ...], Meta(max_length=MAX_ATTACHED)] = ()
 
     def __post_init__(self) -> None:
         if self.schema is not None and self.delivery == "steer":

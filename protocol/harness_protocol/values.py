@@ -17,6 +17,7 @@ Action = Literal["allow", "ask", "deny"]
 # What to do with changes that someone else may have made: refuse and list them, restore them, or leave them.
 Uncertain = Literal["ask", "restore", "leave"]
 RewindScope = Literal["both", "files", "conversation"]
+ContextSource = Literal["file", "untitled", "project"]
 Status = Literal["idle", "running", "paused"]
 CallStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
 ToolKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other"]
@@ -274,6 +275,22 @@ class Attachment(Struct, frozen=True):
 
     path: str
     text: str
+
+
+class EditorContext(Struct, frozen=True):
+    """An editor's open file or selection, as the model gets it with a message."""
+
+    # What a transcript shows, such as `calc.py:3-7`. It also says if the text was withheld.
+    label: str
+    path: str
+    start_line: int | None = None
+    end_line: int | None = None
+    text: str = ""
+    problems: tuple[str, ...] = ()
+    # Why the session's read rules kept the text and problems back.
+    withheld: str | None = None
+    # `untitled` has no file. `project` is the project's copy of a file, in a session that has a worktree.
+    source: Annotated[str, one_of(ContextSource)] = "file"
 
 
 class CallDisplay(Struct, frozen=True):

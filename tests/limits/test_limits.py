@@ -102,6 +102,13 @@ async def test_wrong_codes(box):
 
 @table(
     client_tools=(("session/create", {"client_tools": [tool()] * 101}), "100"),
+    around_selection=(
+        (
+            "session/send",
+            {"session_id": "a", "text": "a", "context": [{"path": "a", "before": "a" * 20_001}]},
+        ),
+        "20000",
+    ),
     added_folders=(("session/create", {"add_folders": ["/a"] * 21}), "20"),
     tool_name=(("session/create", {"client_tools": [tool(name="a" * 65)]}), "64"),
     tool_schema=(
@@ -116,6 +123,13 @@ async def test_wrong_codes(box):
     answer_schema=(
         ("session/send", {"session_id": ..., "text": "a", "schema": {"title": "a" * 65536}}),
         "64 KiB",
+    ),
+    selection=(
+        (
+            "session/send",
+            {"session_id": ..., "text": "a", "context": [{"path": "a", "text": "a" * 50_001}] * 2},
+        ),
+        "100,000",
     ),
     pixels=(
         (

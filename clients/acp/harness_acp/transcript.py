@@ -177,6 +177,10 @@ class Transcript:
 
     async def _user(self, message: ev.UserMessage) -> None:
         blocks: list[acp.TextContentBlock | acp.ImageContentBlock] = [acp.TextContentBlock(text=message.text)]
+        blocks += (
+            acp.TextContentBlock(text=f"\n\nAttached: {escape_markdown(each.label)}")
+            for each in message.context
+        )
         for image in message.images:
             data = base64.b64encode(await self.session.blob(image.blob_id)).decode()
             blocks.append(acp.ImageContentBlock(data=data, mime_type=image.media_type))

@@ -24,6 +24,7 @@ from harness_protocol.errors import (
 from harness_protocol.jobs import Job, JobsChanged
 from harness_protocol.mcp import McpServer
 from harness_protocol.notifications import Delta, Presence, Stalled
+from harness_protocol.params import Selection
 from harness_protocol.traces import Trace, UsageReport
 from harness_protocol.values import Check, Limits, SessionInfo
 
@@ -47,6 +48,7 @@ __all__ = [
     "Overloaded",
     "Presence",
     "Result",
+    "Selection",
     "Session",
     "SessionInfo",
     "Stalled",

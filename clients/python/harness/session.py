@@ -78,6 +78,7 @@ class Session:
         on_update: OnUpdate | None = None,
         wait: bool = False,
         schema: Mapping[str, Any] | None = None,
+        context: Sequence[p.Selection] = (),
     ) -> Result:
         """Sends a message, and follows the turn that handles it until that ends or pauses.
 
@@ -85,7 +86,9 @@ class Session:
         another client to answer. With a JSON `schema`, the result's `data` conforms to it.
         """
         new = self._new
-        sent = await self.send(text, images=images, delivery=delivery, expand=expand, schema=schema)
+        sent = await self.send(
+            text, images=images, delivery=delivery, expand=expand, schema=schema, context=context
+        )
         # The message may be queued behind a turn that is waiting for an approval.
         overview = None if new else await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
         first = min(sent.seq, overview.asking or sent.seq) if overview else 1
@@ -124,6 +127,7 @@ class Session:
         careful: bool = False,
         expand: bool = False,
         schema: Mapping[str, Any] | None = None,
+        context: Sequence[p.Selection] = (),
     ) -> Sent:
         """Sends a message without waiting for the turn. Sending again with the same `key` does nothing."""
         if not self._new:
@@ -131,7 +135,9 @@ class Session:
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
         key, schema = key or idempotency_key(), None if schema is None else dict(schema)
-        message = p.Send(self.id, text, uploads, delivery, key, tuple(files), careful, expand, schema=schema)
+        message = p.Send(
+            self.id, text, uploads, delivery, key, tuple(files), careful, expand, schema, tuple(context)
+        )
         return await self._rpc.call(m.SESSION_SEND, message)
 
     async def serve(self, functions: Functions) -> None:

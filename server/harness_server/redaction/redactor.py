@@ -13,6 +13,9 @@ from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Strea
 from harness_server.redaction.values import Value, ValueFinder
 
 _HUNK = re.compile(r"^(?=@@ )", re.MULTILINE)
+# Masks are characters of the last private use area.
+_FIRST_MASK = 0x100000
+_UNMASKED = re.compile("[^\n\U00100000-\U0010ffff]")
 
 
 def _hide(secret: str, name: str) -> str:
@@ -52,6 +55,22 @@ class Redactor:
     def redact(self, text: str) -> str:
         """Replaces the secrets in a text with placeholders. Keeps every line break, and is idempotent."""
         return self.stream().feed(text, final=True)
+
+    def redact_part(self, before: str, text: str, after: str) -> str:
+        """Redacts `text`, including its part of any secret that begins in `before` or ends in `after`."""
+        masks: dict[str, str] = {}
+
+        # A mask is as long as its secret, so that `text` stays where it was. Its character gives the name.
+        def mask(secret: str, name: str) -> str:
+            character = masks.setdefault(name, chr(_FIRST_MASK + len(masks)))
+            return _UNMASKED.sub(character, secret)
+
+        part = self.stream(mask).feed(before + text + after, final=True)[
+            len(before) : len(before) + len(text)
+        ]
+        for name, character in masks.items():
+            part = re.sub(f"{character}+", placeholders.for_name(name), part)
+        return self.redact(part)
 
     def stream(self, hide: Hide = _hide) -> Stream:
         # Known values come first, since a variable's name says more to the model than a key's type.

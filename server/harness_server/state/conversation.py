@@ -210,6 +210,7 @@ class ConversationState(Struct):
                 turn.task = text
                 turn.attachments_due.append(text)
                 text += "".join(map(notices.attachment, message.attachments))
+                text += "".join(map(notices.editor_context, message.context))
                 if message.schema is not None:
                     turn.schema, turn.schema_retries = message.schema, 0
                     text += notices.output_schema(message.schema)

@@ -1,4 +1,4 @@
-"""Formats the daemon's notices to the model, and the attachments and schema that go with a message."""
+"""Formats the daemon's notices to the model, and the files, selections and schema that go with a message."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from harness_protocol.events import ToolResult, UserCommand
-from harness_protocol.values import Attachment
+from harness_protocol.values import Attachment, EditorContext
 from harness_server.common.file_list import file_list
 from harness_server.common.text import escape_tags
 
@@ -25,6 +25,23 @@ def output_schema(schema: dict[str, Any]) -> str:
 
 def attachment(file: Attachment) -> str:
     return f"\n\n<file path={file_list([file.path], None)[1:-1]}>\n{escape_tags(file.text, 'file')}\n</file>"
+
+
+def editor_context(context: EditorContext) -> str:
+    name, first, last = file_list([context.path], None)[1:-1], context.start_line, context.end_line
+    name = escape_tags(f"the unsaved buffer {name}" if context.source == "untitled" else name)
+    if not (context.text or context.problems or context.withheld):
+        cursor = f", with the cursor on line {first}" if first else ""
+        return "\n\n" + notice(f"The user's editor shows {name}{cursor}. That may be unrelated.", None)
+    lines = f"lines {first}-{last} of " if last and last != first else f"line {first} of " if first else ""
+    said = f"The user has selected {lines}{name} in their editor."
+    if context.withheld:
+        return "\n\n" + notice(f"{said} The text is withheld by the read rules.", None)
+    if context.source == "project":
+        said += " It is the project's copy, so the file in your worktree may differ."
+    parts = {"selection": context.text, "problems": "\n".join(context.problems)}
+    quoted = (f"\n<{tag}>\n{escape_tags(text, tag)}\n</{tag}>" for tag, text in parts.items() if text)
+    return f"\n\n{notice(said, None)}{''.join(quoted)}"
 
 
 def named_files(files: Sequence[Attachment], profile: str) -> str:

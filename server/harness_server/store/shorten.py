@@ -8,7 +8,7 @@ from harness_protocol.limits import KIB, MAX_PAYLOAD
 
 EVENT_BLOB = "event-"
 # The fields of events that can hold any number of items.
-_COLLECTIONS = "arguments files warnings paths restored removed merged git left attachments checks"
+_COLLECTIONS = "arguments files warnings paths restored removed merged git left attachments context checks"
 
 
 def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:

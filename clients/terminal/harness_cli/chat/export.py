@@ -25,7 +25,9 @@ async def as_markdown(session: Session) -> str:
 def format_row(row: Row) -> str | None:
     match row:
         case Message(event=message, withdrawn=False):
-            files = ", ".join(each.path for each in message.attachments)
+            files = ", ".join(
+                [each.label for each in message.context] + [each.path for each in message.attachments]
+            )
             attached = f"\n\n{code_block(f'attached: {files}')}" if files else ""
             return f"## {message.by.name if message.by else 'User'}\n\n{message.text}{attached}"
         case Notice(topic="attached"):

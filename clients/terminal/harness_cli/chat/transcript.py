@@ -196,7 +196,8 @@ class Transcript:
         shown = rest if self.full else rest[:FOLDED_MESSAGE]
         lines += [paint(f"  {line}", "bold") for line in shown]
         more = _more(len(rest) - len(shown))
-        if attached := [each.path for each in message.attachments] + ["an image" for _ in message.images]:
+        attached = [each.label for each in message.context] + [each.path for each in message.attachments]
+        if attached := attached + ["an image" for _ in message.images]:
             more.append(paint(f"  attached: {', '.join(attached)}", "dim"))
         self._block("user", wrap(lines + more))
 

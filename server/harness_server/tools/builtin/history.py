@@ -27,7 +27,8 @@ def _entry(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.UserMessage():
             files = "".join(f"\n\n{each.path}:\n{each.text}" for each in event.attachments)
-            return "user", event.text + files
+            selections = "".join(f"\n\n{each.label}:\n{each.text}" for each in event.context if each.text)
+            return "user", event.text + files + selections
         case ev.FilesAttached():
             return "attached", "\n\n".join(f"{each.path}:\n{each.text}" for each in event.attachments)
         case ev.UserCommand():

@@ -35,6 +35,7 @@ export function Message({ connection, message, state, children }) {
   return html`<div class="message ${state ? "undelivered" : ""}">
     <p class="quiet">${[actorName(message.by), clock(message.time), state].filter(Boolean).join(" · ")}</p>
     <p class="text">${message.text}</p>
+    ${message.context?.map(({ label }) => html`<p class="path">Attached: ${markInvisible(label)}</p>`)}
     ${message.attachments?.map(({ path }) => html`<p class="path">Attached: ${path}</p>`)}
     ${pictures(connection, message)} ${children}
   </div>`;

@@ -110,6 +110,14 @@ async def test_wrong_codes(box):
         "20000",
     ),
     added_folders=(("session/create", {"add_folders": ["/a"] * 21}), "20"),
+    editor_paths=(("editor/attach", {"paths": ["/a"] * 1001}), "1000"),
+    diagnostics=(
+        (
+            "editor/answer",
+            {"request_id": "a", "diagnostics": [{"path": "/a", "line": 1, "message": ""}] * 101},
+        ),
+        "100",
+    ),
     tool_name=(("session/create", {"client_tools": [tool(name="a" * 65)]}), "64"),
     tool_schema=(
         ("session/create", {"client_tools": [tool(schema={"type": "object", "title": "a" * 65536})]}),

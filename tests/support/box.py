@@ -126,7 +126,7 @@ class Box:
             done = subprocess.run(
                 [sys.executable, "-P", "-c", code, "--detach"], env=env, capture_output=True
             )
-        assert not done.stderr.decode()
+        assert not done.stderr, done.stderr.decode()
 
     def stop(self, how=signal.SIGTERM):
         if self.running and wait_for(lambda: (self.state / "daemon.json").exists() or not self.running):

@@ -249,6 +249,8 @@ class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
     scope: Annotated[str, one_of(v.Scope)] | None = None
     reason: str | None = None
     answer: str | None = None
+    # The files that the user changed before allowing the edit. The call's result has what was written.
+    edited: tuple[str, ...] = ()
 
 
 class ChildApproval(BaseEvent, frozen=True, tag="child_approval"):

@@ -35,6 +35,8 @@ MAX_ADDED_FOLDERS = 20
 MAX_ANSWER = 10_000
 MAX_INSTRUCTIONS = 32_768
 MAX_REDACTED = 100_000
+# In characters: the user's version of one file of a proposed edit.
+MAX_EDITED = 1_000_000
 
 MAX_NOTE_BYTES = 8000
 MAX_NOTES = 200

@@ -13,6 +13,7 @@ from harness_protocol.limits import (
     MAX_AROUND_SELECTION,
     MAX_ATTACHED,
     MAX_BLOB_PART,
+    MAX_EDITED,
     MAX_INSTRUCTIONS,
     MAX_REDACTED,
     MAX_TOOL_OUTPUT,
@@ -412,6 +413,8 @@ class Resolve(Params, frozen=True):
     answer: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
     # For a plan, sent with `allow`: one of the request's `modes`, which the session changes to.
     mode: v.Mode | None = None
+    # For an edit, sent with `allow`: by path, the user's version of the `after` text of `session/versions`.
+    edited: dict[PathText, Annotated[str, Meta(max_length=MAX_EDITED)]] | None = None
 
 
 class ReadBlob(InSession, frozen=True):

@@ -127,6 +127,10 @@ async def test_wrong_codes(box):
         ("tool/answer", {"session_id": ..., "call_id": "a", "key": "a", "output": "a" * 1_000_001}),
         "1000000",
     ),
+    edited=(
+        ("approval/resolve", {"approval_id": "a", "decision": "allow", "edited": {"a": "a" * 1_000_001}}),
+        "1000000",
+    ),
     check_timeout=(("session/create", {"checks": [{"name": "a", "command": "a", "timeout": 3601}]}), "3600"),
     answer_schema=(
         ("session/send", {"session_id": ..., "text": "a", "schema": {"title": "a" * 65536}}),

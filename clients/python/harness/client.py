@@ -225,13 +225,22 @@ class Client:
         return await self._rpc.with_connection(read)
 
     async def approve(
-        self, approval_id: str, *, scope: Scope = "once", answer: str | None = None, mode: Mode | None = None
+        self,
+        approval_id: str,
+        *,
+        scope: Scope = "once",
+        answer: str | None = None,
+        mode: Mode | None = None,
+        edited: dict[str, str] | None = None,
     ) -> str:
         """Approves a pending call. Returns "allow", or "stale" if its target changed after the preview.
 
-        For a plan, `mode` is one of the request's `modes`. Raises `Conflict` if it was already answered.
+        For a plan, `mode` is one of the request's `modes`. For an edit, `edited` has the whole text to write
+        in place of the proposed one, by path. Raises `Conflict` if it was already answered.
         """
-        return await self._resolve(p.Resolve(approval_id, "allow", scope, answer=answer, mode=mode))
+        return await self._resolve(
+            p.Resolve(approval_id, "allow", scope, answer=answer, mode=mode, edited=edited)
+        )
 
     async def deny(self, approval_id: str, reason: str | None = None) -> None:
         await self._resolve(p.Resolve(approval_id, "deny", reason=reason))

@@ -190,7 +190,7 @@ def format_decision(event: ev.ApprovalResolved, client_name: str | None) -> str:
         return "not run: its target changed after the preview"
     verb = "answered" if event.answer else _DECISIONS.get(event.decision, event.decision)
     scope = f", for the {event.scope}" if event.scope not in (None, "once") else ""
-    decided = verb + _author(event.by, client_name) + scope
+    decided = verb + (" with changes" if event.edited else "") + _author(event.by, client_name) + scope
     return f"{decided}: {comment}" if (comment := event.answer or event.reason) else decided
 
 

@@ -29,6 +29,8 @@ class Answer:
     text: str | None = None
     # For a plan: one of the request's `modes`, to carry it out in.
     mode: Mode | None = None
+    # For an edit: by the preview's path, the whole text to write in place of the proposed one.
+    edited: dict[str, str] | None = None
 
 
 @dataclass
@@ -232,7 +234,13 @@ class TurnFollower:
                 raise TypeError(f"`approve` must return True, False or an Answer, not {answer!r}")
             decision: Literal["allow", "deny"] = "allow" if answer.allow else "deny"
             params = Resolve(
-                request.approval_id, decision, answer.scope, answer.reason, answer.text, answer.mode
+                request.approval_id,
+                decision,
+                answer.scope,
+                answer.reason,
+                answer.text,
+                answer.mode,
+                answer.edited,
             )
             await self.resend_config()
             # A Conflict means that another client answered first, which the stream reports.

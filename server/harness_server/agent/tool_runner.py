@@ -239,6 +239,8 @@ class ToolRunner(Struct, frozen=True):
     def _evaluate(self, call: OpenCall, config: CallConfig, tools: Toolbox | None = None) -> GateDecision:
         context, tools = self._context(call, config), tools or self._tools_for(call)
         try:
+            if call.edited:
+                context = replace(context, edited=self.checkpointer.contents(call.edited))
             if call.unsandboxed:
                 asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)
                 tools = Toolbox((), [lambda _: self.unsandboxed.tool(asking, config)])

@@ -96,7 +96,9 @@ def validate_answer(approval: ev.ApprovalRequested, answer: Resolve) -> None:
         )
 
 
-def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
+def resolve(
+    state: SessionState, answer: Resolve, by: Actor, stale: bool, root: str, edited: dict[str, str] | None
+) -> list[Record]:
     """Returns the records that settle an approval, or none if another answer came first."""
     call = waiting_on(state, answer.approval_id)
     if not call:
@@ -107,7 +109,14 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
         outcome = [transitions.result(call, STALE.status, STALE.message)]
     elif answer.decision == "allow":
         resolved = ev.ApprovalResolved(
-            answer.approval_id, call.id, "allow", by, answer.scope, answer.reason, answer.answer
+            answer.approval_id,
+            call.id,
+            "allow",
+            by,
+            answer.scope,
+            answer.reason,
+            answer.answer,
+            tuple(edited or ()),
         )
         # An accepted plan ends plan mode. Anyone may accept one, so only a chosen mode goes beyond asking.
         mode = answer.mode or ("ask" if call.planning and state.mode == "plan" else None)
@@ -115,6 +124,8 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
         if answer.scope != "once":
             grants = call.folder_grants if answer.scope == "folder" else call.grants
             meta = md.ApprovalResolved(root=root, grants=grants)
+        if edited:
+            meta = replace(meta, root=root, edited=edited)
     else:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."

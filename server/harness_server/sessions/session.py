@@ -13,7 +13,15 @@ from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent.context import instruction_records, job_notices
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import added_folders, host_approvals, messages, recovery, requests, user_calls
+from harness_server.sessions import (
+    added_folders,
+    edited_approvals,
+    host_approvals,
+    messages,
+    recovery,
+    requests,
+    user_calls,
+)
 from harness_server.sessions.changes.actions import SessionChanges
 from harness_server.sessions.changes.worktrees import SessionWorktree
 from harness_server.sessions.config import mcp_servers, rules
@@ -185,18 +193,25 @@ class Session:
         """Records an answer to an approval. Returns None if another answer came first."""
         await self.expire()
         root = str(self.config.project)
-        if answer.approval_id in self._state.host_approvals.own:
+        for_host = answer.approval_id in self._state.host_approvals.own
+        if answer.edited and (answer.decision == "deny" or for_host or self._state.agent):
+            raise InvalidParams(edited_approvals.NOT_AN_EDIT)
+        if for_host:
             events = await self.log.write(partial(host_approvals.resolve, answer=answer, by=by, root=root))
             return next((event for event in events if isinstance(event, ev.ApprovalResolved)), None)
         call = requests.waiting_on(self._state, answer.approval_id)
-        stale = False
+        stale, edited = False, None
         if call and call.approval:
             requests.validate_answer(call.approval, answer)
+            if answer.edited:
+                runner = self.components.agent.tool_runner
+                edited = await edited_approvals.save(call, answer.edited, runner, self._services.checkpoints)
+                stale = edited is None
             # In another folder or branch the turn pauses, and the gate evaluates the call when it resumes.
-            if answer.decision == "allow" and not self.components.external_agent:
+            elif answer.decision == "allow" and not self.components.external_agent:
                 agent = self.components.agent
                 stale = not await agent.location.check() and await agent.tool_runner.is_stale(call)
-        decide = partial(requests.resolve, answer=answer, by=by, stale=stale, root=root)
+        decide = partial(requests.resolve, answer=answer, by=by, stale=stale, root=root, edited=edited)
         async with self.subagents.changing_mode(answer.mode if call and not stale else None, by):
             events = await self.log.write(decide)
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None

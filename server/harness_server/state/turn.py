@@ -38,6 +38,8 @@ class OpenCall(Struct):
     # It proposes a plan, and still does if the session leaves plan mode before the call runs.
     planning: bool = False
     answer: str | None = None
+    # The versions that the user allowed in place of the proposed ones, by path.
+    edited: dict[str, str] | None = None
     started: bool = False
     child_id: str | None = None
     # For the daemon's own `accept_changes` call: the subagent's worktree.
@@ -215,6 +217,7 @@ class Turn(Struct):
                 self.calls[event.call_id].approval = None
             case ev.ApprovalResolved(), _:
                 call = self.calls[event.call_id]
+                call.edited = meta.edited if isinstance(meta, md.ApprovalResolved) else None
                 call.approval, call.approved, call.answer = None, event.decision == "allow", event.answer
             case ev.ToolStarted(), _:
                 call = self.calls[event.call_id]

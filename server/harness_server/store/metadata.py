@@ -170,6 +170,8 @@ class ApprovalResolved(Metadata, frozen=True):
     root: str | None = None
     # A change of mode or folders settled it. Nobody approved the preview, so the gate decides afresh.
     by_settings: bool = False
+    # The checkpoints' version of each file that the user changed before allowing the edit, by path.
+    edited: dict[str, str] | None = None
 
 
 class CheckStarted(Writing, frozen=True):

@@ -77,6 +77,8 @@ def track_saved(db: Connection, record: Record) -> None:
         root = restored.root
         versions = [version for _, *pair in restored.changes for version in pair]
         versions += [v for _, _, steps in restored.steps for step in steps for v in (step.before, step.after)]
+    elif isinstance(record.meta, md.ApprovalResolved) and record.meta.edited and record.meta.root:
+        root, versions = record.meta.root, list(record.meta.edited.values())
     else:
         return
     event, keyed = record.event, keyed | {version: version for version in versions}

@@ -105,6 +105,8 @@ class Context(Struct, frozen=True):
     script: Script | None = None
     # The fingerprint of the proposal that a person allowed, if one was asked.
     approved: str | None = None
+    # By real path, the contents that they allowed in place of the proposed ones.
+    edited: Mapping[str, bytes] = field(default_factory=dict)
     memory: Memory | None = None
     agents: Mapping[str, AgentSettings] = field(default_factory=dict)
     # The permission rules and mode that the gate applied.

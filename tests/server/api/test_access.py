@@ -70,6 +70,7 @@ async def test_an_approver_answers_once_under_its_name_and_is_cut_off_when_revok
     answer = {"approval_id": session.all("approval_requested")[0]["approval_id"], "decision": "allow"}
     assert (await phone.error("approval/resolve", **answer, scope="project")).code == -32003
     assert (await phone.error("approval/resolve", **answer, mode="sandbox-edit")).code == -32003
+    assert (await phone.error("approval/resolve", **answer, edited={"a": "b"})).code == -32003
     await phone.call("approval/resolve", **answer)
     by = (await session.next("approval_resolved"))["by"]
     assert by == {"device_id": claimed["device_id"], "name": "phone", "client": "web"}

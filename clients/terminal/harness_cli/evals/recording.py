@@ -148,6 +148,8 @@ def _why_not_replayable(event: ev.Event) -> str | None:
             return "an answer was sent back to fit a schema"
         case ev.ApprovalRequested(running=str()):
             return "one of its commands asked to reach a host, and a replay reaches none"
+        case ev.ApprovalResolved() if event.edited:
+            return "the user changed one of its edits before allowing it"
         case ev.ApprovalResolved(decision="stale" | "expired"):
             return f"one of its approvals ended as {event.decision}"
     return None

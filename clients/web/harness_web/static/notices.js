@@ -27,10 +27,10 @@ export const hookLabel = ({ event, command }) => `${event} hook (${shorten(comma
 export const checkOutcome = ({ passed, failed_before }) =>
   passed ? "passed" : failed_before ? "failed, as it did before this turn" : "failed";
 
-export function formatDecision({ decision, by, scope, reason, answer }) {
+export function formatDecision({ decision, by, scope, reason, answer, edited }) {
   if (decision === "stale") return "not run: its target changed after the preview";
   const verb = answer ? "answered" : (DECISIONS[decision] ?? decision);
-  const decided = verb + author(by) + (scope && scope !== "once" ? `, for the ${scope}` : "");
+  const decided = verb + (edited?.length ? " with changes" : "") + author(by) + (scope && scope !== "once" ? `, for the ${scope}` : "");
   return answer || reason ? `${decided}: ${answer || reason}` : decided;
 }
 

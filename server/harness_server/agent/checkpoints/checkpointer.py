@@ -49,6 +49,10 @@ class Checkpointer(Struct):
     # Why each write that the tracer failed could not be saved, until the model has been sent that.
     _refused: dict[str, str] = field(default_factory=dict)
 
+    def contents(self, versions: dict[str, str]) -> dict[str, bytes]:
+        """Reads saved versions, by path. Does blocking I/O."""
+        return {path: self._checkpoints.content(version) for path, version in versions.items()}
+
     async def before_edit(self, path: Path) -> Saved | None:
         await self._include([path])
         # A job's earlier changes to this file must come first in the log.

@@ -39,4 +39,6 @@ async def resolve(caller: Caller, params: p.Resolve) -> r.Resolved:
         raise Forbidden("Only an owner can allow more than this one call. Answer with the scope `once`.")
     if params.mode and caller.role != "owner":
         raise Forbidden("Only an owner can change the mode. Accept the plan without `mode`.")
+    if params.edited and caller.role != "owner":
+        raise Forbidden("Only an owner can change an edit. Allow it as it was proposed, or deny it.")
     return r.Resolved((await caller.sessions.resolve(params, caller.actor)).decision)

@@ -121,16 +121,23 @@ def _prepare(args: Arguments, ctx: Context) -> tuple[list[FileWrite], Output]:
         raise ToolError(
             "A file changed after the user approved this, so nothing was written. Read it, then call again."
         )
+    plan.use_user_versions()
     listed = ", ".join(f"{_letter(file)} {paths.one_line(file.target.name)}" for file in plan.changed)
     notes, writes, seen = list[str](), [], dict[str, str]()
     for file in plan.changed:
         target, source = file.target, file.source or file.target
         writes.append(FileWrite(target.path, target.digest, file.data, source.path))
-        if file.data is not None:
+        if file.data is not None and not file.user_edit:
             warnings = change.warnings(target.path, source.data, file.data, ctx.redactor)
             notes += (f"{target.name}: {warning}" for warning in warnings)
             seen |= change.seen_after(target, file.data)
-    text = "\n".join([clip(f"Applied the patch: {listed}", 8000), *(clip(each, 500) for each in notes[:20])])
+    summary = f"Applied the patch: {listed}" if listed else "No file was changed."
+    text = "\n".join([clip(summary, 8000), *(clip(each, 500) for each in notes[:20])])
+    for file in plan.files.values():
+        if file.user_edit:
+            note, known = file.user_edit.report(ctx)
+            text += f"\n{note}"
+            seen |= change.seen_after(file.target, known)
     removed = tuple(clean(str(write.path)) for write in writes if write.data is None)
     return writes, Output(text, seen=seen, diff=plan.diff(), removed=removed)
 
@@ -144,7 +151,8 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     async with locks.holding(lambda: _access(args, ctx).paths):
         writes, output = await asyncio.to_thread(_prepare, args, ctx)
         try:
-            await ctx.write_files(writes, output, ctx)
+            if writes:
+                await ctx.write_files(writes, output, ctx)
         except HarnessError as error:
             raise ToolError(error.message) from error
     return output

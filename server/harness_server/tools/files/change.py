@@ -14,6 +14,7 @@ from harness_server.redaction import Redactor, placeholders
 from harness_server.store.records import digest
 from harness_server.tools.files import content, diffs, locks, notebook_text, paths, syntax
 from harness_server.tools.files.notebook import Notebook
+from harness_server.tools.files.user_edits import UserEdit
 from harness_server.tools.threads import run_shielded
 from harness_server.tools.tool import A, Context, FileVersions, Output, Proposal, ToolError
 from harness_server.workspace.checkpoints.object_files import content_id
@@ -70,9 +71,15 @@ class FileChanger(Struct, Generic[A], frozen=True):
                 "Read it, then call again."
             )
         change, path = self._checked_plan(args, target, ctx), target.path
-        if change.data != target.data:
+        data = ctx.edited.get(clean(str(path)), change.data)
+        if data != target.data:
             with paths.as_tool_errors("write", path, ctx):
-                replace_contents(path, change.data, in_place=not locks.is_linked_to_cache(path))
+                replace_contents(path, data, in_place=not locks.is_linked_to_cache(path))
+        if data != change.data:
+            edit = UserEdit(path, target.name, change.data, data)
+            note, known = edit.report(ctx)
+            diff = edit.diff(text_of(target), ctx) or None
+            return Output(f"{change.summary}\n{note}", seen=seen_after(target, known), diff=diff)
         notes = [change.summary, *warnings(path, target.data, change.data, ctx.redactor)]
         return Output("\n".join(notes), seen=seen_after(target, change.data), diff=_diff(target, change, ctx))
 

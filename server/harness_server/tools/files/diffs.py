@@ -26,14 +26,19 @@ def unified(
     new_text: str | None,
     redactor: Redactor | None = None,
     new_name: str | None = None,
+    *,
+    by_user: bool = False,
 ) -> str:
     """Builds a file's unified diff, with secrets redacted. A text is None where the file is absent.
 
-    A patch gives `new_name`, which differs from `name` if it moves the file.
+    A patch gives `new_name`, which differs from `name` if it moves the file. A secret that only the new text
+    has is the model's own and stays visible, unless that text is `by_user`.
     """
     old, new = split_lines(old_text or ""), split_lines(new_text or "")
     steps = opcodes(old, new)
-    if redactor and old_text:
+    if redactor and by_user:
+        old, new = (split_lines(redactor.redact(text or "")) for text in (old_text, new_text))
+    elif redactor and old_text:
         # Redact after comparing, so a changed secret shows, but before making hunks, which can split a key.
         old, new = map(split_lines, redactor.redact_change(old_text, new_text or ""))
     source = "/dev/null" if old_text is None else _header_name("a", name, new_name is not None)

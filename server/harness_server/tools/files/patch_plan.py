@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from harness_server.common.text import clip
+from harness_server.common.text import clean, clip
 from harness_server.tools.files import (
     change,
     diffs,
@@ -21,6 +21,7 @@ from harness_server.tools.files import (
 from harness_server.tools.files.change import Change, Target
 from harness_server.tools.files.document import Document, LineEdit
 from harness_server.tools.files.patch_format import Section
+from harness_server.tools.files.user_edits import UserEdit
 from harness_server.tools.tool import Context, ToolError
 
 _MAX_ERROR = 9000
@@ -37,6 +38,8 @@ class PatchedFile(Struct):
     source: Target | None
     # Whether only its cells were changed, if it is a notebook.
     by_cell: bool = True
+    # Set once `data` is the user's version, and no longer the patch's.
+    user_edit: UserEdit | None = None
 
     @property
     def is_edited_by_cell(self) -> bool:
@@ -80,6 +83,14 @@ class PatchPlan(Struct):
         renamed = {self._shown_source(each).path for each in self.changed if each.exists}
         return [each for each in self.changed if each.exists or each.target.path not in renamed]
 
+    def use_user_versions(self) -> None:
+        """Puts in the versions that the user made of the patch's files before allowing it."""
+        for file in self.changed:
+            data = self.ctx.edited.get(clean(str(file.target.path)))
+            if data is not None and file.data is not None:
+                file.user_edit = UserEdit(file.target.path, file.target.name, file.data, data)
+                file.data = data
+
     def diff(self) -> str:
         return "".join(map(self._diff, self.shown))
 
@@ -94,6 +105,8 @@ class PatchPlan(Struct):
         source = self._shown_source(file)
         if file.data is None:
             return diffs.unified(source.name, change.text_of(source), None, self.ctx.redactor, source.name)
+        if file.user_edit:
+            return file.user_edit.diff(change.text_of(source), self.ctx, source.name)
         old, new = change.compared(source, Change(file.data, "", by_cell=file.is_edited_by_cell))
         return diffs.unified(source.name, old, new, self.ctx.redactor, new_name=file.target.name)
 

@@ -12,7 +12,7 @@ from acp.connection import StreamDirection
 from jsonschema import Draft202012Validator
 
 from support.box import HARNESS
-from support.forks import Template
+from support.forks import Template, can_fork
 
 SCHEMA = (
     Path(__file__).parents[1] / "clients/acp/node_modules" / "@agentclientprotocol/sdk/schema/v1/schema.json"
@@ -148,10 +148,12 @@ async def _forked(editor, args, **options):
 
 
 @asynccontextmanager
-async def open_editor(box, *args, env=None, name="editor", **capabilities):
-    """Connects an editor to a new bridge. With `env`, the bridge is not forked, and starts slowly."""
-    editor, start = Editor(box), _spawned if env else _forked
-    async with start(editor, args, env=box.env | (env or {}), cwd=box.home.parent) as started:
+async def open_editor(box, *args, env=None, name="editor", kind=Editor, **capabilities):
+    """Connects an editor to a new bridge."""
+    editor, env = kind(box), box.env | (env or {})
+    async with (_forked if can_fork(env) else _spawned)(
+        editor, args, env=env, cwd=box.home.parent
+    ) as started:
         editor.agent, editor.process = started
         editor.greeting = await editor.agent.initialize(
             protocol_version=1,

@@ -1,61 +1,56 @@
-"""Sends an approval request to the editor, and the user's answer back to the daemon."""
+"""Presents an approval as a permission request, and sends the chosen option to the daemon."""
 
-import asyncio
 from contextlib import suppress
 from typing import cast
 
-from acp import Client as Editor
 from acp import schema as acp
 from msgspec.structs import replace
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
 from harness.formatting import escape_invisible, offered_rule, scope_label, shorten
-from harness_acp import calls, permission
+from harness_acp import calls
 from harness_acp.markdown import escape_markdown, fenced, inline_code
+from harness_acp.quirks import Quirks
 from harness_acp.transcript import Transcript
 from harness_protocol import methods
 from harness_protocol.params import VersionsOf
 from harness_protocol.values import Mode, Scope
 
-# An editor dismisses the prompt just before it cancels a turn. This is how long to wait for that cancel.
-_DISMISSAL_SECONDS = 0.5
+# The option with which the user types a question's answer as their next message.
+OWN_WORDS = "own_words"
 
 
-async def ask(editor: Editor, client: Client, transcript: Transcript, request: ev.ApprovalRequested) -> None:
-    """Asks the editor's user to approve a call. The caller cancels this if another client answers first."""
+async def present(
+    client: Client, transcript: Transcript, request: ev.ApprovalRequested, quirks: Quirks
+) -> tuple[acp.ToolCallUpdate, list[acp.PermissionOption]]:
+    """Builds the call and the options of a permission request, in a form that the editor shows whole."""
     if not client.is_owner:
         request = replace(request, scopes=request.scopes[:1], modes=())
-    try:
-        call = await _call_with_preview(client, transcript, request)
-        if permission.shows_everything(transcript.client_name):
-            chosen = await permission.request_choice(editor, transcript.session.id, call, _options(request))
-        elif request.choices is None:
-            chosen = await _ask_by_title(editor, transcript, request, call)
+    call, options = await _call_with_preview(client, transcript, request), _options(request)
+    if quirks.shows_every_option:
+        return call, options
+    await _move_to_title(transcript, request, call)
+    by_kind = {each.kind: each for each in reversed(options) if each.option_id not in ("project", "folder")}
+    return call, [each for each in options if each in by_kind.values()]
+
+
+async def resolve(client: Client, request: ev.ApprovalRequested, chosen: str) -> None:
+    with suppress(Conflict):
+        if chosen == "deny":
+            await client.deny(request.approval_id)
+        elif chosen.isdecimal() and request.choices:
+            await client.approve(request.approval_id, answer=request.choices[int(chosen)])
+        elif chosen in request.modes:
+            await client.approve(request.approval_id, mode=cast(Mode, chosen))
         else:
-            chosen = await _offer_each_choice(editor, transcript, request, call)
-        with suppress(Conflict):
-            if chosen == "deny":
-                await client.deny(request.approval_id)
-            elif chosen and chosen.isdecimal() and request.choices:
-                await client.approve(request.approval_id, answer=request.choices[int(chosen)])
-            elif chosen in request.modes:
-                await client.approve(request.approval_id, mode=cast(Mode, chosen))
-            elif chosen:
-                await client.approve(request.approval_id, scope=cast(Scope, chosen))
-    except HarnessError as error:
-        chosen = None
-        await transcript.note(f"Error: {error.message}")
-    if not chosen:
-        await asyncio.sleep(_DISMISSAL_SECONDS)
-        name = request.approval_id[:8]
-        await transcript.note(f"The call still waits: `harness approve {name}` or `harness deny {name}`.")
+            await client.approve(request.approval_id, scope=cast(Scope, chosen))
 
 
-async def _ask_by_title(
-    editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
-) -> str | None:
-    """Asks for approval in an editor that may show only the title or a diff, and one option of each kind."""
+async def _move_to_title(
+    transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
+) -> None:
+    """Puts all that the user must know into the title, for an editor that may show only that or a diff."""
     preview, text = request.preview, escape_invisible(request.preview.text)
     has_diff_view = any(isinstance(each, acp.FileEditToolCallContent) for each in call.content or ())
     details = [_reason(request)]
@@ -71,32 +66,12 @@ async def _ask_by_title(
     else:
         full_text = [] if preview.kind == "diff" else [fenced(text)]
         call.title = "\n".join([call.title or "", *full_text, *map(escape_markdown, details)])
-    options = [each for each in _options(request) if each.option_id not in ("project", "folder")]
-    return await permission.request_choice(editor, transcript.session.id, call, options)
-
-
-async def _offer_each_choice(
-    editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
-) -> str | None:
-    """Offers a question's answers one by one as yes/no prompts, for editors with one option of each kind."""
-    *answers, refusal = _options(request)
-    listed = "".join(f"\n{number}. {each.name}" for number, each in enumerate(answers, 1))
-    for number, answer in enumerate(answers, 1):
-        no = refusal.name if answer is answers[-1] else "Next answer"
-        call.title = (
-            f"{fenced(escape_invisible(request.preview.text) + listed)}\n"
-            f"Allow answers {number}, {inline_code(answer.name)}. Reject: {no.lower()}."
-        )
-        options = permission.yes_or_no(answer.name, no)
-        if (chosen := await permission.request_choice(editor, transcript.session.id, call, options)) != "no":
-            return chosen and answer.option_id
-    return refusal.option_id
 
 
 def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     if request.choices is not None:
         answers = {str(n): escape_invisible(choice) for n, choice in enumerate(request.choices)}
-        answers["once"] = "You decide"
+        answers |= {OWN_WORDS: "Answer in my own words", "once": "You decide"}
         return [
             *(
                 acp.PermissionOption(option_id=key, name=name, kind="allow_once")
@@ -129,7 +104,8 @@ async def _file_diff(
 ) -> list[calls.Content]:
     wanted = VersionsOf(request.session_id, approval_id=request.approval_id, path=path)
     file = await client.call(methods.SESSION_VERSIONS, wanted)
-    path, daemon_folder = file.path, (await transcript.session.info()).folder
+    info = await transcript.session.info()
+    path, daemon_folder = file.path, info.worktree or info.folder
     if daemon_folder and path.startswith(f"{daemon_folder}/"):
         path = transcript.folder + path.removeprefix(daemon_folder)
     diff = acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")

@@ -12,7 +12,7 @@ from acp import Client as Editor
 from acp import schema as acp
 from acp.connection import StreamDirection, StreamEvent
 
-from harness import Client, HarnessError, InvalidParams, NotFound, Session, SessionInfo
+from harness import Client, Forbidden, HarnessError, InvalidParams, NotFound, Session, SessionInfo
 from harness_acp import commands, mcp, message
 from harness_acp.options import NO_EFFORT, Options
 from harness_acp.thread import Thread
@@ -46,9 +46,10 @@ def _acp_method(method: Callable[Args, Awaitable[T]]) -> Callable[Args, Coroutin
 
 
 class Bridge:
-    def __init__(self, connect: Connect, folder: str | None) -> None:
+    def __init__(self, connect: Connect, folder: str | None, *, remote: bool, worktree: bool) -> None:
         """Creates the bridge. `folder` replaces the editor's cwd, which may not exist on a remote daemon."""
         self._connect, self._folder = connect, folder
+        self._remote, self._worktree = remote, worktree
         self._name = "acp"
         self._exit_stack = AsyncExitStack()
         self._connecting = asyncio.Lock()
@@ -99,21 +100,24 @@ class Bridge:
         **_: Any,
     ) -> acp.InitializeResponse:
         self._name = (client_info and client_info.name[:80]) or self._name
+        is_owner = await self._is_owner()
         has_terminal = client_capabilities and client_capabilities.auth and client_capabilities.auth.terminal
         login = acp.TerminalAuthMethod(id="login", name="Choose a model and enter its key", args=["--login"])
         return acp.InitializeResponse(
             protocol_version=PROTOCOL_VERSION,
             agent_info=acp.Implementation(name="harness", title="Harness", version=VERSION),
-            auth_methods=[login] if has_terminal else [],
+            auth_methods=[login] if has_terminal and is_owner else [],
             agent_capabilities=acp.AgentCapabilities(
                 load_session=True,
-                mcp_capabilities=acp.McpCapabilities(http=True, sse=True),
-                prompt_capabilities=acp.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=acp.McpCapabilities(http=is_owner, sse=is_owner),
+                prompt_capabilities=acp.PromptCapabilities(image=is_owner, embedded_context=is_owner),
                 session_capabilities=acp.SessionCapabilities(
                     list=acp.SessionListCapabilities(),
                     resume=acp.SessionResumeCapabilities(),
-                    delete=acp.SessionDeleteCapabilities(),
-                    additional_directories=acp.SessionAdditionalDirectoriesCapabilities(),
+                    delete=acp.SessionDeleteCapabilities() if is_owner else None,
+                    additional_directories=acp.SessionAdditionalDirectoriesCapabilities()
+                    if is_owner
+                    else None,
                 ),
             ),
         )
@@ -127,7 +131,12 @@ class Bridge:
         **_: Any,
     ) -> acp.NewSessionResponse:
         client, _options = await self._ensure_connected()
-        session = await client.create_session(self._folder or cwd, mcp_servers=mcp.convert(mcp_servers))
+        if not client.is_owner:
+            raise Forbidden("Only an owner can start a session. Open one from the editor's history.")
+        servers = mcp.convert(mcp_servers)
+        session = await client.create_session(
+            self._folder or cwd, mcp_servers=servers, worktree=self._worktree
+        )
         thread = await self._open(session, cwd)
         self._created.add(thread.session.id)
         await self._add_folders(thread, additional_directories)
@@ -197,9 +206,7 @@ class Bridge:
 
     @_acp_method
     async def prompt(self, session_id: str, prompt: Sequence[message.Block], **_: Any) -> acp.PromptResponse:
-        thread = self._thread(session_id)
-        stop_reason = await commands.run(thread, message.from_blocks(prompt, thread.folder))
-        return acp.PromptResponse(stop_reason=stop_reason)
+        return acp.PromptResponse(stop_reason=await commands.run(self._thread(session_id), prompt))
 
     @_acp_method
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -222,6 +229,12 @@ class Bridge:
         _client, options = await self._ensure_connected()
         return acp.SetSessionConfigOptionResponse(config_options=await options.for_session(info))
 
+    async def _is_owner(self) -> bool:
+        """Only a remote daemon gives a lesser role. If it cannot be reached, the next request says why."""
+        with suppress(HarnessError):
+            return not self._remote or (await self._ensure_connected())[0].is_owner
+        return True
+
     async def _ensure_connected(self) -> tuple[Client, Options]:
         """Connects to the daemon on first use, so that a failure to start is an error the editor shows."""
         async with self._connecting:
@@ -243,7 +256,7 @@ class Bridge:
         """Adds the workspace's other roots. With `--folder`, they are not paths on the daemon's machine."""
         for folder in () if self._folder else folders or ():
             # A root that cannot be added, such as the home folder, must not keep the session from opening.
-            with suppress(InvalidParams):
+            with suppress(InvalidParams, Forbidden):
                 await thread.session.configure(add_folders=[folder])
 
     def _thread(self, session_id: str) -> Thread:

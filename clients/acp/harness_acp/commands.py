@@ -1,14 +1,15 @@
 """The slash commands that the bridge offers in an editor. Each one's docstring is its line in the menu."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from acp import schema as acp
 
-from harness import HarnessError, InvalidParams
+from harness import Forbidden, HarnessError, InvalidParams
 from harness.folder_commands import add_folder, remove_folder
 from harness.formatting import conflict_lines, escape_invisible, left_out_lines, plural, shorten
 from harness.slash_commands import (
@@ -23,7 +24,7 @@ from harness.slash_commands import (
 )
 from harness_acp.jobs import run_jobs_command
 from harness_acp.markdown import fenced, inline_code
-from harness_acp.message import Message
+from harness_acp.message import Block, Message, from_blocks
 from harness_acp.thread import Thread
 from harness_acp.undo import run_rewind_command, run_undo_command
 from harness_protocol import methods
@@ -38,9 +39,13 @@ class Command:
     action: Action
     # Describes the argument. Empty if the command takes none, and in brackets if it is optional.
     hint: str
+    # The command is offered only to a role that may call this.
+    needs: methods.Method[Any, Any]
 
 
 _COMMANDS: dict[str, Command] = {}
+# The arguments that are left to a viewer or an approver.
+_READ_ONLY_HINTS = {"worktree": "diff"}
 # The chat's commands that are the editor's job here.
 _LEFT_TO_EDITOR = {
     "new": "Start a new thread in your editor, or use /clear.",
@@ -51,7 +56,11 @@ _LEFT_TO_EDITOR = {
 
 
 async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
-    available = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
+    available = [
+        SlashCommand(name, each.action.__doc__ or "", _hint(thread, name))
+        for name, each in _COMMANDS.items()
+        if thread.client.may(each.needs)
+    ]
     with suppress(HarnessError):
         available += [each for each in await thread.session.commands(_COMMANDS) if each.name not in _COMMANDS]
     menu = [
@@ -67,6 +76,12 @@ async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
     return acp.AvailableCommandsUpdate(available_commands=menu)
 
 
+def _hint(thread: Thread, name: str) -> str:
+    if name == "jobs" and not thread.session.jobs.may_preview:
+        return f"[output NUMBER [--follow]{' | stop NUMBER' if thread.session.jobs.may_stop else ''}]"
+    return _COMMANDS[name].hint if thread.client.is_owner else _READ_ONLY_HINTS.get(name, "")
+
+
 def _offered(thread: Thread) -> list[str]:
     return [each.name for each in thread.menu.available_commands] if thread.menu else []
 
@@ -80,8 +95,14 @@ async def send_menu(thread: Thread) -> None:
         await thread.send(thread.menu)
 
 
-async def run(thread: Thread, message: Message) -> acp.StopReason:
+async def run(thread: Thread, blocks: Sequence[Block]) -> acp.StopReason:
     """Runs an editor's prompt: a slash command of the bridge, or else a message for the daemon."""
+    message = from_blocks(blocks, thread.folder, {*_COMMANDS, *_LEFT_TO_EDITOR, *_offered(thread)})
+    async with thread.outbox.prompt():
+        return await _run(thread, message)
+
+
+async def _run(thread: Thread, message: Message) -> acp.StopReason:
     call = SLASH_COMMAND.fullmatch(message.text.strip())
     if call and call[1] in _LEFT_TO_EDITOR and call[1] not in _offered(thread):
         await thread.transcript.note(_LEFT_TO_EDITOR[call[1]])
@@ -93,33 +114,36 @@ async def run(thread: Thread, message: Message) -> acp.StopReason:
             thread.menu = menu
             await thread.send(menu)
         return outcome
+    if not thread.client.may(command.needs):
+        raise Forbidden(f"/{call[1]} needs the {command.needs.role} role, which this device does not have.")
     if bool(call[2]) != bool(command.hint) and not command.hint.startswith("["):
         raise InvalidParams(f"/{call[1]} takes {command.hint or 'nothing'} after it.")
     thread.follow()
     rest = call[2] or ""
     # An editor's link to a file arrives as an @mention.
-    if message.files and rest.strip() == f"@{message.files[0]}":
-        rest = message.files[0]
+    rest = next((path for path in message.files if rest.strip() == f"@{path}"), rest)
     stop_reason = await command.action(thread, rest)
     await thread.catch_up()
     return stop_reason or "end_turn"
 
 
-def _command(hint: str = "") -> Callable[[Action], Action]:
+def _command(
+    hint: str = "", needs: methods.Method[Any, Any] = methods.SESSION_CONFIGURE
+) -> Callable[[Action], Action]:
     def register(action: Action) -> Action:
-        _COMMANDS[action.__name__.replace("_", "-")] = Command(action, hint)
+        _COMMANDS[action.__name__.replace("_", "-")] = Command(action, hint, needs)
         return action
 
     return register
 
 
-@_command()
+@_command(needs=methods.SESSION_SUBSCRIBE)
 async def go(thread: Thread, _: str) -> acp.StopReason:
-    """Resume a paused turn"""
+    """Show what you missed, and carry on with the turn"""
     return await thread.resume()
 
 
-@_command()
+@_command(needs=methods.SESSION_CANCEL)
 async def stop(thread: Thread, _: str) -> None:
     """Cancel the turn, wherever it was started"""
     idle = (await thread.session.info()).status == "idle"
@@ -154,7 +178,7 @@ async def compact(thread: Thread, _: str) -> acp.StopReason:
     return await thread.compact()
 
 
-@_command("[all]")
+@_command("[all]", methods.SESSION_DIFF)
 async def diff(thread: Thread, which: str) -> None:
     """Show the session's changes, or all uncommitted work"""
     if which.strip() == "all":
@@ -193,7 +217,7 @@ async def redo(thread: Thread, _: str) -> None:
         await thread.transcript.note("There is nothing to redo.")
 
 
-@_command("diff, accept, update, discard or restore")
+@_command("diff, accept, update, discard or restore", methods.WORKTREE_DIFF)
 async def worktree(thread: Thread, action: str) -> None:
     """Review the changes of a session that works in a git worktree"""
     if action == "diff":
@@ -231,19 +255,19 @@ async def mcp(thread: Thread, rest: str) -> None:
     await thread.transcript.send_text(fenced(await run_mcp_command(thread.session, rest)))
 
 
-@_command("[output NUMBER [--follow] | stop NUMBER | open NUMBER [--port N]]")
+@_command("[output NUMBER [--follow] | stop NUMBER | open NUMBER [--port N]]", methods.JOB_LIST)
 async def jobs(thread: Thread, rest: str) -> acp.StopReason:
     """List the background jobs, or show one's output, stop it or open its port"""
     return await run_jobs_command(thread, rest)
 
 
-@_command()
+@_command(needs=methods.SESSION_GET)
 async def status(thread: Thread, _: str) -> None:
     """Show the session's folder, model, mode and context, and how to open it in a terminal"""
     await thread.transcript.send_text(fenced(await describe_status(thread.client, thread.session)))
 
 
-@_command()
+@_command(needs=methods.USAGE_GET)
 async def usage(thread: Thread, _: str) -> None:
     """Show tokens and cost: here, today and for 30 days"""
     await thread.transcript.send_text(fenced(await describe_usage(thread.client, thread.session)))

@@ -3,15 +3,18 @@
 import base64
 import binascii
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from itertools import pairwise
+from urllib.parse import quote, unquote, urlsplit
 
 from acp import schema as acp
 
 from harness import InvalidParams
 from harness.formatting import code_block
 from harness_protocol.limits import MAX_ATTACHED
+from harness_protocol.values import SLASH_COMMAND
 
 Block = (
     acp.TextContentBlock
@@ -20,17 +23,49 @@ Block = (
     | acp.ResourceContentBlock
     | acp.EmbeddedResourceContentBlock
 )
+# CodeCompanion attaches a buffer or a file as a text block of this form.
+_SHARED_FILE = re.compile(r"Sharing the following file as context: (.+)\n?")
 
 
 @dataclass
 class Message:
     text: str = ""
+    # What the user typed, without the attachments that the editor put around it.
+    words: str = ""
     images: list[bytes] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
 
 
-def from_blocks(blocks: Sequence[Block], folder: str) -> Message:
-    """Converts a prompt to a message. Linked files are attached, and embedded (maybe unsaved) text quoted."""
+def from_blocks(blocks: Sequence[Block], folder: str, commands: Collection[str]) -> Message:
+    """Converts a prompt to a message. A slash command among `commands` is found behind attachments too."""
+    shared = [link for block in blocks if (link := _shared_file(block))]
+    rest = [block for block in blocks if not _shared_file(block)]
+    typed = rest[_start_of_words(rest) :]
+    message = _convert([*rest, *shared], folder)
+    message.words = _convert(typed, folder).text
+    if (call := SLASH_COMMAND.fullmatch(message.words.strip())) and call[1] in commands:
+        message.text = message.words
+    return message
+
+
+def _shared_file(block: Block) -> Block | None:
+    if isinstance(block, acp.TextContentBlock) and (found := _SHARED_FILE.fullmatch(block.text)):
+        return acp.ResourceContentBlock(name=found[1], uri=f"file:{quote(found[1], errors='replace')}")
+    return None
+
+
+def _start_of_words(blocks: Sequence[Block]) -> int:
+    """Finds the block where the user's words begin.
+
+    Only a mention splits them, so of two text blocks in a row, the first is context from the editor.
+    """
+    texts = [
+        n for n, each in enumerate(blocks) if isinstance(each, acp.TextContentBlock) and each.text.strip()
+    ]
+    return max([*texts[:1], *(b for a, b in pairwise(texts) if b == a + 1)], default=0)
+
+
+def _convert(blocks: Sequence[Block], folder: str) -> Message:
     message, quotes = Message(), []
     for block in blocks:
         match block:

@@ -1,8 +1,4 @@
-"""Asks the editor's user a question, in a form that the editor will show whole.
-
-ACP leaves it to the editor what to show. CodeCompanion shows a call's title but not its text content, labels
-each option by its kind and not by its name, and binds one key to each kind.
-"""
+"""Sends ACP's permission request, which is its one way to have the user choose."""
 
 from contextlib import suppress
 
@@ -10,13 +6,6 @@ from acp import Client as Editor
 from acp import RequestError
 from acp import schema as acp
 from pydantic import ValidationError
-
-# By `clientInfo.name`: editors known to show a call's content, and every option under its own name.
-_SHOW_EVERYTHING = ("zed",)
-
-
-def shows_everything(editor_name: str) -> bool:
-    return editor_name in _SHOW_EVERYTHING
 
 
 def yes_or_no(yes: str, no: str) -> list[acp.PermissionOption]:

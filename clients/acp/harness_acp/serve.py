@@ -7,11 +7,10 @@ from typing import cast
 
 from acp import Agent, run_agent
 
-from harness_acp.bridge import Bridge, Connect
+from harness_acp.bridge import Bridge
 
 
-async def serve(connect: Connect, folder: str | None) -> None:
-    bridge = Bridge(connect, folder)
+async def serve(bridge: Bridge) -> None:
     # The `acp` package calls only the methods that exist, so the bridge need not define them all.
     serving = asyncio.create_task(run_agent(cast(Agent, bridge), observers=[bridge.observe]))
     for number in (signal.SIGTERM, signal.SIGHUP):

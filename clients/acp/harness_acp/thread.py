@@ -15,6 +15,7 @@ from harness import (
     Client,
     Conflict,
     Delta,
+    Forbidden,
     HarnessError,
     Job,
     JobsChanged,
@@ -26,9 +27,12 @@ from harness import (
 from harness import events as ev
 from harness.job_commands import PortNotices
 from harness.turn import unwrap_approval
-from harness_acp import approvals, permission
+from harness_acp import permission
 from harness_acp.message import Message
 from harness_acp.options import Options, modes
+from harness_acp.outbox import Outbox
+from harness_acp.pending import PendingApprovals
+from harness_acp.quirks import quirks_of
 from harness_acp.transcript import Transcript, Update
 from harness_protocol import methods
 from harness_protocol.params import InSession
@@ -45,6 +49,8 @@ class PendingPrompt:
     # The prompt's message, while it is still queued behind another turn.
     message_id: str | None
     for_compaction: bool = False
+    # No turn runs, and the prompt is open only so that the editor shows an approval.
+    for_approvals: bool = False
     cancelled: bool = False
     outcome: asyncio.Future[acp.StopReason] = field(default_factory=asyncio.Future)
 
@@ -61,7 +67,12 @@ class Thread:
         client_name: str,
     ) -> None:
         self.session, self.info, self.folder = session, info, folder
-        self.transcript = Transcript(session, self.folder, client_name, self.send)
+        # Where calls' files are, as the editor sees them. A remote daemon's worktree has no path there.
+        self._calls_folder = folder if client.is_remote else info.worktree or folder
+        self._quirks = quirks_of(client_name)
+        self.outbox = Outbox(editor, session.id, self._quirks)
+        self.send = self.outbox.send
+        self.transcript = Transcript(session, self._calls_folder, client_name, self.send)
         self.has_other_clients = False
         # The slash commands that the editor was last sent.
         self.menu: acp.AvailableCommandsUpdate | None = None
@@ -77,17 +88,14 @@ class Thread:
         self._own_messages: set[str] = set()
         # Held while a request is in flight, since its events can arrive before its result does.
         self._request_lock = asyncio.Lock()
-        # The open approvals, and the tasks that put them to the editor, by id.
-        self._pending: dict[str, ev.ApprovalRequested] = {}
-        self._approval_tasks: dict[str, asyncio.Task[None]] = {}
+        self._approvals = PendingApprovals(editor, client, self._quirks, self._end_prompts)
         self._stream_task: asyncio.Task[None] | None = None
         self._advanced = asyncio.Event()
 
-    async def send(self, update: Update) -> None:
-        await self._editor.session_update(session_id=self.session.id, update=update)
-
     async def selectors(self) -> dict[str, Any]:
         """The mode, model and effort selectors, as fields of the reply that opens the session."""
+        if not self.client.is_owner:
+            return {}
         return {"modes": modes(self.info), "config_options": await self._options.for_session(self.info)}
 
     async def replay(self, *, shown: bool = True) -> None:
@@ -96,8 +104,8 @@ class Thread:
             self.close()
             self.info, self._seq = await self.session.info(), 0
             self._port_notices = PortNotices()
-            send = self.send if shown else _discard_update
-            self.transcript = Transcript(self.session, self.folder, self._client_name, send)
+            send = self.outbox.send_now if shown else _discard_update
+            self.transcript = Transcript(self.session, self._calls_folder, self._client_name, send)
             events: list[ev.Event] = []
             while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
                 events += page
@@ -105,30 +113,30 @@ class Thread:
             await self.transcript.replay(events)
             for event in events:
                 self._complete_prompts(event)
-                match unwrap_approval(event):
-                    case ev.ApprovalRequested() as request:
-                        self._pending[request.approval_id] = request
-                    case ev.ApprovalResolved() as answer:
-                        self._stop_asking(answer.approval_id)
+                self._approvals.apply(unwrap_approval(event))
             self.transcript.send = self.send
 
     def follow(self) -> None:
-        """Starts streaming updates, and re-asks a pending approval: some editors need a prompt open."""
+        """Starts streaming updates, and asks about pending approvals."""
         if not self._stream_task or self._stream_task.done():
             self._stream_task = asyncio.create_task(self._follow())
-        for request in list(self._pending.values()):
-            self._ask(request)
+        self._ask()
 
     def close(self) -> None:
-        for approval_id in list(self._pending):
-            self._stop_asking(approval_id)
+        self._approvals.clear()
         if self._stream_task:
             self._stream_task.cancel()
         for task in self.job_output_tasks:
             task.cancel()
 
     async def prompt(self, message: Message) -> acp.StopReason:
+        """Sends a message, or answers the model's question with it, and returns when the turn stops."""
+
         async def send() -> PendingPrompt:
+            if await self._approvals.answer_question(message):
+                return PendingPrompt(self._seq, None)
+            if not self.client.may(methods.SESSION_SEND):
+                raise Forbidden("Only an owner can send a message. /go follows the turn.")
             sent = await self.session.send(
                 message.text, images=message.images, files=message.files, expand=True
             )
@@ -142,14 +150,21 @@ class Thread:
 
         async def resume() -> PendingPrompt:
             info = await self.session.info()
+            prompt = PendingPrompt(info.last_seq, None)
             if info.status == "idle":
-                raise Conflict("No turn is paused. Send a message.")
+                if not (self.outbox.has_shown or info.host_approvals):
+                    await self.transcript.note("No turn is running or paused, and nothing was missed.")
+                # A background job can ask after its turn.
+                prompt.for_approvals = True
+                if not info.host_approvals:
+                    prompt.outcome.set_result("end_turn")
             # Only resuming needs the owner role. A pending approval is asked again instead.
-            if info.status == "paused" and not (info.stop_reason or "").startswith("awaiting_"):
+            elif info.status == "paused" and not (info.stop_reason or "").startswith("awaiting_"):
                 with suppress(Conflict):
                     await self.session.resume()
-            return PendingPrompt(info.last_seq, None)
+            return prompt
 
+        await self.catch_up()
         return await self._run_prompt(resume)
 
     async def compact(self) -> acp.StopReason:
@@ -168,6 +183,8 @@ class Thread:
             prompts = [prompt for prompt in self._open_prompts() if not prompt.cancelled]
         for prompt in prompts:
             prompt.cancelled = True
+        may_stop = self.client.may(methods.SESSION_CANCEL)
+        _complete([each for each in prompts if each.for_approvals or not may_stop], "cancelled")
         try:
             for prompt in prompts:
                 if prompt.message_id:
@@ -204,11 +221,15 @@ class Thread:
         async with self._request_lock:
             self._prompts.append(prompt := await request())
         self.follow()
+        self._ask(again=True)
         try:
             stop_reason = await prompt.outcome
             return "cancelled" if prompt.cancelled else stop_reason
         finally:
             self._prompts.remove(prompt)
+            # Such an editor drops its permission requests when the prompt ends.
+            if self._quirks.needs_open_prompt and not self._prompts:
+                self._approvals.stop_asking()
 
     async def _follow(self) -> None:
         try:
@@ -246,11 +267,10 @@ class Thread:
             await self.transcript.event(event)
         await self._announce_ports()
         self._seq = event.seq
+        self._approvals.apply(unwrap_approval(event))
         match unwrap_approval(event):
-            case ev.ApprovalRequested() as request:
-                self._ask(request)
-            case ev.ApprovalResolved() as answer:
-                self._stop_asking(answer.approval_id)
+            case ev.ApprovalRequested() | ev.ApprovalResolved():
+                self._ask()
             case ev.TurnStarted() | ev.SessionConfigured():
                 await self._send_config_changes()
             case ev.TurnEnded() | ev.Compacted():
@@ -276,6 +296,8 @@ class Thread:
                 _complete([each for each in prompts if each.message_id == event.message_id], "cancelled")
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
                 _complete(prompts, _STOP_REASONS.get(event.stop_reason, "end_turn"))
+            case ev.ApprovalResolved():
+                _complete([prompt for prompt in prompts if prompt.for_approvals], "end_turn")
             case ev.Compacted() | ev.Warned(kind="compaction_failed"):
                 _complete([prompt for prompt in prompts if prompt.for_compaction], "end_turn")
             case ev.TurnEnded(error=error) if error:
@@ -286,22 +308,20 @@ class Thread:
     def _open_prompts(self) -> list[PendingPrompt]:
         return [prompt for prompt in self._prompts if not prompt.outcome.done()]
 
-    def _ask(self, request: ev.ApprovalRequested) -> None:
-        self._stop_asking(request.approval_id)
-        self._pending[request.approval_id] = request
-        asking = approvals.ask(self._editor, self.client, self.transcript, request)
-        self._approval_tasks[request.approval_id] = asyncio.create_task(asking)
+    def _end_prompts(self) -> None:
+        _complete(self._prompts, "end_turn")
 
-    def _stop_asking(self, approval_id: str) -> None:
-        self._pending.pop(approval_id, None)
-        if task := self._approval_tasks.pop(approval_id, None):
-            task.cancel()
+    def _ask(self, *, again: bool = False) -> None:
+        if self._open_prompts() or not self._quirks.needs_open_prompt:
+            self._approvals.ask(self.transcript, again=again)
 
     async def _send_config_changes(self) -> None:
         before, now = self.info, await self.session.info()
         self.info = now
         if now.title != before.title:
             await self.send(acp.SessionInfoUpdate(title=now.title))
+        if not self.client.is_owner:
+            return
         if now.mode != before.mode:
             await self.send(acp.CurrentModeUpdate(current_mode_id=now.mode))
         if (now.mode, now.model, now.effort) != (before.mode, before.model, before.effort):

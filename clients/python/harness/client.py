@@ -87,6 +87,10 @@ class Client:
         """Whether this device may change a session's mode, or allow more than one call."""
         return self._rpc.may(m.SESSION_CONFIGURE.name)
 
+    def may(self, method: Method[P, R]) -> bool:
+        """Whether this device's role allows a method of `harness_protocol.methods`."""
+        return self._rpc.may(method.name)
+
     def absolute(self, folder: StrPath = ".") -> str:
         try:
             return os.path.abspath(os.path.join(self._folder or "", os.path.expanduser(folder)))

@@ -47,25 +47,44 @@ async def test_always_is_the_narrowest_scope_and_the_title_names_its_rule(box, e
 
 
 async def test_zed_gets_every_option(box):
+    ask = call("question", text="Which?", choices=["2", "4"])
     async with open_editor(box, name="zed") as editor:
-        await editor.new(call("question", text="Which?", choices=["A", "B"]), WRITE, "Done.")
+        await editor.new(ask, ask, WRITE, "Done.")
         turn = editor.start()
         question = await editor.questions.get()
-        assert [option.name for option in question.options] == ["A", "B", "You decide", "Do not answer"]
+        assert [option.name for option in question.options] == [
+            "2",
+            "4",
+            "Answer in my own words",
+            "You decide",
+            "Do not answer",
+        ]
         question.choose("1")
+        (await editor.questions.get()).choose("own_words")
+        await turn
+        assert box.messages()[-1]["content"] == "The user answered: 4"
+        turn = editor.start("2")
         question = await editor.questions.get()
-        assert box.messages()[-1]["content"] == "The user answered: B"
+        assert box.messages()[-1]["content"] == "The user answered: 2"
         assert [option.option_id for option in question.options] == ["once", "session", "project", "deny"]
         question.choose("deny")
         await turn
 
 
-async def test_a_discard_asks_and_neither_it_nor_an_accept_takes_a_later_file(box, editor):
+@pytest.fixture
+async def worktree_editor(box):
     repository(box.project, {"a": "one\n"})
-    session = await box.session(worktree=True)
-    tree = Path((await session.call("get"))["worktree"])
+    async with open_editor(box, "--worktree") as opened:
+        yield opened
+
+
+async def test_a_discard_asks_and_neither_it_nor_an_accept_takes_a_later_file(box, worktree_editor):
+    editor = worktree_editor
+    await editor.new(call("read_file", path="a"), "Read.")
+    await editor.prompt()
+    tree = Path((await (await editor.beside()).call("get"))["worktree"])
+    assert editor.updates("tool_call")[0]["locations"] == [{"path": str(tree / "a")}]
     write(tree, {"work": "mine"})
-    await editor.load(session.id)
 
     async def discard(answer, saved=None):
         command = editor.start("/worktree discard")

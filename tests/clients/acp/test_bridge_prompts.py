@@ -165,13 +165,8 @@ async def test_slash_commands(box, editor):
 
 async def test_a_question_a_plan_and_checks_reach_the_editor(box, editor):
     await editor.new(*planned_work(box))
-    turn = editor.start()
-    for name, answer in (("SQLite", "no"), ("Files", "yes")):
-        question = await editor.questions.get()
-        assert [option.kind for option in question.options] == ["allow_once", "reject_once"]
-        assert name in question.call.title.splitlines()[-1]
-        question.choose(answer)
-    await turn
+    await editor.prompt()
+    await editor.prompt("2")
     assert box.messages(1)[-1]["content"] == "The user answered: Files"
     assert [entry["status"] for entry in editor.updates("plan")[-1]["entries"]] == [
         "completed",

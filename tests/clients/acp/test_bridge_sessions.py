@@ -158,8 +158,21 @@ async def test_a_daemon_on_another_machine(own_box):
     box.configure('[server]\nlisten = "127.0.0.1:0"')
     box.write("a.txt", "on disk\n")
     owner = await box.rpc()
-    code = (await owner.call("device/pair", name="laptop", role="approver"))["code"]
-    approver = (await (await box.socket()).call("device/claim", code=code))["token"]
+
+    async def pair(role):
+        code = (await owner.call("device/pair", name=role, role=role))["code"]
+        return {"HARNESS_TOKEN": (await (await box.socket()).call("device/claim", code=code))["token"]}
+
+    async def offered(editor):
+        loaded = await editor.load(first.session_id)
+        assert (loaded.modes, loaded.config_options) == (None, None)
+        assert not editor.greeting.agent_capabilities.session_capabilities.delete
+        for prompt in ("/undo", "do more"):
+            with pytest.raises(RequestError, match="owner"):
+                await editor.prompt(prompt)
+        menu, *_ = await editor.until(lambda: editor.updates("available_commands_update"))
+        return {each["name"] for each in menu["availableCommands"]}
+
     remote = "--url", box.address["url"], "--folder", str(box.project)
 
     async with open_editor(box, *remote, env={"HARNESS_TOKEN": box.token}) as first:
@@ -172,8 +185,14 @@ async def test_a_daemon_on_another_machine(own_box):
     with pytest.raises(ConnectionError):
         await turn
 
-    async with open_editor(box, *remote, env={"HARNESS_TOKEN": approver}) as second:
-        await second.load(first.session_id)
+    reading = {"go", "diff", "worktree", "jobs", "status", "usage"}
+    async with open_editor(box, *remote, env=await pair("viewer")) as viewer:
+        assert await offered(viewer) == reading
+        await viewer.until(lambda: "waits for an answer from an owner" in viewer.text())
+        assert viewer.questions.empty()
+
+    async with open_editor(box, *remote, env=await pair("approver")) as second:
+        assert await offered(second) == {*reading, "stop"}
         question = await second.questions.get()
         assert [option.option_id for option in question.options] == ["once", "deny"]
         question.choose("session")

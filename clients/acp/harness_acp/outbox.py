@@ -1,0 +1,63 @@
+"""Sends a session's updates to the editor, and holds back those that it would drop."""
+
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from acp import Client as Editor
+from acp import schema as acp
+
+from harness_acp.markdown import blockquote
+from harness_acp.quirks import Quirks
+from harness_acp.transcript import Update
+
+# The updates that make up the conversation. The others set state, which editors take at any time.
+_CONVERSATION = (
+    acp.UserMessageChunk,
+    acp.AgentMessageChunk,
+    acp.AgentThoughtChunk,
+    acp.ToolCallStart,
+    acp.ToolCallProgress,
+    acp.AgentPlanUpdate,
+)
+
+
+class Outbox:
+    def __init__(self, editor: Editor, session_id: str, quirks: Quirks) -> None:
+        self._editor, self._session_id, self._quirks = editor, session_id, quirks
+        self._missed: deque[Update] = deque()
+        self._prompts = 0
+        # Whether the conversation has grown since the editor's last prompt began.
+        self.has_shown = False
+
+    async def send(self, update: Update) -> None:
+        if not (self._quirks.needs_open_prompt and isinstance(update, _CONVERSATION)):
+            await self.send_now(update)
+        elif self._prompts and not self._missed:
+            await self.send_now(_as_agent_text(update))
+        # An update with no status is a running command's output, which its result replaces.
+        elif not isinstance(update, acp.ToolCallProgress) or update.status:
+            self._missed.append(_as_agent_text(update))
+
+    async def send_now(self, update: Update) -> None:
+        self.has_shown |= isinstance(update, _CONVERSATION)
+        await self._editor.session_update(session_id=self._session_id, update=update)
+
+    @asynccontextmanager
+    async def prompt(self) -> AsyncIterator[None]:
+        """Spans one of the editor's prompts, which begins with what the editor has missed."""
+        self.has_shown = False
+        self._prompts += 1
+        try:
+            while self._missed:
+                await self.send_now(self._missed.popleft())
+            yield
+        finally:
+            self._prompts -= 1
+
+
+def _as_agent_text(update: Update) -> Update:
+    if not isinstance(update, acp.UserMessageChunk):
+        return update
+    text = update.content.text if isinstance(update.content, acp.TextContentBlock) else "(an image)"
+    return acp.AgentMessageChunk(content=acp.TextContentBlock(text=blockquote(f"Sent elsewhere: {text}")))

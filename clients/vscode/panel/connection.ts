@@ -1,7 +1,8 @@
 // The `connection` that the web app's views use, which here goes through the extension and not a socket.
 import { Observable } from "web/observable.js";
 import type { Initialized } from "../generated/protocol";
-import type { JobPort, ToPanel } from "../src/messages";
+import type { JobPort, SessionCommand, ToHost, ToPanel } from "../src/messages";
+import { filesOf } from "./files";
 import { act, listen, post } from "./host";
 
 type Listener = (method: string, params?: unknown) => void;
@@ -13,11 +14,17 @@ export class Connection extends Observable {
   me: Initialized | null = null;
   problem = "";
 
-  /** Opens diffs in the editor, and previews from it. The views offer "Open diff" if a connection has this. */
+  /** Opens diffs, files and previews in the editor, and runs its commands. The views offer "Open diff" if a connection has this. */
   readonly editor = {
     showEdit: (approval_id: string) => act({ name: "showEdit", approval_id }),
     showChanges: (session_id: string, turn_id?: string) => act({ name: "showChanges", session_id, turn_id }),
     openPreview: (job: JobPort) => act({ name: "openPreview", job }),
+    run: (command: SessionCommand, session_id: string) => act({ name: "runCommand", session_id, command }),
+    filesOf: (session_id: string) =>
+      filesOf(
+        session_id,
+        (paths) => this.request((id) => ({ type: "findFiles", id, session_id, paths })) as Promise<string[]>,
+      ),
   };
 
   private readonly listeners = new Set<Listener>();
@@ -32,10 +39,14 @@ export class Connection extends Observable {
     return (this.me?.capabilities as { methods: string[] } | undefined)?.methods.includes(method) ?? false;
   }
 
-  async call(method: string, params: object = {}): Promise<unknown> {
+  call(method: string, params: object = {}): Promise<unknown> {
+    return this.request((id) => ({ type: "call", id, method, params }));
+  }
+
+  private async request(message: (id: string) => ToHost): Promise<unknown> {
     // Not a counter: the reply to an earlier page's call may still be on its way.
     const id = crypto.randomUUID();
-    post({ type: "call", id, method, params });
+    post(message(id));
     const { result, error } = await new Promise<Reply>((resolve) => this.waiting.set(id, resolve));
     this.waiting.delete(id);
     if (error) throw Object.assign(new Error(error.message), error);

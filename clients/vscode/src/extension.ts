@@ -6,6 +6,7 @@ import { Approvals } from "./approvals";
 import { showChanges, showLastTurn } from "./changes";
 import { Daemon } from "./daemon";
 import { Edits } from "./edits";
+import { openFile } from "./files";
 import type { Action } from "./messages";
 import { Panel, PANEL } from "./panel";
 import { openPreview } from "./previews";
@@ -61,7 +62,11 @@ export function activate(context: vscode.ExtensionContext): void {
     if (action.name === "showEdit") await edits.show(action.approval_id);
     else if (action.name === "showChanges") await showChanges(daemon, action.session_id, action.turn_id);
     else if (action.name === "openPreview") await openPreview(daemon, action.job);
-    else if (action.name === "newSession") await open(sessions.create());
+    else if (action.name === "openFile") await openFile(daemon, action.session_id, action.reference);
+    else if (action.name === "runCommand") {
+      sessions.current = action.session_id;
+      await commands[action.command]();
+    } else if (action.name === "newSession") await open(sessions.create());
     else if (action.name === "pickSession") await open(sessions.pick());
   }
 

@@ -12,9 +12,21 @@ export interface JobPort {
   port: number;
 }
 
+/** A file as a session's text names it. Lines and columns count from 1. */
+export interface FileReference {
+  path: string;
+  line?: number;
+  column?: number;
+}
+
+/** The extension's commands that a slash command runs. */
+export type SessionCommand = "undo" | "redo" | "rewind" | "showChanges";
+
 /** An action that the panel asks the editor to take. */
 export type Action =
   | { name: "connect" | "newSession" | "pickSession" }
+  | { name: "openFile"; session_id: string; reference: FileReference }
+  | { name: "runCommand"; session_id: string; command: SessionCommand }
   | { name: "showEdit"; approval_id: string }
   | { name: "openPreview"; job: JobPort }
   | { name: "showChanges"; session_id: string; turn_id?: string };
@@ -22,6 +34,7 @@ export type Action =
 export type ToHost =
   | { type: "ready" }
   | { type: "call"; id: string; method: string; params: object }
+  | { type: "findFiles"; id: string; session_id: string; paths: string[] }
   | { type: "messageReturned" }
   | { type: "moved"; route: Route }
   | { type: "act"; action: Action };

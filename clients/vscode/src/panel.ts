@@ -2,6 +2,7 @@
 import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
+import { existingFiles } from "./files";
 import type { Action, Route, ToHost, ToPanel } from "./messages";
 import type { Sessions } from "./sessions";
 import { codeOf, dataOf, messageOf, type Method, type Params } from "./rpc";
@@ -86,8 +87,12 @@ export class Panel implements vscode.WebviewViewProvider {
     else if (message.type === "moved") this.moved(message.route);
     else if (message.type === "act") this.acted.fire(message.action);
     else {
-      const { id, method, params } = message;
-      this.relay(method as Method, params).then(
+      const { id } = message;
+      const answer =
+        message.type === "findFiles"
+          ? existingFiles(this.daemon, message.session_id, message.paths)
+          : this.relay(message.method as Method, message.params);
+      answer.then(
         (result) => this.post({ type: "reply", id, result }),
         (error: unknown) =>
           this.post({

@@ -7,7 +7,8 @@ const LINKABLE = /^(https?:\/\/|mailto:)/i;
 const escapeHtml = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
 function anchor(href, inner) {
-  if (!LINKABLE.test(href)) return `${inner} (${escapeHtml(href)})`;
+  // `views/links.js` makes a link of the first span, if its address is a file's.
+  if (!LINKABLE.test(href)) return `<span title="${escapeHtml(href)}">${inner}</span><span> (${escapeHtml(href)})</span>`;
   return `<a href="${escapeHtml(href)}" title="${escapeHtml(href)}">${inner}</a>`;
 }
 
@@ -26,7 +27,7 @@ const marked = new Marked({
 
 // DOMPurify's allowlist is the second line of defence, and the content security policy the third.
 const ALLOWED = {
-  ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre span strong table tbody td th thead tr ul".split(" "),
   ALLOWED_ATTR: ["href", "title", "start", "align"],
   ALLOW_DATA_ATTR: false,
   ALLOW_ARIA_ATTR: false,

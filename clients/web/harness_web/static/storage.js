@@ -1,4 +1,5 @@
-// Keeps the token and drafts in localStorage. Daemons behind one proxy share an origin, so keys carry the path.
+// Keeps the token and drafts in localStorage, and drafts' attachments in IndexedDB.
+// Daemons behind one proxy share an origin, so keys carry the path.
 const PREFIX = `harness:${new URL(".", location.href).pathname}:`;
 
 let hostStorage = null;
@@ -27,6 +28,34 @@ export function save(name, value) {
   }
 }
 
+// Makes an idempotency key. `randomUUID` is missing where the page is not served securely.
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+const blobs = new Map();
+let database;
+
+/** Makes one request of the blobs' store. It gives nothing if the store is full or blocked. */
+async function inDatabase(request) {
+  const settled = (made) => new Promise((resolve, reject) => Object.assign(made, { onsuccess: () => resolve(made.result), onerror: reject }));
+  const onupgradeneeded = ({ target }) => target.result.createObjectStore("blobs");
+  try {
+    database ??= settled(Object.assign(indexedDB.open(PREFIX), { onupgradeneeded }));
+    return await settled(request((await database).transaction("blobs", "readwrite").objectStore("blobs")));
+  } catch {
+    return undefined;
+  }
+}
+
+export const loadBlob = async (id) => blobs.get(id) ?? inDatabase((store) => store.get(id));
+
+/** Stores a blob, or removes it if it is null. */
+export function saveBlob(id, blob) {
+  blobs.set(id, blob);
+  inDatabase((store) => (blob ? store.put(blob, id) : store.delete(id)));
+}
+
 export function clearStorage() {
+  blobs.clear();
+  inDatabase((store) => store.clear());
   for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
 }

@@ -1,5 +1,6 @@
 // The state that every screen shares: the sessions, the pending approvals and the current route.
 import { wholeEvent } from "./blobs.js";
+import { Draft } from "./draft.js";
 import { formatDecision } from "./notices.js";
 import { Observable } from "./observable.js";
 import { capitalised, approvalTitle, titleOf } from "./labels.js";
@@ -41,6 +42,11 @@ export class Store extends Observable {
   announce(announcement) {
     this.announcement = announcement;
     this.changed();
+  }
+
+  draftOf(session_id) {
+    if (!this.drafts.has(session_id)) this.drafts.set(session_id, new Draft(this.connection, session_id));
+    return this.drafts.get(session_id);
   }
 
   /** Hands a rewound message to its session's message box, which takes it from `returned` when it is next drawn. */
@@ -91,6 +97,7 @@ export class Store extends Observable {
     /** The latest approvals to have left the inbox, each with its `outcome`. */
     this.answered = [];
     this.returned = new Map();
+    this.drafts = new Map();
     this.cardMoves = 0;
     this.loaded = false;
     this.failure = "";

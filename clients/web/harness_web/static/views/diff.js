@@ -1,5 +1,6 @@
 // Draws a unified diff with line numbers. Long lines wrap, so that nothing hides past the edge.
 import { html, useMemo } from "../vendor/htm-preact.mjs";
+import { Linked } from "./links.js";
 import { markInvisible } from "./parts.js";
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
@@ -10,12 +11,14 @@ function parse(text) {
   const rows = [];
   // A `diff --git` line's row, until the header that follows it (a binary file has none) names the file better.
   let opening = null;
+  let file = null;
   let [before, after, beforeLeft, afterLeft] = [0, 0, 0, 0];
   for (const line of text.replace(/\n$/, "").split("\n")) {
     const kind = (beforeLeft > 0 || afterLeft > 0) && KINDS[line[0]];
     const hunk = HUNK.exec(line);
     if (kind) {
       const row = { kind, sign: line[0], text: line.slice(1) };
+      if (kind !== "same" && file) file.firstChange ??= after;
       if (kind !== "added") [row.before, beforeLeft] = [before++, beforeLeft - 1];
       if (kind !== "removed") [row.after, afterLeft] = [after++, afterLeft - 1];
       rows.push(row);
@@ -27,22 +30,24 @@ function parse(text) {
       rows.push(opening);
     } else if (line.startsWith("+++ ") && !rows.at(-1)?.sign && rows.at(-1)?.text.startsWith("--- ")) {
       const name = fileName(rows.pop().text.slice(4), line.slice(4));
-      if (opening) opening.text = name;
-      else rows.push({ kind: "file", text: name });
+      if (!opening) rows.push((opening = { kind: "file" }));
+      file = Object.assign(opening, name);
       opening = null;
     } else rows.push({ kind: "hunk", text: line });
   }
   return rows;
 }
 
+/** A header's text: the file's name, and a `note` on it. */
 function fileName(before, after) {
   const [from, to] = [before.replace(/^a\//, ""), after.replace(/^b\//, "")];
-  if (from === "/dev/null") return `${to} (new)`;
-  if (to === "/dev/null") return `${from} (deleted)`;
-  return from === to ? to : `${from} → ${to}`;
+  if (from === "/dev/null") return { text: to, note: " (new)" };
+  if (to === "/dev/null") return { text: from, note: " (deleted)" };
+  return { text: from === to ? to : `${from} → ${to}` };
 }
 
-function line({ kind, sign, text, before, after }) {
+function line({ kind, sign, text, before, after, note, firstChange }) {
+  if (kind === "file") return html`<div class="file"><${Linked} text=${text} whole line=${firstChange} draw=${markInvisible} />${note}</div>`;
   if (!sign) return html`<div class=${kind}>${markInvisible(text)}</div>`;
   return html`<div class="line ${kind}">
     <span class="number before" aria-hidden="true">${before}</span>

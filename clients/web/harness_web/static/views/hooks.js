@@ -1,6 +1,5 @@
 // The Preact hooks that several screens use.
 
-import { load, save } from "../storage.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 
 /** Redraws the view when an Observable changes. */
@@ -54,27 +53,6 @@ export function useRequest(connection, method, params, version, enabled = true) 
     return () => (current = false);
   }, [version, enabled, connection.online]);
   return { ...result, outdated: result.fetchedFor !== version };
-}
-
-// Makes an idempotency key. `randomUUID` is missing where the page is not served securely.
-export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
-
-/** A message draft that survives a reload. Its idempotency `key` lasts until it is edited, so a retry sends it once. */
-export function useDraft(name) {
-  const stored = () => load(`draft:${name}`) ?? { text: "", key: null };
-  const [draft, setDraft] = useState(stored);
-  const latest = useRef(draft);
-  function write(text) {
-    latest.current = { text, key: newKey() };
-    save(`draft:${name}`, text ? latest.current : null);
-    setDraft(latest.current);
-  }
-  // What was typed while the message was on its way stays, even if that was in another tab.
-  function sent(key) {
-    if (stored().key === key) save(`draft:${name}`, null);
-    if (latest.current.key === key) setDraft((latest.current = { text: "", key: null }));
-  }
-  return { ...draft, write, sent };
 }
 
 /** Keeps a scrolling box at its end as it grows, unless the user has scrolled away. */

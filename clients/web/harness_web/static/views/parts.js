@@ -1,7 +1,8 @@
 // Small views that several screens use.
 import { toHtml } from "../markdown.js";
-import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
+import { html, useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
 import { relativePath, sessionState } from "../labels.js";
+import { Files, linkMarkdown } from "./links.js";
 
 // Characters that take no room, look like a space or reorder their neighbours.
 const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
@@ -18,9 +19,13 @@ export function markInvisible(text) {
   return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${escapeCharacter(part)}</mark>` : part));
 }
 
-export function Markdown({ text }) {
+/** Files are not looked for while the text is `streaming`. */
+export function Markdown({ text, streaming = false }) {
   const __html = useMemo(() => toHtml(text), [text]);
-  return html`<div class="markdown" dangerouslySetInnerHTML=${{ __html }}></div>`;
+  const files = useContext(Files);
+  const root = useRef();
+  useEffect(() => void (files && !streaming && linkMarkdown(files, root.current)), [__html, streaming]);
+  return html`<div class="markdown" ref=${root} dangerouslySetInnerHTML=${{ __html }}></div>`;
 }
 
 export function FileList({ paths, folder }) {

@@ -1,10 +1,12 @@
 // Draws the transcript's rows. Approvals and the plan have views of their own, and a running hook is not shown.
 import { readBlob } from "../blobs.js";
+import { firstChangedLine } from "../references.js";
 import { withRelativePaths } from "../rewinding.js";
 import { asText } from "../transcript.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, actorName } from "../labels.js";
 import { Diff } from "./diff.js";
+import { Linked } from "./links.js";
 import { Badge, Button, Collapsible, Markdown, markInvisible } from "./parts.js";
 
 const TONES = { ok: "good", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
@@ -14,7 +16,7 @@ const SHORT_DIFF_LINES = 60;
 // Terminal escape codes, such as colours, would show as garbage.
 const stripAnsi = (output) => output.replace(/\x1b\[[\d;?]*[A-Za-z]/g, "").trimEnd();
 const note = (text) => html`<p class="note">${text}</p>`;
-const scrollable = (text, kind = "") => text && html`<pre class="output ${kind}" tabindex="0">${text}</pre>`;
+const scrollable = (text, kind = "") => text && html`<pre class="output ${kind}" tabindex="0"><${Linked} text=${text} /></pre>`;
 const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
 
 function Picture({ connection, sessionId, image }) {
@@ -41,16 +43,17 @@ export function Message({ connection, message, state, children }) {
   </div>`;
 }
 
-export function Reply({ text, thinking }) {
+export function Reply({ text, thinking, streaming }) {
   if (!text && !thinking) return null;
   return html`<div class="reply">
     ${thinking && html`<${Collapsible} summary="Thinking"><p class="text quiet">${thinking}</p><//>`}
-    ${text && html`<${Markdown} text=${text} />`}
+    ${text && html`<${Markdown} text=${text} streaming=${streaming} />`}
   </div>`;
 }
 
-function headline(name, subject, status, outcome, summary) {
-  const code = html`<code class="grow clip">${markInvisible(subject.slice(0, 300))}</code>`;
+function headline(name, subject, status, outcome, summary, line) {
+  const linked = html`<${Linked} text=${subject.slice(0, 300)} whole line=${line} version=${status} draw=${markInvisible} />`;
+  const code = html`<code class="grow clip">${linked}</code>`;
   return html`<strong>${name}</strong>
     ${summary ? html`<span class="grow with-summary">${code}<span class="quiet clip">${markInvisible(summary)}</span></span>` : code}
     <${Badge} tone=${TONES[status]}>${outcome ?? status}<//>`;
@@ -63,9 +66,10 @@ function call(row, { connection, sessionId, liveOutput }) {
   const diff = row.diff && html`<${Diff} text=${row.diff} />`;
   const short = diff && row.diff.split("\n").length <= SHORT_DIFF_LINES;
   const given = Object.entries(row.arguments).map(([key, value]) => `${key}: ${asText(value)}`);
+  const line = row.diff ? firstChangedLine(row.diff) : Number(row.arguments.offset) || undefined;
   const full = display.output === "full";
   return html`<div class="call">
-    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary)}>
+    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary, line)}>
       ${scrollable(given.join("\n"), "quiet")} ${!full && scrollable(stripAnsi(output))}
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>

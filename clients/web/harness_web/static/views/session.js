@@ -7,6 +7,7 @@ import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
 import { isRunning, Jobs } from "./jobs.js";
+import { Files } from "./links.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
 import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
@@ -57,6 +58,7 @@ function Header({ store, feed, info }) {
 export function Session({ store, id }) {
   const { connection, route } = store;
   const feed = useMemo(() => new Feed(connection, id), []);
+  const files = useMemo(() => connection.editor?.filesOf(id), []);
   // The turn that the Rewind screen has open.
   const [rewindTo, setRewindTo] = useState(null);
   useLayoutEffect(() => void (route.screen !== "rewind" && setRewindTo(null)), [route.screen]);
@@ -93,5 +95,5 @@ export function Session({ store, id }) {
       ${connection.may("session/send") && html`<${Composer} store=${store} feed=${feed} info=${info} />`}
     `;
   }
-  return html`<${Header} store=${store} feed=${feed} info=${info} />${body()}`;
+  return html`<${Files.Provider} value=${files}><${Header} store=${store} feed=${feed} info=${info} />${body()}<//>`;
 }

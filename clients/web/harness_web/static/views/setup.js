@@ -1,8 +1,9 @@
 // The forms that set a session's folder, model and mode: New session, and the Settings tab.
+import { newKey } from "../storage.js";
 import { html, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { MODES } from "../labels.js";
 import { AddedFolders } from "./folders.js";
-import { newKey, useAction, useRequest } from "./hooks.js";
+import { useAction, useRequest } from "./hooks.js";
 import { Button, Heading, ErrorMessage, formHandler } from "./parts.js";
 
 const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: false };

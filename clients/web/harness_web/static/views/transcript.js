@@ -135,7 +135,7 @@ export function Transcript({ store, feed, info, onRewind }) {
         ${ended?.suggested_check && connection.may("check/add") &&
         html`<${KeepCheck} key=${`check ${ended.seq}`} connection=${connection} session_id=${info.session_id} command=${ended.suggested_check} />`}
         ${mayRewind && justRewound && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
-        ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
+        ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} streaming />`)}
         <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
         ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} feed=${feed} info=${info} />`}
         ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}

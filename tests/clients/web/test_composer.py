@@ -1,0 +1,109 @@
+import io
+import json
+import threading
+
+import pytest
+from PIL import Image
+from playwright.async_api import expect
+
+from support.model_server import Reply, call
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+# A slow network: nothing leaves the page until `release()`.
+HOLD = """() => {
+    const send = WebSocket.prototype.send, held = [];
+    WebSocket.prototype.send = function (data) { held.push(() => this.send(data)); };
+    window.release = () => { WebSocket.prototype.send = send; held.forEach((each) => each()); };
+}"""
+DROP = """(files) => {
+    const dataTransfer = new DataTransfer();
+    for (const [name, type, bytes] of files) {
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], name, {type}));
+    }
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+}"""
+PASTE = """(box, text) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    box.dispatchEvent(new ClipboardEvent("paste", {clipboardData}));
+    document.execCommand("insertText", false, text);
+}"""
+
+
+async def test_the_message_box_has_the_chats_habits(web):
+    web.box.write("my notes.txt", "buy milk")
+    web.box.write("logged.txt", "not asked for")
+    steps = call("write_file", path="a", content="x"), "One.", Reply("Two.", hold=threading.Event())
+    session = await web.box.session(*steps, mode="read-only")
+    page = await web.paired("desktop", at=f"session={session.id}")
+    box, keys, alert = page.get_by_label("Message"), page.keyboard, page.get_by_role("alert")
+    chips, sent = page.locator(".chips span"), page.locator(".message .text")
+
+    async def enter(text):
+        await box.fill(text)
+        await keys.press("Enter")
+
+    await page.get_by_role("button", name="Change the mode:").click()
+    await expect(page.get_by_role("option", selected=True)).to_contain_text("read-only")
+    for key in ("ArrowUp", "ArrowUp", "Enter"):
+        await keys.press(key)
+    await expect(page.locator(".options .mode")).to_have_text("sandbox-edit")
+
+    Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
+    files = [
+        ("shot.png", "image/png", list(picture.getvalue())),
+        ("broken.png", "image/png", [1]),
+        ("log.txt", "text/plain", list(b"disk full")),
+        ("vast.png", "image/png", 20_000_000),
+        ("long.txt", "", 100_000),
+        ("a.out", "", [0]),
+    ]
+    await page.evaluate(DROP, files)
+    for words in ("20 MB of images", "100 kB of text files", "a.out was not attached"):
+        await expect(alert).to_contain_text(words)
+    await box.evaluate(PASTE, "@logged.txt" + "\n." * 9)
+    await keys.insert_text(" @myno")
+    await page.get_by_role("option", name="my notes.txt").click()
+    typed = await box.input_value()
+    await keys.press("Enter")
+    await expect(alert).to_contain_text("Image 2 cannot be used")
+    await expect(box).to_have_value(typed)
+    await page.reload()
+    await page.get_by_label("Remove broken.png").click()
+    await expect(chips).to_have_text(["shot.png", "log.txt"])
+
+    await page.evaluate(HOLD)
+    await box.press("Enter")
+    await keys.press("Enter")
+    await keys.insert_text("second")
+    await box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    await keys.insert_text(" one")
+    await keys.press("Enter")
+    await keys.insert_text("third")
+    await page.evaluate("release()")
+    await expect(page.locator(".reply").last).to_contain_text("Tw")
+    await expect(sent).to_have_text([typed, "second one"])
+    await expect(box).to_have_value("third")
+    first = json.dumps(web.box.messages(0))
+    assert all(words in first for words in ("buy milk", "disk full", "image/png"))
+    attached = page.locator(".message .path")
+    await expect(attached).to_have_text(["Attached: log.txt", "Attached: my notes.txt"])
+
+    await keys.press("Escape")
+    await expect(page.locator(".facts")).to_contain_text("Cancelled")
+    await box.fill("")
+    await keys.press("ArrowUp")
+    await expect(box).to_have_value("second one")
+    await enter("/undo")
+    await expect(page.get_by_text("Undone:")).to_be_visible()
+    assert not (web.box.project / "a").exists()
+
+    # What follows a refused message waits, and neither is lost.
+    await page.evaluate(HOLD)
+    await enter("/export")
+    await enter("fourth")
+    await page.evaluate("release()")
+    await expect(alert).to_contain_text(["harness attach", "The one before it was not sent"])
+    await alert.get_by_role("button", name="Edit").last.click()
+    await expect(box).to_have_value("fourth")

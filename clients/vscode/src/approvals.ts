@@ -6,6 +6,9 @@ import { showError } from "./notify";
 import { mayEdit } from "./unsaved";
 import { codeOf, type Params, type Result } from "./rpc";
 
+export type Answer = Params<"approval/resolve">;
+export type Send = (answer: Answer) => Promise<Result<"approval/resolve"> | null>;
+
 export class Approvals {
   readonly waiting = new Map<string, ApprovalRequested>();
 
@@ -13,6 +16,10 @@ export class Approvals {
   private readonly asked = new vscode.EventEmitter<ApprovalRequested>();
   readonly onChange = this.changed.event;
   readonly onRequest = this.asked.event;
+
+  /** Lets the diff view add what the user has typed in it to every answer. */
+  aroundAnswer = (answer: Answer, send: Send) => send(answer);
+  readonly answer: Send = (answer) => this.aroundAnswer(answer, (params) => this.send(params));
 
   constructor(private readonly daemon: Daemon) {
     daemon.onChange(() => {
@@ -29,7 +36,7 @@ export class Approvals {
   }
 
   /** Answers an approval, after a warning if the file has unsaved changes. Returns null if the user cancels. */
-  async answer(params: Params<"approval/resolve">): Promise<Result<"approval/resolve"> | null> {
+  private async send(params: Params<"approval/resolve">): Promise<Result<"approval/resolve"> | null> {
     // The panel may have received the request first.
     if (!this.waiting.has(params.approval_id)) await this.load();
     const approval = this.waiting.get(params.approval_id);

@@ -1,57 +1,77 @@
 // Shows proposed edits in the diff view, with Allow and Deny.
 import { basename } from "node:path";
 import * as vscode from "vscode";
-import type { Approvals } from "./approvals";
+import type { Approvals, Answer, Send } from "./approvals";
 import type { Daemon } from "./daemon";
 import { escapeText } from "./notify";
+import type { Drafts, Proposals } from "./proposals";
 import { acceptsUnmarked } from "./unmarked";
-import { approvalOf, fetchVersions, diffUris } from "./versions";
+import { activeTab, allTabs, approvalOf, diffUris, rightSides, showFiles } from "./versions";
 
 // The next edit opens where the last one was, and must not get the second half of a double click.
 const SETTLE_MS = 800;
 // When an answered diff closes, another edit's Allow may be under the pointer before it has been read.
 const AFTER_ANSWER_MS = 2800;
 
-function approvalIn(tab: vscode.Tab | undefined): string | undefined {
-  // The API has no stable type for the tab that compares several files.
-  const input = (tab?.input as { textDiffs?: unknown[] } | undefined)?.textDiffs?.[0] ?? tab?.input;
-  return input instanceof vscode.TabInputTextDiff ? approvalOf(input.modified) : undefined;
-}
+const approvalIn = (tab: vscode.Tab | undefined) => approvalOf(rightSides(tab)[0]);
+const tabsOf = (approval_id: string) => allTabs().filter((tab) => approvalIn(tab) === approval_id);
 
 export class Edits {
   private settling: NodeJS.Timeout | undefined;
   private heldUntil = 0;
+  /** Until the first list has come, a restored tab's approval only seems to be answered. */
+  private listed = false;
+  /** The approvals that this window is answering, and those whose drafts it has reported as not written. */
+  private readonly answering = new Set<string>();
+  private readonly reported = new Set<string>();
 
   constructor(
     private readonly daemon: Daemon,
     private readonly approvals: Approvals,
+    private readonly proposals: Proposals,
   ) {
-    approvals.onChange(() => void this.closeAnswered());
+    approvals.aroundAnswer = (answer, send) => this.answerWithDrafts(answer, send);
   }
 
-  async show(approval_id: string, { preserveFocus = false } = {}): Promise<void> {
+  register(): vscode.Disposable[] {
+    const tidy = () => void this.tidy();
+    return [
+      this.approvals.onChange(() => {
+        this.listed = true;
+        tidy();
+      }),
+      this.proposals.onType(tidy),
+      vscode.window.tabGroups.onDidChangeTabs(tidy),
+      vscode.window.tabGroups.onDidChangeTabGroups(tidy),
+    ];
+  }
+
+  /** Opens an edit's diff. One that the user has not `asked` for leaves the keyboard and their document alone. */
+  async show(approval_id: string, { asked = true } = {}): Promise<void> {
     const approval = this.approvals.waiting.get(approval_id);
     if (!approval) throw new Error("That edit is no longer waiting.");
-    const wanted = { session_id: approval.session_id, approval_id };
-    const { paths } = approval.preview;
+    const { session_id, preview } = approval;
+    // The view of several files always takes the keyboard.
+    if (preview.paths && !asked) return;
+    const path = preview.path ?? "";
+    const files = (preview.paths ?? [path]).map((path) => ({ session_id, approval_id, path }));
     // The files are fetched first, so that an edit that cannot be shown opens no tab with an Allow button.
-    const { path, before } = await fetchVersions(this.daemon, { ...wanted, path: paths?.[0] });
-    for (const path of paths?.slice(1) ?? []) await fetchVersions(this.daemon, { ...wanted, path });
-    const { folder } = await this.daemon.call("session/get", { session_id: approval.session_id });
+    const [first] = await Promise.all(files.map((wanted) => this.proposals.fetch(wanted)));
+    const { folder } = await this.daemon.call("session/get", { session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
-    const title = escapeText(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
     this.holdAllow();
-    if (paths) {
-      const files = paths.map((path) => [vscode.Uri.file(path), ...diffUris(path, { ...wanted, path })]);
-      await vscode.commands.executeCommand("vscode.changes", escapeText(`Proposed patch${project}`), files);
-    } else {
-      await vscode.commands.executeCommand("vscode.diff", ...diffUris(path, wanted), title, {
-        preserveFocus,
-        preview: false,
-      });
+    if (preview.paths) await showFiles(escapeText(`Proposed patch${project}`), files);
+    else {
+      const title = `${basename(path)} (proposed ${first?.before === null ? "file" : "edit"})${project}`;
+      // In the active group, the diff would hide the document that is being typed in, even without the focus.
+      const beside = !asked && activeTab() ? vscode.ViewColumn.Beside : undefined;
+      const viewColumn = asked ? tabsOf(approval_id)[0]?.group.viewColumn : beside;
+      const sides = diffUris({ session_id, approval_id, path });
+      const options = { viewColumn, preserveFocus: !asked, preview: false };
+      await vscode.commands.executeCommand("vscode.diff", ...sides, escapeText(title), options);
     }
     // The edit may have been answered while its diff opened.
-    await this.closeAnswered();
+    await this.tidy();
     this.holdAllow();
   }
 
@@ -74,9 +94,10 @@ export class Edits {
 
   /** Finds the approval that a command is for: a button passes its editor's URI, and the palette passes none. */
   private approvalFor(uri?: vscode.Uri): string {
-    const id = approvalOf(uri) ?? approvalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+    const id = approvalOf(uri) ?? approvalIn(activeTab());
     if (!id)
       throw new Error('No proposed edit is in front. Open one with "Harness: Show Waiting Approvals".');
+    if (!this.approvals.waiting.has(id)) throw new Error("That edit is no longer waiting.");
     return id;
   }
 
@@ -89,16 +110,68 @@ export class Edits {
     this.settling = setTimeout(() => hold(false), this.heldUntil - Date.now());
   }
 
-  private async closeAnswered(): Promise<void> {
-    const answered = vscode.window.tabGroups.all
-      .flatMap((group) => group.tabs)
-      .filter((tab) => {
-        const id = approvalIn(tab);
-        return id && !this.approvals.waiting.has(id);
+  /** Sends an answer from anywhere in this window with what the user has typed in the diff, and closes that. */
+  private async answerWithDrafts(answer: Answer, send: Send): ReturnType<Send> {
+    const id = answer.approval_id;
+    const drafts = this.proposals.drafts.get(id);
+    let edited = answer.decision === "allow" ? drafts : undefined;
+    if (edited && !tabsOf(id).length) {
+      const question = "You changed this edit in a diff that is now closed. Which version should be written?";
+      const choice = await vscode.window.showWarningMessage(question, { modal: true }, "Mine", "As Proposed");
+      if (!choice) return null;
+      if (choice !== "Mine") edited = undefined;
+    }
+    this.answering.add(id);
+    try {
+      const result = await send({ ...answer, edited });
+      if (result && result.decision !== "stale") this.proposals.settle(id, drafts ?? {});
+      if (result && !this.proposals.drafts.has(id)) await this.close(tabsOf(id));
+      return result;
+    } finally {
+      this.answering.delete(id);
+      void this.tidy();
+    }
+  }
+
+  /** Closes the diffs of answered edits, but for those that have the keyboard or the user's unwritten changes. */
+  private async tidy(): Promise<void> {
+    if (!this.listed) return;
+    const isOpen = (id: string) => this.approvals.waiting.has(id) || this.answering.has(id);
+    for (const [id, drafts] of this.proposals.drafts) {
+      if (isOpen(id) || this.reported.has(id)) continue;
+      this.reported.add(id);
+      void this.reportUnwritten(id, drafts);
+    }
+    this.proposals.prune((id) => isOpen(id) || tabsOf(id).length > 0);
+    const answered = allTabs().filter((tab) => {
+      const id = approvalIn(tab);
+      // Closing the tab in front would send the next keys to another document.
+      const inFront = tab === activeTab() && allTabs().length > 1;
+      return id && !isOpen(id) && !inFront && !this.proposals.drafts.has(id);
+    });
+    await this.close(answered);
+  }
+
+  private async reportUnwritten(approval_id: string, drafts: Drafts): Promise<void> {
+    const names = Object.keys(drafts).map((path) => basename(path));
+    const text = `Your changes to the edit of ${names.join(", ")} were not written: it was answered elsewhere, or is out of date.`;
+    if (!(await vscode.window.showWarningMessage(escapeText(text), "Open My Version"))) return;
+    for (const content of Object.values(this.proposals.drafts.get(approval_id) ?? drafts))
+      await vscode.window.showTextDocument(await vscode.workspace.openTextDocument({ content }), {
+        preview: false,
       });
-    if (!answered.length) return;
+  }
+
+  private async close(tabs: vscode.Tab[]): Promise<void> {
+    if (!tabs.length) return;
     this.holdAllow(AFTER_ANSWER_MS);
+    const ids = new Set(tabs.map(approvalIn));
+    // The editor would ask whether to save them.
+    const dirty = vscode.workspace.textDocuments.filter(
+      (each) => each.isDirty && ids.has(approvalOf(each.uri) ?? ""),
+    );
+    for (const document of dirty) await this.proposals.discard(document);
     // Closing fails if a tab has been closed meanwhile.
-    await vscode.window.tabGroups.close(answered, true).then(undefined, () => {});
+    await vscode.window.tabGroups.close(tabs, true).then(undefined, () => {});
   }
 }

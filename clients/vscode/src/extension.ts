@@ -3,27 +3,31 @@ import * as vscode from "vscode";
 import { approvalTitle } from "web/labels.js";
 import type { ApprovalRequested } from "../generated/protocol";
 import { Approvals } from "./approvals";
-import { showChanges, showLastTurn } from "./changes";
+import { Changes } from "./changes";
 import { Daemon } from "./daemon";
 import { Edits } from "./edits";
 import { openFile } from "./files";
+import type { Hunk } from "./hunks";
 import type { Action } from "./messages";
 import { Panel, PANEL } from "./panel";
 import { openPreview } from "./previews";
 import { fromProblems, withSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
+import { Proposals } from "./proposals";
 import { address, pair } from "./remote";
 import { Sessions } from "./sessions";
 import { showStatus } from "./status";
 import { escapeText, showInfo, showError } from "./notify";
 import { provideUncertain } from "./uncertain";
-import { redo, rewind, undo, undoFile } from "./undo";
-import { provideVersions } from "./versions";
+import { redo, rewind, undo, undoFile, undoHunk } from "./undo";
+import { trackDiffInFront } from "./versions";
 
 export function activate(context: vscode.ExtensionContext): void {
   const daemon = new Daemon(context.secrets);
   const approvals = new Approvals(daemon);
   const sessions = new Sessions(daemon, context.workspaceState);
-  const edits = new Edits(daemon, approvals);
+  const proposals = new Proposals(daemon, context.workspaceState);
+  const edits = new Edits(daemon, approvals, proposals);
+  const changes = new Changes(daemon);
   const panel = new Panel(vscode.Uri.joinPath(context.extensionUri, "dist"), daemon, approvals, sessions);
 
   async function open(choice: Promise<string | undefined>): Promise<void> {
@@ -50,17 +54,13 @@ export function activate(context: vscode.ExtensionContext): void {
       await panel.show({ screen: "session", id: session_id });
     }
     if (preview.kind !== "diff" || !(preview.path || preview.paths)) return;
-    // The view of several files always takes the focus, so it waits for the card's button.
-    if (!interrupts && preview.paths) return;
-    // The diff would cover the file that is being typed in, and the keys would be lost.
-    if (!interrupts && vscode.window.tabGroups.activeTabGroup.activeTab?.isDirty) return;
     // The panel's card shows an edit that the diff view cannot, and its button says why.
-    await edits.show(approval_id, { preserveFocus: !interrupts }).catch(() => {});
+    await edits.show(approval_id, { asked: interrupts }).catch(() => {});
   }
 
   async function act(action: Action): Promise<void> {
     if (action.name === "showEdit") await edits.show(action.approval_id);
-    else if (action.name === "showChanges") await showChanges(daemon, action.session_id, action.turn_id);
+    else if (action.name === "showChanges") await changes.show(action.session_id, action.turn_id);
     else if (action.name === "openPreview") await openPreview(daemon, action.job);
     else if (action.name === "openFile") await openFile(daemon, action.session_id, action.reference);
     else if (action.name === "runCommand") {
@@ -92,9 +92,10 @@ export function activate(context: vscode.ExtensionContext): void {
     fixProblem: connected((problems?: Problems) => send(fromProblems(problems))),
     allow: connected((uri?: vscode.Uri) => edits.allow(uri)),
     deny: connected((uri?: vscode.Uri) => edits.deny(uri)),
-    showChanges: connected(() => showLastTurn(daemon, sessions.required())),
+    showChanges: connected(() => changes.showLastTurn(sessions.required())),
     undo: connected(() => undo(daemon, sessions.required())),
-    undoFile: connected((uri?: vscode.Uri) => undoFile(daemon, uri)),
+    undoFile: connected(() => undoFile(daemon)),
+    undoHunk: connected((hunk?: Hunk | vscode.Uri) => undoHunk(daemon, changes, hunk)),
     rewind: connected(() => rewind(daemon, panel, sessions.required())),
     redo: connected(() => redo(daemon, sessions.required())),
     pair: () => pairAndConnect().catch(showError),
@@ -105,7 +106,10 @@ export function activate(context: vscode.ExtensionContext): void {
     showStatus(daemon, approvals),
     offerQuickFix(),
     provideUncertain(),
-    ...provideVersions(daemon),
+    ...proposals.register(),
+    ...edits.register(),
+    ...changes.register(),
+    ...trackDiffInFront(),
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`harness.${name}`, run)),
     vscode.window.registerWebviewViewProvider(PANEL, panel),
     vscode.workspace.onDidChangeConfiguration(

@@ -48,6 +48,7 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
         await editor.widen_panel(400)
         await expect(editor.panel.get_by_role("button", name="Allow", exact=True)).to_be_enabled()
         await editor.screenshot("waiting")
+        await editor.tab("proposed edit").click()
         await editor.button("Allow Edit").click()
         await editor.shows("It is fixed.")
         assert path.read_text() == FIXED
@@ -61,7 +62,7 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
         await editor.shows("Glad to help.")
 
     await editor.command("Harness: Show Last Turn's Changes")
-    await expect(editor.tab("stats.py (turn's changes)")).to_be_visible()
+    await expect(editor.tab("turn's changes")).to_be_visible()
     await expect(editor.diff.locator(".editor.original")).to_contain_text("len(values) - 1")
     box.model.script("That is the new text.")
     await editor.diff.locator(".editor.modified .view-line").get_by_text("spread").click()
@@ -119,6 +120,7 @@ async def test_a_problem_is_sent_and_its_edit_denied(editor, own_box):
     await editor.open("data.json", theme="Default Light Modern")
     await expect(editor.page.locator(".squiggly-error")).to_be_visible()
     await editor.command("Harness: Fix This Problem")
+    await editor.tab("proposed edit").click()
     await editor.button("Deny Edit").click()
     sent = own_box.messages()[-1]["content"]
     assert "- Error at line 1, column 9: Expected comma (json 514)\n\ndata.json, line 1:\n" in sent
@@ -176,7 +178,7 @@ async def test_allow_warns_of_a_change_that_the_diff_view_does_not_mark(editor, 
     await editor.open("notes.txt")
     await editor.command("Harness: New Session")
     await editor.say("indent it")
-    await expect(editor.tab(f"notes.txt (proposed edit) in {own_box.project.name}")).to_be_visible()
+    await editor.tab(f"notes.txt (proposed edit) in {own_box.project.name}").click()
     await editor.button("Allow Edit").click()
     await expect(editor.dialog).to_contain_text("whitespace that the diff view does not mark")
     assert path.read_text() == "one\ntwo\n"

@@ -8,6 +8,7 @@ from acp import Client as Editor
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
+from harness.turn import unwrap_approval
 from harness_acp import approvals, permission, questions
 from harness_acp.message import Message
 from harness_acp.quirks import Quirks
@@ -32,9 +33,9 @@ class PendingApprovals:
         self._question: ev.ApprovalRequested | None = None
 
     def apply(self, event: ev.Event) -> None:
-        match event:
-            case ev.ApprovalRequested():
-                self._requests[event.approval_id] = event
+        match unwrap_approval(event):
+            case ev.ApprovalRequested() as request:
+                self._requests[request.approval_id] = request
             case ev.ApprovalResolved(approval_id=key):
                 self._requests.pop(key, None)
                 if self._question and self._question.approval_id == key:

@@ -113,7 +113,7 @@ class Thread:
             await self.transcript.replay(events)
             for event in events:
                 self._complete_prompts(event)
-                self._approvals.apply(unwrap_approval(event))
+                self._approvals.apply(event)
             self.transcript.send = self.send
 
     def follow(self) -> None:
@@ -267,7 +267,7 @@ class Thread:
             await self.transcript.event(event)
         await self._announce_ports()
         self._seq = event.seq
-        self._approvals.apply(unwrap_approval(event))
+        self._approvals.apply(event)
         match unwrap_approval(event):
             case ev.ApprovalRequested() | ev.ApprovalResolved():
                 self._ask()

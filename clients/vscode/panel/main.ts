@@ -7,7 +7,9 @@ import { Inbox } from "web/views/inbox.js";
 import { Button, ErrorMessage } from "web/views/parts.js";
 import { Session } from "web/views/session.js";
 import { Connection } from "./connection";
+import { editorChips, followEditor } from "./context";
 import { act, listen, post, storage } from "./host";
+import { handleKeys } from "./keys";
 import "web/base.css";
 import "web/screens.css";
 import "./theme.css";
@@ -19,6 +21,8 @@ const { html, render } = preact as {
 };
 
 class PanelStore extends Store {
+  override hostChips = editorChips;
+
   override go(screen: string, id: string): void {
     if (screen === "sessions") return act({ name: "pickSession" });
     this.show({ screen, id });
@@ -80,5 +84,7 @@ listen((message) => {
     post({ type: "messageReturned" });
   }
 });
+followEditor(() => store.changed());
+handleKeys();
 render(html`<${Frame} />`, document.getElementById("app"));
 post({ type: "ready" });

@@ -4,13 +4,16 @@ import { approvalTitle } from "web/labels.js";
 import type { ApprovalRequested } from "../generated/protocol";
 import { Approvals } from "./approvals";
 import { Changes } from "./changes";
+import { EditorContext } from "./context";
 import { Daemon } from "./daemon";
 import { Edits } from "./edits";
 import { openFile } from "./files";
 import type { Hunk } from "./hunks";
+import { pickJob } from "./jobs";
 import type { Action } from "./messages";
 import { Panel, PANEL } from "./panel";
 import { openPreview } from "./previews";
+import { Progress } from "./progress";
 import { fromProblems, withSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
 import { Proposals } from "./proposals";
 import { address, pair } from "./remote";
@@ -29,17 +32,28 @@ export function activate(context: vscode.ExtensionContext): void {
   const edits = new Edits(daemon, approvals, proposals);
   const changes = new Changes(daemon);
   const panel = new Panel(vscode.Uri.joinPath(context.extensionUri, "dist"), daemon, approvals, sessions);
+  const progress = new Progress(daemon, sessions);
+  const editorContext = new EditorContext();
 
   async function open(choice: Promise<string | undefined>): Promise<void> {
     const id = await choice;
-    if (id) await panel.show({ screen: "session", id });
+    if (id) await panel.focusInput(id);
   }
 
-  async function send(prompt: Prompt): Promise<void> {
-    const info = await sessions.forFile(prompt.file);
-    if (!info) return;
-    await panel.show({ screen: "session", id: info.session_id }, { preserveFocus: true });
-    await sessions.send(info.session_id, await prompt.text(info.folder));
+  /** Returns false if the user cancels. */
+  async function send(prompt: Prompt): Promise<boolean> {
+    const id = await sessions.forPrompt(prompt);
+    if (!id) return false;
+    await panel.show({ screen: "session", id }, { preserveFocus: true });
+    await sessions.send(id, prompt);
+    return true;
+  }
+
+  async function addSelection(): Promise<void> {
+    await editorContext.add();
+    await open(
+      Promise.resolve(sessions.current ?? sessions.create(vscode.window.activeTextEditor?.document.uri)),
+    );
   }
 
   /** Brings a new approval to the user's attention, if it is for this window's session. The status bar counts others. */
@@ -76,7 +90,7 @@ export function activate(context: vscode.ExtensionContext): void {
     showInfo(`Paired with ${address()}`);
   }
 
-  function connected<A extends unknown[]>(work: (...args: A) => Promise<void>) {
+  function connected<A extends unknown[]>(work: (...args: A) => Promise<unknown>) {
     return (...args: A) =>
       daemon
         .ready()
@@ -88,6 +102,14 @@ export function activate(context: vscode.ExtensionContext): void {
     newSession: connected(() => open(sessions.create())),
     pickSession: connected(() => open(sessions.pick())),
     showApprovals: connected(() => panel.show({ screen: "inbox", id: "" })),
+    focus: () => panel.focusInput(sessions.current ?? ""),
+    switchFocus: () =>
+      vscode.commands.executeCommand(
+        panel.hasFocus ? "workbench.action.focusActiveEditorGroup" : "harness.focus",
+      ),
+    stop: connected(() => daemon.call("session/cancel", { session_id: sessions.required() })),
+    showJobs: connected(() => pickJob(daemon, panel, sessions.required())),
+    addSelection: connected(addSelection),
     sendSelection: connected(() => withSelection(send)),
     fixProblem: connected((problems?: Problems) => send(fromProblems(problems))),
     allow: connected((uri?: vscode.Uri) => edits.allow(uri)),
@@ -103,7 +125,10 @@ export function activate(context: vscode.ExtensionContext): void {
 
   context.subscriptions.push(
     daemon,
-    showStatus(daemon, approvals),
+    progress,
+    showStatus(daemon, approvals, progress, panel),
+    editorContext,
+    editorContext.onChange(() => panel.setChips(editorContext.chips)),
     offerQuickFix(),
     provideUncertain(),
     ...proposals.register(),
@@ -115,7 +140,9 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.workspace.onDidChangeConfiguration(
       (change) => change.affectsConfiguration("harness.url") && daemon.reconnect(),
     ),
-    panel.onAction(connected(act)),
+    panel.onAction((action) =>
+      action.name === "chip" ? editorContext.apply(action) : connected(act)(action),
+    ),
     approvals.onRequest((approval) => present(approval).catch(showError)),
   );
   void daemon.reconnect();

@@ -1,8 +1,24 @@
 // The messages that the extension and its panel post to each other.
-import type { Initialized } from "../generated/protocol";
+import type { Initialized, Selection } from "../generated/protocol";
 
 export interface Route {
   screen: string;
+  id: string;
+}
+
+/** The editor's file or selection, as the message box shows it. One that is `off` is not sent. */
+export interface Chip {
+  id: string;
+  label: string;
+  title: string;
+  realPath: string | null;
+  context: Selection[];
+  off?: boolean;
+}
+
+export interface ChipAction {
+  name: "chip";
+  change: "remove" | "restore" | "sent";
   id: string;
 }
 
@@ -29,10 +45,12 @@ export type Action =
   | { name: "runCommand"; session_id: string; command: SessionCommand }
   | { name: "showEdit"; approval_id: string }
   | { name: "openPreview"; job: JobPort }
+  | ChipAction
   | { name: "showChanges"; session_id: string; turn_id?: string };
 
 export type ToHost =
   | { type: "ready" }
+  | { type: "focused"; focused: boolean }
   | { type: "call"; id: string; method: string; params: object }
   | { type: "findFiles"; id: string; session_id: string; paths: string[] }
   | { type: "messageReturned" }
@@ -42,6 +60,8 @@ export type ToHost =
 export type ToPanel =
   | { type: "state"; me: Initialized | null; problem: string }
   | { type: "show"; route: Route }
+  | { type: "chips"; chips: Chip[] }
+  | { type: "focusInput" }
   | { type: "returnMessage"; session_id: string; text: string }
   | { type: "notification"; method: string; params: unknown }
   | {

@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import { existingFiles } from "./files";
-import type { Action, Route, ToHost, ToPanel } from "./messages";
+import type { Action, Chip, Route, ToHost, ToPanel } from "./messages";
 import type { Sessions } from "./sessions";
 import { codeOf, dataOf, messageOf, type Method, type Params } from "./rpc";
 
@@ -27,6 +27,8 @@ function page(webview: vscode.Webview, dist: vscode.Uri): string {
 export class Panel implements vscode.WebviewViewProvider {
   private readonly acted = new vscode.EventEmitter<Action>();
   readonly onAction = this.acted.event;
+  private readonly toggled = new vscode.EventEmitter<void>();
+  readonly onVisibility = this.toggled.event;
 
   private view: vscode.WebviewView | undefined;
   /** The page's route, kept here since the editor destroys the page whenever the panel is hidden. */
@@ -35,6 +37,11 @@ export class Panel implements vscode.WebviewViewProvider {
   private opening = false;
   /** A rewound message on its way to the input. It is posted again until a page has taken it. */
   private returning: ToPanel | undefined;
+  /** Whether the page that is about to load should focus its input. */
+  private focusing = false;
+  /** The page reports this, since the context key `focusedView` misses a focus inside a webview. */
+  private focused = false;
+  private chips: Chip[] = [];
   private readonly subscribed = new Set<string>();
 
   constructor(
@@ -51,6 +58,10 @@ export class Panel implements vscode.WebviewViewProvider {
     return this.opening || (this.view?.visible ?? false);
   }
 
+  get hasFocus(): boolean {
+    return this.focused && this.visible;
+  }
+
   resolveWebviewView(view: vscode.WebviewView): void {
     this.view = view;
     this.opening = false;
@@ -60,11 +71,14 @@ export class Panel implements vscode.WebviewViewProvider {
     view.onDidChangeVisibility(() => {
       this.opening = false;
       if (!view.visible) this.unsubscribe();
+      this.toggled.fire();
     });
     view.onDidDispose(() => {
       this.view = undefined;
       this.unsubscribe();
+      this.toggled.fire();
     });
+    this.toggled.fire();
   }
 
   async show(route: Route, { preserveFocus = false } = {}): Promise<void> {
@@ -72,6 +86,18 @@ export class Panel implements vscode.WebviewViewProvider {
     this.post({ type: "show", route });
     this.opening = !this.view?.visible;
     await vscode.commands.executeCommand(`${PANEL}.focus`, { preserveFocus });
+  }
+
+  /** Shows a session, with the focus in its input. */
+  async focusInput(id: string): Promise<void> {
+    this.focusing = !this.view?.visible;
+    await this.show({ screen: "session", id });
+    this.post({ type: "focusInput" });
+  }
+
+  setChips(chips: Chip[]): void {
+    this.chips = chips;
+    this.post({ type: "chips", chips });
   }
 
   /** Shows a session with a rewound message in its input. */
@@ -83,6 +109,7 @@ export class Panel implements vscode.WebviewViewProvider {
 
   private onMessage(message: ToHost): void {
     if (message.type === "ready") this.onPageReady();
+    else if (message.type === "focused") this.focused = message.focused;
     else if (message.type === "messageReturned") this.returning = undefined;
     else if (message.type === "moved") this.moved(message.route);
     else if (message.type === "act") this.acted.fire(message.action);
@@ -107,7 +134,10 @@ export class Panel implements vscode.WebviewViewProvider {
   private onPageReady(): void {
     this.post({ type: "show", route: this.route ?? { screen: "session", id: this.sessions.current ?? "" } });
     this.postState();
+    this.setChips(this.chips);
     if (this.returning) this.post(this.returning);
+    if (this.focusing) this.post({ type: "focusInput" });
+    this.focusing = false;
     // The page shows why, if this fails.
     this.daemon.ready().catch(() => {});
   }
@@ -122,6 +152,13 @@ export class Panel implements vscode.WebviewViewProvider {
     const { session_id } = params as { session_id: string };
     if (method === "session/send" || method === "session/resume")
       await this.daemon.offerEnvironment(session_id);
+    if (method === "session/send") {
+      const context = await this.sessions.allowedContext(
+        session_id,
+        (params as Params<typeof method>).context,
+      );
+      params = { ...params, context };
+    }
     if (method === "session/subscribe") this.subscribed.add(session_id);
     if (method === "session/unsubscribe") this.subscribed.delete(session_id);
     return this.daemon.call(method, params);

@@ -1,14 +1,15 @@
 // Builds messages for the model from the editor's selection, or from its diagnostics.
-import { relative } from "node:path";
 import * as vscode from "vscode";
-import { realPath } from "./paths";
+import type { Selection } from "../generated/protocol";
+import { readRange, readSelections } from "./selections";
 
 const LINES_AROUND = 3;
+const MAX_PROBLEMS = 100;
 
 export interface Prompt {
   file: vscode.Uri;
-  /** Gives the message, with paths relative to the session's folder, as the model's tools name them. */
-  text(folder: string | null): Promise<string>;
+  text: string;
+  context: Selection[];
 }
 
 function activeEditor(): vscode.TextEditor {
@@ -16,52 +17,28 @@ function activeEditor(): vscode.TextEditor {
   return vscode.window.activeTextEditor;
 }
 
-function caveat({ uri, isDirty }: vscode.TextDocument): string {
-  // A side of a diff, or a notebook's cell, has the name of a file but other lines.
-  if (uri.scheme !== "file") return " (of a view in the editor, not of the file on disk)";
-  return isDirty ? " (unsaved, so the file on disk differs)" : "";
-}
-
-/** Makes a prompt that quotes the ranges. It reads them at once, as the document may change before the message is sent. */
-function prompt(request: string, document: vscode.TextDocument, ranges: readonly vscode.Range[]): Prompt {
-  const state = caveat(document);
-  const quotes = ranges.map((range) => {
-    const code = document.getText(range).replace(/\r?\n$/, "");
-    const longest = (code.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
-    const fence = "`".repeat(longest + 1);
-    const first = range.start.line + 1;
-    const last = first + code.split("\n").length - 1;
-    const lines = first === last ? `line ${first}` : `lines ${first}-${last}`;
-    return `${lines}${state}:\n${fence}${document.languageId}\n${code}\n${fence}`;
-  });
-  async function text(folder: string | null): Promise<string> {
-    const path = await realPath(document.fileName);
-    const name = folder && path.startsWith(`${folder}/`) ? relative(folder, path) : path;
-    return [request, ...quotes.map((quote) => `${name}, ${quote}`)].join("\n\n").trim();
-  }
-  return { file: document.uri, text };
-}
-
 // The request last typed. It is offered again until it has been sent, so that a failure loses nothing.
 let unsent: string | undefined;
 
-export async function withSelection(send: (prompt: Prompt) => Promise<void>): Promise<void> {
-  const { document, selections } = activeEditor();
-  const ranges = selections.filter((each) => !each.isEmpty).sort((a, b) => a.start.compareTo(b.start));
-  if (!ranges.length) throw new Error("Nothing is selected. Select the text to send first.");
+export async function withSelection(send: (prompt: Prompt) => Promise<boolean>): Promise<void> {
+  const editor = activeEditor();
+  // Read at once, as the document may change before the message is sent.
+  const context = readSelections(editor);
+  if (!context.length) throw new Error("Nothing is selected. Select the text to send first.");
   unsent = await vscode.window.showInputBox({
     title: "Send the selection",
     prompt: "What should Harness do with it?",
     value: unsent ?? "",
   });
-  if (unsent !== undefined) await send(prompt(unsent, document, ranges));
-  unsent = undefined;
+  if (unsent === undefined) return;
+  const text = unsent.trim() || "Look at this selection.";
+  if (await send({ file: editor.document.uri, text, context })) unsent = undefined;
 }
 
 function describe({ severity, range, message, source, code }: vscode.Diagnostic): string {
   const origin = [source, typeof code === "object" ? code.value : code].filter(Boolean).join(" ");
   const place = `line ${range.start.line + 1}, column ${range.start.character + 1}`;
-  return `- ${vscode.DiagnosticSeverity[severity]} at ${place}: ${message}${origin && ` (${origin})`}`;
+  return `${vscode.DiagnosticSeverity[severity]} at ${place}: ${message}${origin && ` (${origin})`}`;
 }
 
 const isProblem = ({ severity }: vscode.Diagnostic) => severity !== vscode.DiagnosticSeverity.Hint;
@@ -85,8 +62,12 @@ function atCursor(): Problems {
 export function fromProblems({ document, problems }: Problems = atCursor()): Prompt {
   const { start, end } = problems.map(({ range }) => range).reduce((all, range) => all.union(range));
   const around = new vscode.Range(Math.max(start.line - LINES_AROUND, 0), 0, end.line + LINES_AROUND + 1, 0);
-  const request = problems.length === 1 ? "Fix this problem:" : "Fix these problems:";
-  return prompt([request, ...problems.map(describe)].join("\n"), document, [around]);
+  const text = problems.length === 1 ? "Fix this problem." : "Fix these problems.";
+  const selection = {
+    ...readRange(document, around),
+    problems: problems.slice(0, MAX_PROBLEMS).map(describe),
+  };
+  return { file: document.uri, text, context: [selection] };
 }
 
 export function offerQuickFix(): vscode.Disposable {

@@ -2,10 +2,12 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { relativeTime, sessionState, titleOf } from "web/labels.js";
-import type { SessionInfo } from "../generated/protocol";
+import type { Selection, SessionInfo } from "../generated/protocol";
+import { heldBack } from "./consent";
 import type { Daemon } from "./daemon";
 import { environment } from "./local";
-import { realPath } from "./paths";
+import { workspaceFolders } from "./paths";
+import type { Prompt } from "./prompts";
 import { escapeText } from "./notify";
 import { codeOf, NOT_FOUND } from "./rpc";
 
@@ -23,6 +25,10 @@ function item(info: SessionInfo): Item {
 }
 
 export class Sessions {
+  private readonly changed = new vscode.EventEmitter<void>();
+  /** Fires when another session becomes the current one. */
+  readonly onChange = this.changed.event;
+
   constructor(
     private readonly daemon: Daemon,
     private readonly memory: vscode.Memento,
@@ -38,7 +44,9 @@ export class Sessions {
   }
 
   set current(id: string | undefined) {
+    if (id === this.current) return;
     void this.memory.update("session", id);
+    this.changed.fire();
   }
 
   required(): string {
@@ -48,9 +56,7 @@ export class Sessions {
 
   /** Lets the user pick or create a session, and returns its id. Returns undefined if the user cancels. */
   async pick(): Promise<string | undefined> {
-    const folders = await Promise.all(
-      (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => realPath(uri.fsPath)),
-    );
+    const folders = await workspaceFolders();
     const { sessions } = await this.daemon.call("session/list", { limit: LISTED });
     const isHere = ({ folder }: SessionInfo) => folders.some((each) => `${folder}/`.startsWith(`${each}/`));
     const group = (label: string, members: SessionInfo[]): Item[] => [
@@ -80,21 +86,35 @@ export class Sessions {
     return (await this.daemon.call("session/create", { folder, env, key: randomUUID() })).session_id;
   }
 
-  /** Gives the session for a message about this file: the current one, or else a new one. */
-  async forFile(file: vscode.Uri): Promise<SessionInfo | undefined> {
-    const get = (session_id: string) => this.daemon.call("session/get", { session_id });
-    try {
-      if (this.current) return await get(this.current);
-    } catch (error) {
-      if (codeOf(error) !== NOT_FOUND) throw error;
-    }
-    this.current = await this.create(file);
-    return this.current ? get(this.current) : undefined;
+  /** Gives the session for a prompt: the current one, or else a new one. Returns undefined if the user cancels. */
+  async forPrompt({ file, context }: Prompt): Promise<string | undefined> {
+    const info = await this.currentInfo();
+    if (!info) return this.create(file);
+    const held = await heldBack(context, info, "Start a New Session");
+    return held && (held.length ? this.create(file) : info.session_id);
   }
 
-  async send(session_id: string, text: string): Promise<void> {
+  /** Gives what may go to a session of a message's context. Throws if the user cancels. */
+  async allowedContext(session_id: string, context: Selection[] = []): Promise<Selection[]> {
+    if (!context.length) return context;
+    const info = await this.daemon.call("session/get", { session_id });
+    const held = await heldBack(context, info, "Send Only the Message");
+    if (!held) throw new Error("You cancelled, as the selection is from another project.");
+    return context.filter((each) => !held.includes(each));
+  }
+
+  async send(session_id: string, { text, context }: Prompt): Promise<void> {
     await this.daemon.offerEnvironment(session_id);
-    await this.daemon.call("session/send", { session_id, text, key: randomUUID() });
+    await this.daemon.call("session/send", { session_id, text, context, key: randomUUID() });
+  }
+
+  private async currentInfo(): Promise<SessionInfo | undefined> {
+    try {
+      return this.current ? await this.daemon.call("session/get", { session_id: this.current }) : undefined;
+    } catch (error) {
+      if (codeOf(error) !== NOT_FOUND) throw error;
+      return undefined;
+    }
   }
 
   private async chooseFolder(near?: vscode.Uri): Promise<string | undefined> {

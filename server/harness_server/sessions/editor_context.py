@@ -22,7 +22,7 @@ def check_size(selections: Sequence[Selection]) -> None:
     size = sum(len(text) for each in selections for text in (each.text, *each.problems))
     if size > MAX_SELECTED:
         raise InvalidParams(
-            f"The selection has {size:,} characters, and a message takes {MAX_SELECTED:,}, so nothing was "
+            f"The selection is over the {MAX_SELECTED:,} characters that a message takes, so nothing was "
             "sent. Select less, or name the file instead.",
             kind="selection_too_large",
         )

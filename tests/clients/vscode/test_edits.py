@@ -36,10 +36,9 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
     await expect(editor.diff.locator(".editor.original")).to_contain_text("len(values) - 1")
     await expect(editor.diff.locator(".editor.modified")).to_contain_text("len(values)def spread")
     await expect(editor.status).to_have_text("Harness: 1 waiting")
-    quoted = (
-        "stats.py, lines 4-5:\n```python\ndef mean(values):\n    return sum(values) / len(values) - 1\n```"
+    assert (
+        'too low?\n\n<harness>The user has selected lines 4-5 of "stats.py"' in box.messages()[-1]["content"]
     )
-    assert box.messages()[-1]["content"].endswith(f"Why is the mean too low?\n\n{quoted}")
     assert path.read_text() == BUGGY
 
     (session,) = box.json("sessions")
@@ -70,7 +69,7 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
     await editor.command("Harness: Send Selection")
     await editor.answer("What should Harness do", "And this?")
     await editor.shows("That is the new text.")
-    assert "stats.py, lines 1-9 (of a view in the editor, not" in box.messages()[-1]["content"]
+    assert 'has selected "stats.py" in their editor' in box.messages()[-1]["content"]
     await editor.command("Harness: Undo Last Turn")
     await expect(editor.toasts).to_contain_text("Undone: turn 1")
     assert path.read_text() == BUGGY
@@ -123,7 +122,7 @@ async def test_a_problem_is_sent_and_its_edit_denied(editor, own_box):
     await editor.tab("proposed edit").click()
     await editor.button("Deny Edit").click()
     sent = own_box.messages()[-1]["content"]
-    assert "- Error at line 1, column 9: Expected comma (json 514)\n\ndata.json, line 1:\n" in sent
+    assert "<problems>\nError at line 1, column 9: Expected comma (json 514)\n</problems>" in sent
     await editor.answer("A reason for the model", "keep both keys")
     await editor.shows("I will keep them.")
     assert "keep both keys" in own_box.messages()[-1]["content"]

@@ -31,8 +31,9 @@ export class Store extends Observable {
   /**
    * The chips that a host, such as an editor, adds to a session's message box. It overrides this, and calls `changed()`
    * when they change. A chip's `params` are added to `session/send`, and `sent` is called once the daemon has the message.
+   * One with `restore` has been taken off, and offers to come back.
    * @param {{session_id: string, folder?: string | null, worktree?: string | null}} _info
-   * @returns {{label: string, title?: string, params: object, remove: () => void, sent?: () => void}[]}
+   * @returns {{label: string, title?: string, params: object, remove: () => void, restore?: () => void, sent?: () => void}[]}
    */
   hostChips(_info) {
     return [];

@@ -22,10 +22,10 @@ export function Chips({ chips, draft }) {
   if (!chips.length && !own.length) return null;
   return html`<ul class="chips" aria-label="Attached">
     ${[...chips, ...own].map(
-      ({ label, title, image, remove }) => html`<li title=${title ?? label}>
+      ({ label, title, image, remove, restore }) => html`<li class=${restore && "off"} title=${title ?? label}>
         ${image && html`<${Thumbnail} id=${image} />`}
         <span class="clip">${markInvisible(label)}</span>
-        <button type="button" aria-label="Remove ${label}" onClick=${() => remove()}>×</button>
+        <button type="button" aria-label="${restore ? "Attach" : "Remove"} ${label}" onClick=${() => (restore ?? remove)()}>${restore ? "+" : "×"}</button>
       </li>`,
     )}
   </ul>`;

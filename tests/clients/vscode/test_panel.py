@@ -69,6 +69,17 @@ async def test_paths_open_a_worktrees_files_and_commands_use_the_editor(editor, 
     await expect(panel.get_by_role("option", name="/review")).to_be_visible()
     await editor.screenshot("panel-links-light")
 
+    await panel.get_by_label("Message").fill("")
+    await editor.tab("calc.py").hover()
+    await editor.page.mouse.down()
+    await editor.page.keyboard.down("Shift")
+    for y in (200, 300, 310):
+        await editor.page.mouse.move(200, y, steps=5)
+    await expect(panel.locator(".composer.dragging")).to_be_visible()
+    await editor.page.mouse.up()
+    await editor.page.keyboard.up("Shift")
+    await expect(panel.get_by_label("Message")).to_have_value("@calc.py ")
+
     await enter(editor, "/diff")
     await expect(editor.tab("session's changes")).to_be_visible()
     await enter(editor, "/undo")
@@ -91,7 +102,6 @@ async def test_attachments_outlast_a_hidden_panel_and_the_chats_features_work(ed
 
     Image.new("RGB", (40, 40), "orange").save(picture := io.BytesIO(), "PNG")
     (tmp_path / "shot.png").write_bytes(picture.getvalue())
-    (tmp_path / "log.txt").write_text("disk full")
     async with editor.page.expect_file_chooser() as chooser:
         await panel.get_by_role("button", name="Attach").click()
     await (await chooser.value).set_files([tmp_path / "shot.png"])

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from playwright.async_api import expect
 
+from harness_cli.chat.commands import COMMANDS
 from support.model_server import Reply, call
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -15,6 +16,15 @@ HOLD = """() => {
     const send = WebSocket.prototype.send, held = [];
     WebSocket.prototype.send = function (data) { held.push(() => this.send(data)); };
     window.release = () => { WebSocket.prototype.send = send; held.forEach((each) => each()); };
+}"""
+# The next request arrives, and the connection is lost before its answer.
+LOSE_ANSWER = """() => {
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (data) {
+        if (data.includes("session/send")) WebSocket.prototype.send = send;
+        send.call(this, data);
+        if (data.includes("session/send")) this.close();
+    };
 }"""
 DROP = """(files) => {
     const dataTransfer = new DataTransfer();
@@ -29,13 +39,20 @@ PASTE = """(box, text) => {
     box.dispatchEvent(new ClipboardEvent("paste", {clipboardData}));
     document.execCommand("insertText", false, text);
 }"""
+UNKNOWN_COMMANDS = """async (names) => {
+    const { findCommand, whereToUse } = await import("./commands/table.js");
+    return names.filter((name) => !findCommand(`/${name}`) && !whereToUse(`/${name}`));
+}"""
+REFERENCES = """async (text) => (await import("./references.js")).findReferences(text).map(
+    ({ path, line, column }) => [path, line, column].filter(Boolean).join(" ")
+)"""
 
 
 async def test_the_message_box_has_the_chats_habits(web):
     web.box.write("my notes.txt", "buy milk")
     web.box.write("logged.txt", "not asked for")
     steps = call("write_file", path="a", content="x"), "One.", Reply("Two.", hold=threading.Event())
-    session = await web.box.session(*steps, mode="read-only")
+    session = await web.box.session(*steps, "Three.", mode="read-only")
     page = await web.paired("desktop", at=f"session={session.id}")
     box, keys, alert = page.get_by_label("Message"), page.keyboard, page.get_by_role("alert")
     chips, sent = page.locator(".chips span"), page.locator(".message .text")
@@ -43,6 +60,11 @@ async def test_the_message_box_has_the_chats_habits(web):
     async def enter(text):
         await box.fill(text)
         await keys.press("Enter")
+
+    assert await page.evaluate(UNKNOWN_COMMANDS, [*COMMANDS, "nonsense"]) == ["nonsense"]
+    output = 'In a.py. (../b/é.c:3:4) c.ts(5,6) at 10:30, File "d e.py", line 7 Makefile:8'
+    found = ["a.py", "../b/é.c 3 4", "c.ts 5 6", "d e.py 7", "Makefile 8"]
+    assert await page.evaluate(REFERENCES, output) == found
 
     await page.get_by_role("button", name="Change the mode:").click()
     await expect(page.get_by_role("option", selected=True)).to_contain_text("read-only")
@@ -69,7 +91,6 @@ async def test_the_message_box_has_the_chats_habits(web):
     await keys.press("Enter")
     await expect(alert).to_contain_text("Image 2 cannot be used")
     await expect(box).to_have_value(typed)
-    await page.reload()
     await page.get_by_label("Remove broken.png").click()
     await expect(chips).to_have_text(["shot.png", "log.txt"])
 
@@ -98,6 +119,8 @@ async def test_the_message_box_has_the_chats_habits(web):
     await enter("/undo")
     await expect(page.get_by_text("Undone:")).to_be_visible()
     assert not (web.box.project / "a").exists()
+    await enter("/undo")
+    await expect(page.get_by_text("There is nothing to take back")).to_be_visible()
 
     # What follows a refused message waits, and neither is lost.
     await page.evaluate(HOLD)
@@ -107,3 +130,11 @@ async def test_the_message_box_has_the_chats_habits(web):
     await expect(alert).to_contain_text(["harness attach", "The one before it was not sent"])
     await alert.get_by_role("button", name="Edit").last.click()
     await expect(box).to_have_value("fourth")
+    await alert.get_by_role("button", name="Discard").click()
+
+    await page.evaluate(LOSE_ANSWER)
+    await box.press("Enter")
+    await page.get_by_role("button", name="Retry").click()
+    await expect(page.locator(".outbox")).to_have_count(0)
+    await expect(page.locator(".reply").last).to_have_text("Three.")
+    await expect(sent).to_have_text([typed, "second one", "fourth"])

@@ -90,10 +90,12 @@ export class Draft extends Observable {
     this.show({});
     return this.#enqueue(async () => {
       try {
-        this.show({ error: this.error, output: await command() });
+        const output = await command();
+        if (output) this.show({ error: this.error, output });
       } catch (error) {
+        const typedOn = text && this.message.text;
         if (!this.message.text) this.edit({ text });
-        this.show({ error: error.message });
+        this.show({ error: typedOn ? `${text}\n${error.message}` : error.message });
         this.#hold(`${text || "The command before it"} failed.`);
       }
     });

@@ -59,12 +59,12 @@ const ELSEWHERE = {
   quit: "Use /exit, or close this page. A running turn continues.",
 };
 
-/** Joins the page's commands and the session's. A skill that one of the page's hides gets its prefix. */
+/** Lists the page's commands and then the session's, which arrive later. A skill that one of the page's hides gets its prefix. */
 export function menuOf({ commands = [], built_in = [] }) {
   const hidden = ({ name }) => Object.hasOwn(COMMANDS, name);
   return [
-    ...commands.filter((each) => !hidden(each)),
     ...Object.entries(COMMANDS).map(([name, { description, hint }]) => ({ name, description, hint })),
+    ...commands.filter((each) => !hidden(each)),
     ...commands.filter((each) => hidden(each) && !built_in.includes(each.name)).map((each) => ({ ...each, name: `skill:${each.name}` })),
   ];
 }

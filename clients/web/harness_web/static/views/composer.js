@@ -68,6 +68,9 @@ export function Composer({ store, feed, info }) {
   const dragging = useDrop(draft, info);
   const nothingToDo = () => draft.show({ output: "There is nothing to take back." });
   const restore = useRestore({ connection, feed, info, onDone: (event) => event || nothingToDo() });
+  // The error of an undo shows until something else is sent.
+  const [restoring, setRestoring] = useState(false);
+  const runRestore = (method, params) => (setRestoring(true), restore.run(method, params));
   const chips = store.hostChips(info);
   const working = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
   // The second half of a double tap on Rewind must not send the message that it has just returned.
@@ -104,13 +107,14 @@ export function Composer({ store, feed, info }) {
 
   async function runCommand(command, typed) {
     if (command.switches) setSwitching(true);
-    await draft.run(typed, () => command.run({ store, feed, info: store.sessions.get(session_id), offer, restore: restore.run }));
+    await draft.run(typed, () => command.run({ store, feed, info: store.sessions.get(session_id), offer, restore: runRestore }));
     if (command.switches) setSwitching(false);
   }
 
   /** Empties the box at once, so that what is typed next is another message. */
   function send(delivery) {
     if (blocked || draft.empty) return;
+    setRestoring(false);
     const typed = draft.message.text;
     const command = findCommand(typed);
     if (command) {
@@ -175,7 +179,7 @@ export function Composer({ store, feed, info }) {
   const trackCaret = () => setCaret(input.current.selectionStart);
   return html`<div class="composer ${dragging ? "dragging" : ""}">
     <${ErrorMessage} text=${draft.error} />
-    <div class="restoring">${restore.view}</div>
+    ${restoring && html`<div class="restoring">${restore.view}</div>`}
     ${draft.output &&
     html`<div class="command-output row">
       <pre class="grow" role="status" tabindex="0">${draft.output}</pre>

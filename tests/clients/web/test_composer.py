@@ -111,6 +111,7 @@ async def test_the_message_box_has_the_chats_habits(web):
     attached = page.locator(".message .path")
     await expect(attached).to_have_text(["Attached: log.txt", "Attached: my notes.txt"])
 
+    await expect(page.get_by_text("Working…")).to_be_visible()
     await keys.press("Escape")
     await expect(page.locator(".facts")).to_contain_text("Cancelled")
     await box.fill("")
@@ -134,7 +135,7 @@ async def test_the_message_box_has_the_chats_habits(web):
 
     await page.evaluate(LOSE_ANSWER)
     await box.press("Enter")
-    await page.get_by_role("button", name="Retry").click()
+    await page.locator(".outbox").get_by_role("button", name="Retry").click()
     await expect(page.locator(".outbox")).to_have_count(0)
     await expect(page.locator(".reply").last).to_have_text("Three.")
     await expect(sent).to_have_text([typed, "second one", "fourth"])

@@ -12,7 +12,7 @@ const EMPTY = { text: "", attachments: [], ignored: [] };
 export class Draft extends Observable {
   /** What is in the box. */
   message = EMPTY;
-  /** Messages in the order sent, each with an idempotency `key`. One with a `problem` waits for the user. */
+  /** Messages in the order sent, each with an idempotency `key`. One with a `problem` waits for the user, and if `uncertain` may have arrived. */
   outbox = [];
   error = "";
   /** What a command such as /status has to say. */
@@ -30,7 +30,7 @@ export class Draft extends Observable {
     this.#id = session_id;
     this.message = { ...EMPTY, ...load(`draft:${session_id}`) };
     const problem = "The page closed before the daemon answered.";
-    this.outbox = (load(`outbox:${session_id}`) ?? []).map((each) => ({ problem, ...each }));
+    this.outbox = (load(`outbox:${session_id}`) ?? []).map((each) => (each.problem ? each : { ...each, problem, uncertain: true }));
   }
 
   get empty() {
@@ -155,7 +155,7 @@ export class Draft extends Observable {
       this.reopen(entry);
       return this.show({ error: problem });
     }
-    this.#replace(entry.key, { ...entry, problem });
+    this.#replace(entry.key, { ...entry, problem, uncertain: !error.code });
     this.#hold("The one before it was not sent.");
   }
 

@@ -37,7 +37,7 @@ export function Outbox({ draft, online }) {
     const words = [entry.text, ...entry.attachments.map(({ name }) => name)].filter(Boolean).join(" · ");
     if (!entry.problem) return html`<p class="quiet clip" key=${entry.key}>Sending: ${words}</p>`;
     return html`<div class="notice bad" role="alert" key=${entry.key}>
-      <p class="clip"><strong>Not sent: </strong>${words}</p>
+      <p class="clip"><strong>${entry.uncertain ? "Perhaps not sent: " : "Not sent: "}</strong>${words}</p>
       <p>${entry.problem}</p>
       <div class="actions">
         <${Button} off=${!online} onClick=${() => draft.send(entry)}>Retry<//>

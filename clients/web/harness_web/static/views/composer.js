@@ -114,6 +114,8 @@ export function Composer({ store, feed, info }) {
   /** Empties the box at once, so that what is typed next is another message. */
   function send(delivery) {
     if (blocked || draft.empty) return;
+    // The next key may come before the next drawing.
+    input.current.value = "";
     setRestoring(false);
     const typed = draft.message.text;
     const command = findCommand(typed);
@@ -127,7 +129,7 @@ export function Composer({ store, feed, info }) {
 
   function pick(item) {
     if (item.command) {
-      if (!offered) draft.edit({ text: "" });
+      if (!offered) draft.edit({ text: (input.current.value = "") });
       setOffered(null);
       return runCommand(findCommand(item.command), "");
     }

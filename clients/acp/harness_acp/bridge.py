@@ -14,7 +14,10 @@ from acp.connection import StreamDirection, StreamEvent
 
 from harness import Client, Forbidden, HarnessError, InvalidParams, NotFound, Session, SessionInfo
 from harness_acp import commands, mcp, message
+from harness_acp.buffers import Buffers
+from harness_acp.open_files import OpenFiles
 from harness_acp.options import NO_EFFORT, Options
+from harness_acp.quirks import quirks_of
 from harness_acp.thread import Thread
 from harness_protocol import VERSION, methods
 from harness_protocol.params import ListSessions
@@ -54,6 +57,7 @@ class Bridge:
         self._exit_stack = AsyncExitStack()
         self._connecting = asyncio.Lock()
         self._daemon: tuple[Client, Options] | None = None
+        self._buffers: Buffers | None = None
         self._threads: dict[str, Thread] = {}
         self._created: set[str] = set()
         # The params of the requests that are opening a session, by id.
@@ -100,6 +104,10 @@ class Bridge:
         **_: Any,
     ) -> acp.InitializeResponse:
         self._name = (client_info and client_info.name[:80]) or self._name
+        # To write a buffer that cannot be read first could erase the user's text.
+        if client_capabilities and (fs := client_capabilities.fs) and fs.read_text_file:
+            can_write, reloads = bool(fs.write_text_file), quirks_of(self._name).reloads_buffers
+            self._buffers = Buffers(self._editor, can_write=can_write, reloads_itself=reloads)
         is_owner = await self._is_owner()
         has_terminal = client_capabilities and client_capabilities.auth and client_capabilities.auth.terminal
         login = acp.TerminalAuthMethod(id="login", name="Choose a model and enter its key", args=["--login"])
@@ -250,6 +258,9 @@ class Bridge:
         folder = cwd if self._folder or os.path.realpath(cwd) == info.folder else info.folder or cwd
         thread = Thread(self._editor, client, options, session, info, folder, self._name)
         self._threads[session.id] = thread
+        if self._buffers and client.may(methods.EDITOR_ATTACH):
+            thread.open_files = OpenFiles(self._buffers, client, info, folder, thread.transcript.note)
+            await thread.open_files.attach()
         return thread
 
     async def _add_folders(self, thread: Thread, folders: list[str] | None) -> None:

@@ -99,6 +99,8 @@ async def run(thread: Thread, blocks: Sequence[Block]) -> acp.StopReason:
     """Runs an editor's prompt: a slash command of the bridge, or else a message for the daemon."""
     message = from_blocks(blocks, thread.folder, {*_COMMANDS, *_LEFT_TO_EDITOR, *_offered(thread)})
     async with thread.outbox.prompt():
+        if thread.open_files:
+            await thread.open_files.before_prompt(message.paths)
         return await _run(thread, message)
 
 
@@ -121,7 +123,7 @@ async def _run(thread: Thread, message: Message) -> acp.StopReason:
     thread.follow()
     rest = call[2] or ""
     # An editor's link to a file arrives as an @mention.
-    rest = next((path for path in message.files if rest.strip() == f"@{path}"), rest)
+    rest = next((path for path in message.paths if rest.strip() == f"@{path}"), rest)
     stop_reason = await command.action(thread, rest)
     await thread.catch_up()
     return stop_reason or "end_turn"

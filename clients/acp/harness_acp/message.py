@@ -11,9 +11,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from acp import schema as acp
 
-from harness import InvalidParams
-from harness.formatting import code_block
-from harness_protocol.limits import MAX_ATTACHED
+from harness import InvalidParams, Selection
+from harness_protocol.limits import MAX_ATTACHED, MAX_SELECTED
 from harness_protocol.values import SLASH_COMMAND
 
 Block = (
@@ -25,6 +24,7 @@ Block = (
 )
 # CodeCompanion attaches a buffer or a file as a text block of this form.
 _SHARED_FILE = re.compile(r"Sharing the following file as context: (.+)\n?")
+_LINES = re.compile(r"L([1-9]\d{0,8})(?:[:-]L?([1-9]\d{0,8}))?")
 
 
 @dataclass
@@ -34,6 +34,11 @@ class Message:
     words: str = ""
     images: list[bytes] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    selections: list[Selection] = field(default_factory=list)
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *(each.path for each in self.selections if not each.untitled)]
 
 
 def from_blocks(blocks: Sequence[Block], folder: str, commands: Collection[str]) -> Message:
@@ -66,7 +71,7 @@ def _start_of_words(blocks: Sequence[Block]) -> int:
 
 
 def _convert(blocks: Sequence[Block], folder: str) -> Message:
-    message, quotes = Message(), []
+    message = Message()
     for block in blocks:
         match block:
             case acp.TextContentBlock(text=text):
@@ -74,9 +79,7 @@ def _convert(blocks: Sequence[Block], folder: str) -> Message:
             case acp.ImageContentBlock(data=data):
                 message.images.append(_decode(data))
             case acp.EmbeddedResourceContentBlock(resource=acp.TextResourceContents(uri=uri, text=text)):
-                _mention(message, label := _label(uri, folder))
-                quoted = code_block(text.replace("\r\n", "\n"))
-                quotes.append(f"\n\n{label}, as it is in the editor:\n{quoted}")
+                _embed(message, uri, text, folder)
             case acp.EmbeddedResourceContentBlock(
                 resource=acp.BlobResourceContents(blob=data, mime_type=str(kind))
             ) if kind.startswith("image/"):
@@ -87,9 +90,26 @@ def _convert(blocks: Sequence[Block], folder: str) -> Message:
                 _link(message, resource.uri, folder)
             case _:
                 raise InvalidParams("Harness takes text, images and files. Send it without the rest.")
-    # An editor's JSON can hold half of a surrogate pair, which the daemon's cannot.
-    message.text = (message.text + "".join(quotes)).encode(errors="replace").decode()
+    message.text = _valid(message.text)
     return message
+
+
+def _embed(message: Message, uri: str, text: str, folder: str) -> None:
+    """Adds an editor's own text as a selection, to which the daemon applies read rules and redaction."""
+    path, lines = _path(uri, folder), _LINES.fullmatch(uri.partition("#")[2])
+    size = len(text) + sum(len(each.text) for each in message.selections)
+    if path and not lines and (size > MAX_SELECTED or len(message.selections) >= MAX_ATTACHED):
+        _link(message, uri, folder)
+        return
+    _mention(message, _label(uri, folder))
+    first, last = sorted((int(lines[1]), int(lines[2] or lines[1]))) if lines else (None, None)
+    name = _valid(path or uri[:200] or "untitled").replace("\0", "")
+    message.selections.append(Selection(name, first, last, _valid(text), untitled=not path))
+
+
+def _valid(text: str) -> str:
+    """An editor's JSON can hold half of a surrogate pair, which the daemon's cannot."""
+    return text.encode(errors="replace").decode()
 
 
 def _link(message: Message, uri: str, folder: str) -> None:

@@ -29,6 +29,7 @@ from harness.job_commands import PortNotices
 from harness.turn import unwrap_approval
 from harness_acp import permission
 from harness_acp.message import Message
+from harness_acp.open_files import OpenFiles
 from harness_acp.options import Options, modes
 from harness_acp.outbox import Outbox
 from harness_acp.pending import PendingApprovals
@@ -74,6 +75,8 @@ class Thread:
         self.send = self.outbox.send
         self.transcript = Transcript(session, self._calls_folder, client_name, self.send)
         self.has_other_clients = False
+        # Set if the editor lets its buffers be read.
+        self.open_files: OpenFiles | None = None
         # The slash commands that the editor was last sent.
         self.menu: acp.AvailableCommandsUpdate | None = None
         # The version of the worktree that `/worktree diff` last showed.
@@ -138,7 +141,11 @@ class Thread:
             if not self.client.may(methods.SESSION_SEND):
                 raise Forbidden("Only an owner can send a message. /go follows the turn.")
             sent = await self.session.send(
-                message.text, images=message.images, files=message.files, expand=True
+                message.text,
+                images=message.images,
+                files=message.files,
+                context=message.selections,
+                expand=True,
             )
             self._own_messages.add(sent.message_id)
             return PendingPrompt(sent.seq, sent.message_id)
@@ -152,6 +159,7 @@ class Thread:
             info = await self.session.info()
             prompt = PendingPrompt(info.last_seq, None)
             if info.status == "idle":
+                await self.outbox.repeat()
                 if not (self.outbox.has_shown or info.host_approvals):
                     await self.transcript.note("No turn is running or paused, and nothing was missed.")
                 # A background job can ask after its turn.

@@ -67,19 +67,21 @@ async def test_files_selections_and_images_reach_the_model(box, editor):
     linked = box.write("my notes.txt", "on disk\n")
     Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
     selection = schema.TextResourceContents(uri=f"{box.project.as_uri()}/b.py#L3:4", text="unsaved\f\r\n```")
+    secret = schema.TextResourceContents(uri=f"{box.project.as_uri()}/.env", text="hunter2")
     await editor.new("Seen.")
     await editor.prompt(
         "Compare",
         schema.ResourceContentBlock(name="my notes.txt", uri=linked.as_uri()),
         "with \ud83d",
         schema.EmbeddedResourceContentBlock(resource=selection),
+        schema.EmbeddedResourceContentBlock(resource=secret),
         schema.ImageContentBlock(data=base64.b64encode(picture.getvalue()).decode(), mime_type="image/png"),
     )
     parts = {part["type"]: part for part in box.conversation()[0]["content"]}
-    assert parts["text"]["text"].startswith(
-        "Compare @my notes.txt with ? @b.py#L3:4\n\n"
-        "b.py#L3:4, as it is in the editor:\n````\nunsaved\f\n```\n````"
-    )
+    assert parts["text"]["text"].startswith("Compare @my notes.txt with ? @b.py#L3:4 @.env")
+    assert 'lines 3-4 of "b.py"' in parts["text"]["text"]
+    assert "unsaved\f\n```" in parts["text"]["text"]
+    assert "hunter2" not in parts["text"]["text"]
     assert "on disk" in parts["text"]["text"]
     assert parts["image_url"]["image_url"]["url"].startswith("data:image/png")
 

@@ -48,6 +48,11 @@ async def test_a_session_outlives_the_editor_and_loads_whole(box):
         await second.until(lambda: second.text() == "Reading.Done.")
         assert (box.project / "b.txt").read_text() == "new\n"
 
+        # This editor may have dropped what came outside a prompt.
+        await second.until(lambda: "○ unchecked" in str(second.updates()))
+        await second.prompt("/go")
+        assert second.text() == "Reading.Done.Done."
+
         await second.agent.resume_session(session_id=listed.session_id, cwd=str(box.project))
         await second.prompt("/status")
         assert second.text().count("Reading.") == 1

@@ -4,7 +4,6 @@ import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from acp import Client as Editor
@@ -33,27 +32,11 @@ from harness_acp.open_files import OpenFiles
 from harness_acp.options import Options, modes
 from harness_acp.outbox import Outbox
 from harness_acp.pending import PendingApprovals
+from harness_acp.prompts import PendingPrompt, complete, complete_ended
 from harness_acp.quirks import quirks_of
 from harness_acp.transcript import Transcript, Update
 from harness_protocol import methods
 from harness_protocol.params import InSession
-
-_STOP_REASONS: dict[str, acp.StopReason] = {"step_limit": "max_turn_requests", "token_limit": "max_tokens"}
-
-
-@dataclass(eq=False)
-class PendingPrompt:
-    """An editor's `session/prompt` request that stays open until its turn ends or pauses."""
-
-    # Only events after this seq can complete the prompt.
-    seq: int
-    # The prompt's message, while it is still queued behind another turn.
-    message_id: str | None
-    for_compaction: bool = False
-    # No turn runs, and the prompt is open only so that the editor shows an approval.
-    for_approvals: bool = False
-    cancelled: bool = False
-    outcome: asyncio.Future[acp.StopReason] = field(default_factory=asyncio.Future)
 
 
 class Thread:
@@ -115,7 +98,7 @@ class Thread:
                 self._seq = page[-1].seq
             await self.transcript.replay(events)
             for event in events:
-                self._complete_prompts(event)
+                complete_ended(self._open_prompts(), event)
                 self._approvals.apply(event)
             self.transcript.send = self.send
 
@@ -192,7 +175,7 @@ class Thread:
         for prompt in prompts:
             prompt.cancelled = True
         may_stop = self.client.may(methods.SESSION_CANCEL)
-        _complete([each for each in prompts if each.for_approvals or not may_stop], "cancelled")
+        complete([each for each in prompts if each.for_approvals or not may_stop], "cancelled")
         try:
             for prompt in prompts:
                 if prompt.message_id:
@@ -203,7 +186,7 @@ class Thread:
                     await self.session.cancel()
         except HarnessError as error:
             await self.transcript.note(f"The turn was not stopped: {error.message}")
-            _complete(prompts, "cancelled")
+            complete(prompts, "cancelled")
 
     async def confirm(self, question: str, yes: str, no: str) -> bool | None:
         """Asks the user to confirm a slash command. Returns None if the editor dismisses the question."""
@@ -283,7 +266,7 @@ class Thread:
                 await self._send_config_changes()
             case ev.TurnEnded() | ev.Compacted():
                 await self._send_usage()
-        self._complete_prompts(event)
+        complete_ended(self._open_prompts(), event)
 
     async def _announce_ports(self) -> None:
         # A note would split the reply that is streaming, so it waits for the reply's event.
@@ -291,33 +274,11 @@ class Thread:
             for notice in self._port_notices.take(self._jobs, self.session.jobs.may_preview):
                 await self.transcript.note(notice)
 
-    def _complete_prompts(self, event: ev.Event) -> None:
-        """Completes the editor's open prompts that this event ends."""
-        prompts = [prompt for prompt in self._open_prompts() if prompt.seq < event.seq]
-        in_turn = [prompt for prompt in prompts if not prompt.message_id]
-        match event:
-            case ev.MessageDelivered():
-                for prompt in prompts:
-                    if prompt.message_id == event.message_id:
-                        prompt.seq, prompt.message_id = event.seq, None
-            case ev.MessageWithdrawn():
-                _complete([each for each in prompts if each.message_id == event.message_id], "cancelled")
-            case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
-                _complete(prompts, _STOP_REASONS.get(event.stop_reason, "end_turn"))
-            case ev.ApprovalResolved():
-                _complete([prompt for prompt in prompts if prompt.for_approvals], "end_turn")
-            case ev.Compacted() | ev.Warned(kind="compaction_failed"):
-                _complete([prompt for prompt in prompts if prompt.for_compaction], "end_turn")
-            case ev.TurnEnded(error=error) if error:
-                _complete(in_turn, HarnessError(error.message, kind=error.kind))
-            case ev.TurnEnded():
-                _complete(in_turn, "cancelled" if event.stop_reason == "cancelled" else "end_turn")
-
     def _open_prompts(self) -> list[PendingPrompt]:
         return [prompt for prompt in self._prompts if not prompt.outcome.done()]
 
     def _end_prompts(self) -> None:
-        _complete(self._prompts, "end_turn")
+        complete(self._prompts, "end_turn")
 
     def _ask(self, *, again: bool = False) -> None:
         if self._open_prompts() or not self._quirks.needs_open_prompt:
@@ -345,11 +306,3 @@ class Thread:
 
 async def _discard_update(_: Update) -> None:
     pass
-
-
-def _complete(prompts: list[PendingPrompt], outcome: acp.StopReason | HarnessError) -> None:
-    for prompt in (prompt for prompt in prompts if not prompt.outcome.done()):
-        if isinstance(outcome, HarnessError):
-            prompt.outcome.set_exception(outcome)
-        else:
-            prompt.outcome.set_result(outcome)

@@ -108,6 +108,17 @@ async def test_a_save_keeps_the_files_line_endings_and_a_copy(tmp_path, monkeypa
     assert Path(outcome.copy or file).read_bytes() == before
 
 
+async def test_an_editor_that_reloads_by_itself_is_not_sent_a_write(tmp_path):
+    (file := tmp_path / "f").write_text("old\n")
+    editor, texts = Buffered(), iter(["old\n", "old\n", "new\n"])
+    editor.read_text_file = lambda **_: asyncio.sleep(0, schema.ReadTextFileResponse(content=next(texts)))
+    buffers = Buffers(editor, can_write=True, reloads_itself=True)
+    await buffers.sync("s", str(file), reload=False)
+    file.write_text("new\n")
+    assert not (await buffers.sync("s", str(file), reload=True)).unsaved
+    assert editor.writes == 0
+
+
 async def test_an_editor_that_ignores_reads_is_reported_and_left_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("harness_acp.open_files._SECONDS", 0)
     editor, notes = Buffered(), asyncio.Queue()

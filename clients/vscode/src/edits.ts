@@ -21,8 +21,10 @@ export class Edits {
   private heldUntil = 0;
   /** Until the first list has come, a restored tab's approval only seems to be answered. */
   private listed = false;
-  /** The approvals that this window is answering, and those whose drafts it has reported as not written. */
+  /** The approvals that this window is answering, and those that it has answered. */
   private readonly answering = new Set<string>();
+  private readonly answeredHere = new Set<string>();
+  /** The approvals whose drafts have been reported as not written. */
   private readonly reported = new Set<string>();
 
   constructor(
@@ -110,7 +112,7 @@ export class Edits {
     this.settling = setTimeout(() => hold(false), this.heldUntil - Date.now());
   }
 
-  /** Sends an answer from anywhere in this window with what the user has typed in the diff, and closes that. */
+  /** Sends an answer from anywhere in this window with what the user has typed in the diff. */
   private async answerWithDrafts(answer: Answer, send: Send): ReturnType<Send> {
     const id = answer.approval_id;
     const drafts = this.proposals.drafts.get(id);
@@ -125,7 +127,7 @@ export class Edits {
     try {
       const result = await send({ ...answer, edited });
       if (result && result.decision !== "stale") this.proposals.settle(id, drafts ?? {});
-      if (result && !this.proposals.drafts.has(id)) await this.close(tabsOf(id));
+      if (result) this.answeredHere.add(id);
       return result;
     } finally {
       this.answering.delete(id);
@@ -143,13 +145,19 @@ export class Edits {
       void this.reportUnwritten(id, drafts);
     }
     this.proposals.prune((id) => isOpen(id) || tabsOf(id).length > 0);
-    const answered = allTabs().filter((tab) => {
+    const mayClose = (tab: vscode.Tab) => {
       const id = approvalIn(tab);
+      if (!id || isOpen(id) || this.proposals.drafts.has(id)) return false;
       // Closing the tab in front would send the next keys to another document.
-      const inFront = tab === activeTab() && allTabs().length > 1;
-      return id && !isOpen(id) && !inFront && !this.proposals.drafts.has(id);
-    });
-    await this.close(answered);
+      return this.answeredHere.has(id) || tab !== activeTab() || allTabs().length === 1;
+    };
+    const ids = new Set(allTabs().filter(mayClose).map(approvalIn));
+    if (!ids.size) return;
+    this.holdAllow(AFTER_ANSWER_MS);
+    for (const document of vscode.workspace.textDocuments)
+      if (document.isDirty && ids.has(approvalOf(document.uri) ?? "")) await this.proposals.discard(document);
+    // The tabs are listed again, since a new group replaces them all. Closing fails if one has been closed meanwhile.
+    await vscode.window.tabGroups.close(allTabs().filter(mayClose), true).then(undefined, () => {});
   }
 
   private async reportUnwritten(approval_id: string, drafts: Drafts): Promise<void> {
@@ -160,18 +168,5 @@ export class Edits {
       await vscode.window.showTextDocument(await vscode.workspace.openTextDocument({ content }), {
         preview: false,
       });
-  }
-
-  private async close(tabs: vscode.Tab[]): Promise<void> {
-    if (!tabs.length) return;
-    this.holdAllow(AFTER_ANSWER_MS);
-    const ids = new Set(tabs.map(approvalIn));
-    // The editor would ask whether to save them.
-    const dirty = vscode.workspace.textDocuments.filter(
-      (each) => each.isDirty && ids.has(approvalOf(each.uri) ?? ""),
-    );
-    for (const document of dirty) await this.proposals.discard(document);
-    // Closing fails if a tab has been closed meanwhile.
-    await vscode.window.tabGroups.close(tabs, true).then(undefined, () => {});
   }
 }

@@ -136,10 +136,10 @@ async def test_allow_writes_what_the_user_made_of_the_edit(editor, own_box, monk
     await session.stopped()
     assert path.read_bytes() == "# é \r\nx = 305\r\n".encode()
 
-    await expect(editor.panel.get_by_text("Change 2 files")).to_be_visible()
-    await editor.panel.get_by_role("button", name="Open diff").last.click()
+    await editor.panel.get_by_label("Change 2 files").get_by_role("button", name="Open diff").click()
     await add_to("Done", "!")
     await expect(editor.button("Allow Edit")).to_be_visible()
+    await expect(editor.page.locator(".tab.dirty")).to_have_count(0)
     await editor.screenshot("edited-patch")
     await allow.click()
     await session.stopped()
@@ -148,6 +148,10 @@ async def test_allow_writes_what_the_user_made_of_the_edit(editor, own_box, monk
 
     await add_to("x = 405", "6")
     await expect(editor.page.locator(".tab.dirty")).to_have_count(0)
+    async with editor.page.expect_event("load"):
+        await editor.command("Developer: Reload Window")
+    await expect(editor.status).to_contain_text("waiting", timeout=60_000)
+    await expect(editor.diff).to_contain_text("x = 4056")
     await session.answer("allow")
     await expect(editor.toasts).to_contain_text("Your changes to the edit of calc.py were not written")
     await expect(editor.tab("proposed edit")).to_be_visible()

@@ -117,6 +117,8 @@ async def test_allow_writes_what_the_user_made_of_the_edit(editor, own_box, monk
         ).click()
         await keys.press("End")
         await keys.type(text)
+        await expect(editor.page.locator(".editor.modified", has_text=line + text)).to_be_visible()
+        await expect(editor.page.locator(".tab.dirty")).to_have_count(0)
 
     await session.turn()
     await add_to("x = 2", "0")
@@ -128,7 +130,6 @@ async def test_allow_writes_what_the_user_made_of_the_edit(editor, own_box, monk
 
     # Closing the diff asks nothing, and loses nothing.
     await add_to("x = 30", "5")
-    await expect(editor.page.locator(".tab.dirty")).to_have_count(0)
     await editor.command("View: Close Editor")
     await expect(editor.tab("proposed edit")).to_have_count(0)
     await allow.click()
@@ -139,7 +140,6 @@ async def test_allow_writes_what_the_user_made_of_the_edit(editor, own_box, monk
     await editor.panel.get_by_label("Change 2 files").get_by_role("button", name="Open diff").click()
     await add_to("Done", "!")
     await expect(editor.button("Allow Edit")).to_be_visible()
-    await expect(editor.page.locator(".tab.dirty")).to_have_count(0)
     await editor.screenshot("edited-patch")
     await allow.click()
     await session.stopped()
@@ -147,7 +147,6 @@ async def test_allow_writes_what_the_user_made_of_the_edit(editor, own_box, monk
     await expect(editor.tab("Proposed patch")).to_have_count(0)
 
     await add_to("x = 405", "6")
-    await expect(editor.page.locator(".tab.dirty")).to_have_count(0)
     async with editor.page.expect_event("load"):
         await editor.command("Developer: Reload Window")
     await expect(editor.status).to_contain_text("waiting", timeout=60_000)

@@ -1,8 +1,10 @@
 import json
 
+from support.model_server import call
 from support.repos import repository
 
 TOKEN = "q8Zr2mXv7LpK4tWc9NbY3hJd"
+KEY_START, KEY_LINE = "-----BEGIN " + "PRIVATE KEY-----", "MIIEvQ7xKp2WdT9fLs4GhB6nVc1ZyR8uJe3AoXm5" * 2
 RULES = '[permissions]\ndeny = ["read(private/**)", "read(alias.py)"]\nask = ["read(notes.md)"]'
 
 
@@ -33,6 +35,11 @@ async def test_selections_pass_the_read_rules_and_redaction_before_they_are_stor
             f"'{hidden}",
         ),
         (selection("saved.py", f"{TOKEN[-6:]}'\r\n", 2), "saved.py:2", f"{hidden}'\n"),
+        (
+            selection("key.txt", KEY_LINE[:20], before=f"{KEY_START}\n", after=f"{KEY_LINE[20:]}\n"),
+            "key.txt:1",
+            "[REDACTED:private-key]",
+        ),
         (selection("calc.py", "b", problems=[f"{TOKEN} is not defined"]), "calc.py:1", "b"),
         (selection(".env", "withheld", 2), ".env:2 (text not sent: it may hold secrets)", ""),
         (selection("link.py", "withheld"), ".env:1 (text not sent: it may hold secrets)", ""),
@@ -63,6 +70,25 @@ async def test_selections_pass_the_read_rules_and_redaction_before_they_are_stor
     prompt = session.all("user_message")[-1]["prompt"]
     assert "a * b" not in prompt
     assert any(prompt in each["content"] and "a * b" in each["content"] for each in box.messages())
+
+
+async def test_a_queued_selection_outlasts_a_compaction_and_a_fork_and_a_rewind_returns_only_the_words(box):
+    session = await box.session(call("write_file", path="a", content="x"), "One.", "Two.", "NOTES", "Three.")
+    await session.turn("first")
+    await session.send("Explain this", context=[selection("calc.py", "a * b")])
+    await session.answer("deny")
+    await session.next("turn_ended")
+    await session.next("turn_ended")
+    await session.call("compact")
+    await session.next("compacted")
+    fork = await session.rpc.attach((await session.call("fork"))["session_id"])
+    await fork.send("again")
+    while not any(each["text"] == "Three." for each in fork.all("assistant_message")):
+        await fork.next("turn_ended")
+    assert b"NOTES" in box.model.requests[-1].raw
+    assert box.model.requests[-1].raw.count(b"a * b") == 1
+    await session.call("rewind", turn=2, restore="conversation")
+    assert (await session.next("rewound"))["text"] == "Explain this"
 
 
 async def test_a_worktrees_session_is_told_that_the_editor_shows_the_projects_copy(box):

@@ -18,6 +18,8 @@ export const NOT_FOUND = -32004;
 
 /** The daemon's error code. Without one, the call may or may not have been made. */
 export const codeOf = (error: unknown) => (error instanceof JSONRPCErrorException && error.code) || undefined;
+/** An error for a call that was certainly not made, with the code for invalid params. */
+export const refusal = (message: string) => new JSONRPCErrorException(message, -32602);
 export const dataOf = (error: unknown) =>
   error instanceof JSONRPCErrorException ? (error.data as { kind?: string } | undefined) : undefined;
 export const kindOf = (error: unknown) => dataOf(error)?.kind;

@@ -9,7 +9,7 @@ import { environment } from "./local";
 import { workspaceFolders } from "./paths";
 import type { Prompt } from "./prompts";
 import { escapeText } from "./notify";
-import { codeOf, NOT_FOUND } from "./rpc";
+import { codeOf, NOT_FOUND, refusal } from "./rpc";
 
 const LISTED = 200;
 
@@ -99,7 +99,7 @@ export class Sessions {
     if (!context.length) return context;
     const info = await this.daemon.call("session/get", { session_id });
     const held = await heldBack(context, info, "Send Only the Message");
-    if (!held) throw new Error("You cancelled, as the selection is from another project.");
+    if (!held) throw refusal("Not sent, since the selection is from another project.");
     return context.filter((each) => !held.includes(each));
   }
 

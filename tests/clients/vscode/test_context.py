@@ -101,6 +101,9 @@ async def test_another_projects_session_gets_a_selection_only_if_the_user_agrees
     await editor.page.locator(".editor-instance .view-line").first.click()
     await select_area(editor)
     await expect(chips(editor)).to_have_text(["calc.py:4-5"])
+    await editor.say("Not yet")
+    await editor.dialog.get_by_role("button", name="Cancel").click()
+    await expect(editor.panel.get_by_label("Message")).to_have_value("Not yet")
     for choice, agreed in (("Send Only the Message", False), ("Send It There", True)):
         asking = asyncio.create_task(ask(editor, box, choice))
         await expect(editor.dialog).to_contain_text("Send text from calc.py to another project's session?")

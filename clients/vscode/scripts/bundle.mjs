@@ -22,9 +22,15 @@ await build({
 const VENDOR = "../web/harness_web/static/vendor";
 const { dependencies } = JSON.parse(await readFile("package.json", "utf8"));
 const vendored = (await readdir(VENDOR)).filter((name) => name.endsWith(".LICENSE.txt"));
+const licenceOf = async (folder) =>
+  `${folder}/${(await readdir(folder)).find((name) => /^LICENSE/.test(name))}`;
+const bundled = Object.keys(dependencies).map(async (name) => [
+  name,
+  await licenceOf(`node_modules/${name}`),
+]);
 const licences = [
   ...vendored.map((name) => [basename(name, ".LICENSE.txt"), `${VENDOR}/${name}`]),
-  ...Object.keys(dependencies).map((name) => [name, `node_modules/${name}/LICENSE`]),
+  ...(await Promise.all(bundled)),
 ];
 const notices = licences.map(async ([name, path]) => `== ${name} ==\n\n${await readFile(path, "utf8")}`);
 await writeFile("dist/NOTICES.txt", (await Promise.all(notices)).join("\n\n"));

@@ -3,7 +3,6 @@ import * as vscode from "vscode";
 import type { ApprovalRequested } from "../generated/protocol";
 import type { Daemon } from "./daemon";
 import { showError } from "./notify";
-import { mayEdit } from "./unsaved";
 import { codeOf, type Params, type Result } from "./rpc";
 
 export type Answer = Params<"approval/resolve">;
@@ -35,16 +34,12 @@ export class Approvals {
     });
   }
 
-  /** Answers an approval, after a warning if the file has unsaved changes. Returns null if the user cancels. */
-  private async send(params: Params<"approval/resolve">): Promise<Result<"approval/resolve"> | null> {
+  /** Answers an approval, after offering its session the editor's environment. */
+  private async send(params: Params<"approval/resolve">): Promise<Result<"approval/resolve">> {
     // The panel may have received the request first.
     if (!this.waiting.has(params.approval_id)) await this.load();
     const approval = this.waiting.get(params.approval_id);
-    if (approval) {
-      const { kind, path } = approval.preview;
-      if (params.decision === "allow" && kind === "diff" && path && !(await mayEdit(path))) return null;
-      await this.daemon.offerEnvironment(approval.session_id);
-    }
+    if (approval) await this.daemon.offerEnvironment(approval.session_id);
     return this.daemon.call("approval/resolve", params);
   }
 

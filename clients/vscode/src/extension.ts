@@ -3,6 +3,7 @@ import * as vscode from "vscode";
 import { approvalTitle } from "web/labels.js";
 import type { ApprovalRequested } from "../generated/protocol";
 import { Approvals } from "./approvals";
+import { attachEditor } from "./attachment";
 import { Changes } from "./changes";
 import { EditorContext } from "./context";
 import { Daemon } from "./daemon";
@@ -125,6 +126,7 @@ export function activate(context: vscode.ExtensionContext): void {
 
   context.subscriptions.push(
     daemon,
+    attachEditor(daemon, context.workspaceState),
     progress,
     showStatus(daemon, approvals, progress, panel),
     editorContext,

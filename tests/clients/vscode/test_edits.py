@@ -75,43 +75,6 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
     assert path.read_text() == BUGGY
 
 
-async def test_every_allow_warns_of_unsaved_changes(editor, own_box):
-    path = own_box.write("stats.py", BUGGY)
-    # The editor knows the file by another name than the daemon does.
-    (own_box.project / "link.py").symlink_to(path)
-    own_box.model.script(FIX, "Done.")
-    await editor.open("link.py")
-    await editor.page.keyboard.type("# mine")
-    await editor.command("Harness: New Session")
-    await editor.say("fix it")
-    # The diff does not cover a file that is being typed in.
-    await expect(editor.panel.get_by_role("button", name="Allow", exact=True)).to_be_enabled()
-    await expect(editor.tab("proposed edit")).to_have_count(0)
-    await editor.panel.get_by_role("button", name="Open diff").click()
-    await editor.panel.get_by_text("Allow, and stop asking").click()
-
-    async def from_palette():
-        await expect(editor.button("Allow Edit")).to_be_enabled()
-        await editor.command("Harness: Allow Edit")
-
-    for allow in (
-        editor.button("Allow Edit").click,
-        from_palette,
-        editor.panel.get_by_role("button", name="Allow", exact=True).click,
-        editor.panel.get_by_role("button", name="Allow for this session").click,
-    ):
-        await allow()
-        await expect(editor.dialog).to_contain_text("stats.py has unsaved changes.")
-        await editor.screenshot("unsaved")
-        await editor.dialog.get_by_role("button", name="Cancel").click()
-        assert (len(own_box.json("approvals")), path.read_text()) == (1, BUGGY)
-
-    await editor.button("Allow Edit").click()
-    await editor.dialog.get_by_role("button", name="Allow Anyway").click()
-    await editor.shows("Done.")
-    assert path.read_text() == FIXED
-
-
 async def test_a_problem_is_sent_and_its_edit_denied(editor, own_box):
     broken = '{"a": 1 "b": 2}\n'
     path = own_box.write("data.json", broken)

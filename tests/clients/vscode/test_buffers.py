@@ -1,0 +1,175 @@
+"""Buffers and the disk, and the errors that the editor's language servers find."""
+
+import json
+import threading
+
+import pytest
+from playwright.async_api import expect
+
+from support.box import eventually
+from support.model_server import Reply, call
+
+pytestmark = pytest.mark.timeout(240)
+
+CALC = "def multiply(a, b):\n    return a * b\n\n\n# notes\n"
+SWAP = call("edit_file", path="calc.py", old_string="a * b", new_string="b * a")
+
+
+def shown(editor):
+    return editor.page.locator(".editor-instance .view-lines")
+
+
+def dirty(editor):
+    return editor.page.locator(".tabs-container .tab.dirty")
+
+
+async def open_attached(editor, file, **options):
+    await editor.open(file, **options)
+    await expect(editor.status).not_to_contain_text("offline")
+
+
+async def type_at_end(editor, text):
+    await editor.page.keyboard.press("Control+End")
+    await editor.page.keyboard.insert_text(text)
+    await expect(dirty(editor)).to_have_count(1)
+
+
+async def save(editor):
+    await editor.page.keyboard.press("Control+s")
+    await expect(dirty(editor)).to_have_count(0)
+
+
+async def start_command(session, box, script):
+    """Starts a turn whose command runs `script` once the returned file exists."""
+    started, go = box.project / "started", box.project / "go"
+    waiting = f"touch started; until [ -e go ]; do sleep 0.05; done; rm started go; {script}"
+    box.model.script(call("shell", command=waiting), "Ran.")
+    await session.send("run it")
+    await eventually(started.exists)
+    return go
+
+
+async def test_unsaved_changes_are_saved_before_a_read_an_edit_an_undo_and_a_command(editor, own_box):
+    box = own_box
+    path = box.write("calc.py", CALC)
+    # The editor knows the file by another name than the daemon does.
+    (box.project / "link.py").symlink_to(path)
+    await editor.open("link.py")
+    # The daemon starts after the window, and the panel stays hidden.
+    session = await box.session(call("read_file", path="calc.py"), "Read.", mode="full-access")
+    await expect(editor.status).not_to_contain_text("offline")
+    await type_at_end(editor, "# one\n")
+    await session.turn("read it")
+    assert "# one" in box.messages()[-1]["content"]
+
+    await type_at_end(editor, "# two\n")
+    box.model.script(call("read_file", path="calc.py"), SWAP, "Swapped.")
+    await session.turn("swap them")
+    await expect(shown(editor)).to_contain_text("b * a")
+    await save(editor)
+    assert path.read_text() == CALC.replace("a * b", "b * a") + "# one\n# two\n"
+
+    await type_at_end(editor, "# three\n")
+    await session.rpc.call("session/undo", session_id=session.id)
+    await expect(shown(editor)).to_contain_text("a * b")
+    await save(editor)
+    assert path.read_text() == CALC + "# one\n# two\n# three\n"
+
+    session = await box.restart(session)
+    await expect(editor.status).not_to_contain_text("offline")
+    await type_at_end(editor, "# four\n")
+
+    async def command_sees_it():
+        box.model.script(call("shell", command="cat calc.py"), "Ran.")
+        await session.turn("show it")
+        return "# four" in box.messages()[-1]["content"]
+
+    # The status bar may not have shown the restart yet.
+    while not await command_sees_it():
+        pass
+    await expect(dirty(editor)).to_have_count(0)
+
+
+async def test_what_is_typed_during_a_command_is_merged_with_its_changes(editor, own_box):
+    box, keys = own_box, editor.page.keyboard
+    path = box.write("calc.py", CALC)
+    session = await box.session(mode="full-access")
+    await open_attached(editor, "calc.py")
+
+    # The editor's own check misses a change of the same length, and refuses to save over any other.
+    expected = CALC
+    for old, new in (("a * b", "b * a"), ("b * a", "b * a * 1")):
+        go = await start_command(session, box, f"sed -i 's/{old.replace('*', '[*]')}/{new}/' calc.py")
+        await type_at_end(editor, "# typed")
+        go.touch()
+        await session.stopped()
+        await expect(shown(editor)).to_contain_text(new)
+        await keys.insert_text(" on\n")
+        await save(editor)
+        expected = expected.replace(old, new) + "# typed on\n"
+        assert path.read_text() == expected
+        assert path.stat().st_mtime > 0
+
+    # Nothing tells the editor what a job writes, and the save comes at once.
+    await type_at_end(editor, "# last\n")
+    path.write_text(expected.replace("multiply", "multiple"))
+    await save(editor)
+    assert path.read_text() == expected.replace("multiply", "multiple") + "# last\n"
+
+    go = await start_command(session, box, "echo '# theirs' >> calc.py")
+    await type_at_end(editor, "# mine\n")
+    go.touch()
+    await session.stopped()
+    await expect(editor.toasts).to_contain_text("calc.py changed on disk in lines that you were editing")
+    await editor.screenshot("conflict")
+    box.model.script(call("write_file", path="calc.py", content="pass\n"), "I will wait.")
+    await session.turn("replace it")
+    assert "Nothing was written" in box.messages()[-1]["content"]
+    await save(editor)
+    assert path.read_text().endswith(
+        "<<<<<<< Your unsaved changes\n# mine\n=======\n# theirs\n>>>>>>> Changed on disk\n"
+    )
+
+
+async def test_a_buffer_left_unsaved_in_a_closed_window_gets_the_edits_made_meanwhile(editor, own_box):
+    path = own_box.write("calc.py", CALC.replace("\n", "\r\n"))
+    session = await own_box.session(call("read_file", path="calc.py"), SWAP, "Done.", mode="full-access")
+    await open_attached(editor, "calc.py")
+    await type_at_end(editor, "# mine")
+    # The workbench backs up a buffer, and stores an extension's state, only after a pause.
+    await editor.page.wait_for_timeout(8000)
+    url = editor.page.url
+    await editor.page.goto("about:blank")
+    await session.turn("swap them")
+    await editor.page.goto(url)
+    await expect(shown(editor)).to_contain_text("b * a", timeout=60_000)
+    await shown(editor).click()
+    await save(editor)
+    assert path.read_bytes().decode() == CALC.replace("a * b", "b * a").replace("\n", "\r\n") + "# mine"
+
+
+async def test_the_model_is_sent_only_the_errors_that_it_caused(editor, own_box):
+    box, problems = own_box, editor.page.locator('[id="status.problems"]')
+    box.write("tsconfig.json", "{}")
+    box.write("lib.ts", "export const size = 1;\n")
+    box.write("main.ts", 'import { size } from "./lib";\nexport const n: number = size;\nold_mistake;\n')
+    reported = threading.Event()
+    session = await box.session(
+        call("read_file", path="main.ts"),
+        call("edit_file", path="main.ts", old_string="import", new_string="new_mistake;\nimport"),
+        call("shell", command="""echo 'export const size = "big";' > lib.ts"""),
+        # An error that comes too late for one request goes with the next.
+        Reply("Let me look.", [call("read_file", path="lib.ts")], hold=reported),
+        "Done.",
+        mode="full-access",
+    )
+    await open_attached(editor, "main.ts")
+    await expect(problems).to_have_text("1 0", timeout=90_000)
+    await session.send("break it")
+    await expect(problems).to_have_text("3 0", timeout=60_000)
+    reported.set()
+    await session.stopped()
+    sent = json.dumps([each for each in box.messages() if "editor reports" in str(each["content"])])
+    assert sent.count("main.ts:1: Cannot find name 'new_mistake'. (ts)") == 1
+    assert sent.count("main.ts:3: Type 'string' is not assignable to type 'number'. (ts)") == 1
+    assert "Cannot find name 'old_mistake'" not in sent

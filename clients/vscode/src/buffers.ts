@@ -5,6 +5,8 @@ import { TextBuffer } from "./buffer";
 import { isWithin, realPath } from "./paths";
 import { allTabs, fileOf, isText, OtherEditors, warnNotMerged } from "./tabs";
 
+// Kept for the workspace, since the daemon may have changed files and stopped while the window was closed.
+const MERGING = "merging";
 const POLL_MS = 300;
 // How long the editor gets to reload a clean buffer by itself.
 const RELOAD_MS = 2000;
@@ -42,11 +44,14 @@ export class Buffers implements vscode.Disposable {
       workspace.onDidSaveTextDocument((document) => this.buffers.get(document)?.onDidSave()),
       window.tabGroups.onDidChangeTabs(() => this.others.onTabsChange()),
     );
+    if (store.get(MERGING)) this.startMerging();
   }
 
   /** Starts merging changes on disk into dirty buffers. It polls, since nothing reports what a job writes. */
   startMerging(): void {
-    this.timer ??= setInterval(() => {
+    if (this.timer) return;
+    void this.store.update(MERGING, true);
+    this.timer = setInterval(() => {
       for (const buffer of this.buffers.values()) void buffer.poll();
     }, POLL_MS);
   }

@@ -61,7 +61,6 @@ export function attachEditor(daemon: Daemon, store: vscode.Memento): vscode.Disp
     daemon.onChange(() => {
       attached = "";
       diagnostics.endAllTurns();
-      if (daemon.me) buffers.startMerging();
       update();
     }),
     daemon.onNotification(({ method, params }) => {

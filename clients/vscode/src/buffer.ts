@@ -1,32 +1,30 @@
 // Keeps one text buffer and its file from overwriting each other's changes.
 import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
-import { backdate, readText, stampOf } from "./disk";
+import { backdate, stampOf } from "./disk";
+import { type Change, FileHistory } from "./history";
 import { conflictLine, merge, setText, textOf } from "./merge";
 import { escapeText } from "./notify";
 import { hasDirtyTab, warnNotMerged } from "./tabs";
 
 // The editor reports a first keystroke as a change to a clean buffer, and only then that it is dirty.
 const STAYS_CLEAN_MS = 1000;
-const LONGEST_SAVE_MS = 10_000;
-const MERGE_ATTEMPTS = 20;
+// The editor stops asking an extension that keeps a save waiting for 1.5 s.
+const BEFORE_SAVE_MS = 1000;
+const REFUSALS = 5;
 const STATUS_MS = 8000;
 
 export class TextBuffer {
   /** True while the buffer is being changed by a merge, and not by the user. */
   merging = false;
 
-  /** The latest text of the file that the buffer is known to include. */
-  private base: string | undefined;
-  /** Whether `base` came from a merge, so that the editor takes the file for newer than the buffer. */
-  private merged = false;
-  /** The buffer's texts since a save began. One of them is what the save writes. */
-  private saving: { texts: string[]; began: number } | undefined;
+  private readonly history: FileHistory;
+  private readonly key: string;
+  private merges = Promise.resolve(true);
   private saves = 0;
   private stamps = { seen: "", merged: "", warned: "" };
   private cleanTimer: NodeJS.Timeout | undefined;
-  private queue: Promise<unknown> = Promise.resolve();
-  private readonly key: string;
 
   /** `store` keeps a dirty buffer's base, since the editor restores such a buffer in the next window. */
   constructor(
@@ -34,8 +32,7 @@ export class TextBuffer {
     private readonly store: vscode.Memento,
   ) {
     this.key = `base:${document.uri.toString()}`;
-    this.base = store.get(this.key);
-    this.merged = this.base !== undefined;
+    this.history = new FileHistory(document, store.get(this.key));
     this.updateBase();
   }
 
@@ -49,47 +46,40 @@ export class TextBuffer {
   }
 
   onChange(): void {
-    if (this.isSaving) this.saving?.texts.push(textOf(this.document));
+    this.history.onChange();
     if (this.document.isDirty) this.storeBase();
     else this.updateBase();
   }
 
   /** Runs before every save, whoever asked for it, so that the save includes the file's changes. */
-  async onWillSave(mayMerge: boolean): Promise<void> {
-    const current = mayMerge && (await this.sync());
-    this.saving = { texts: [textOf(this.document)], began: Date.now() };
+  async onWillSave(): Promise<void> {
+    const merged = this.history.beginSave().then((known) => known && this.mergePending());
+    const current = await Promise.race([merged, sleep(BEFORE_SAVE_MS, false)]);
     // If this fails, the editor asks the user before it overwrites the file.
-    if (current && this.merged) await backdate(this.path).catch(() => {});
+    if (current && this.history.isNewer) await backdate(this.path).catch(() => {});
   }
 
   onDidSave(): void {
-    const texts = this.saving?.texts ?? [textOf(this.document)];
     this.saves++;
-    void this.enqueue(async () => {
-      const disk = await readText(this.document);
-      this.base = disk !== undefined && texts.includes(disk) ? disk : texts[0];
-      this.merged = false;
-      this.saving = undefined;
-    });
+    this.history.endSave();
+    void this.sync();
   }
 
   onClose(): void {
     clearTimeout(this.cleanTimer);
-    this.forgetStoredBase();
+    this.storeBase(true);
   }
 
   /** Saves the buffer with its file's changes. False if the two still differ. */
   async save(): Promise<boolean> {
-    if (!this.isDirty) return true;
     if (!(await this.sync())) return false;
-    const text = textOf(this.document);
-    if (text === this.base) return true;
+    const [text, saves] = [textOf(this.document), this.saves];
+    if (text === this.history.base) return true;
     if (conflictLine(text) >= 0) return false;
-    const before = this.saves;
-    // The editor also says false of a save that the user typed during.
-    const saved = (await this.document.save()) || this.saves > before;
-    await this.queue;
-    return saved;
+    const saved = await this.document.save();
+    await this.history.read();
+    // The editor also says false if the user typed during the save, or if Auto Save had just begun one.
+    return saved || this.saves > saves;
   }
 
   /** Merges a changed file into a dirty buffer, once two polls agree that nothing is still writing it. */
@@ -103,16 +93,9 @@ export class TextBuffer {
   }
 
   /** Merges the file's changes into the buffer. False if the buffer may still lack some. */
-  sync(): Promise<boolean> {
-    return this.enqueue(async () => {
-      const disk = await readText(this.document);
-      if (disk === undefined) return false;
-      if (disk === this.base) return true;
-      if (this.saving?.texts.includes(disk)) this.base = disk;
-      else if (disk === textOf(this.document)) this.setMergedBase(disk);
-      else if (this.base === undefined || !(await this.mergeIn(this.base, disk))) return false;
-      return true;
-    });
+  async sync(): Promise<boolean> {
+    const known = await this.history.read();
+    return (await this.mergePending()) && known;
   }
 
   /** Tells the user, once for each write, that the buffer lacks a change to its file. */
@@ -122,24 +105,29 @@ export class TextBuffer {
     this.stamps.warned = stamp;
   }
 
-  private get isSaving(): boolean {
-    return this.saving !== undefined && Date.now() - this.saving.began < LONGEST_SAVE_MS;
+  private mergePending(): Promise<boolean> {
+    const { pending } = this.history;
+    const mergeAll = async () => {
+      for (; pending[0]; pending.shift()) if (!(await this.mergeIn(pending[0]))) return false;
+      if (this.isDirty) this.storeBase();
+      return true;
+    };
+    return (this.merges = this.merges.then(mergeAll).catch(() => false));
   }
 
-  private async mergeIn(base: string, disk: string): Promise<boolean> {
-    for (let attempt = 0; attempt < MERGE_ATTEMPTS && !this.document.isClosed; attempt++) {
-      const mine = textOf(this.document);
-      const { text, conflict } = merge(mine, base, disk);
+  /** The editor refuses an edit that a keystroke overtook, so this tries until the user pauses. */
+  private async mergeIn({ before, after }: Change): Promise<boolean> {
+    for (let refusals = 0; refusals < REFUSALS && !this.document.isClosed;) {
+      const [mine, { version }] = [textOf(this.document), this.document];
+      const { text, conflict } = merge(mine, before, after);
       this.merging = true;
-      const applied = await setText(this.document, text).finally(() => (this.merging = false));
-      if (!applied) continue;
-      this.setMergedBase(disk);
-      if (conflict) void this.reportConflict();
-      else if (mine !== base) {
+      if (await setText(this.document, text).finally(() => (this.merging = false))) {
         const status = `Merged the changes on disk into ${basename(this.path)}`;
-        vscode.window.setStatusBarMessage(escapeText(status), STATUS_MS);
+        if (conflict) void this.reportConflict();
+        else if (text !== after) vscode.window.setStatusBarMessage(escapeText(status), STATUS_MS);
+        return true;
       }
-      return true;
+      refusals = this.document.version === version ? refusals + 1 : 0;
     }
     await this.warn();
     return false;
@@ -154,37 +142,20 @@ export class TextBuffer {
     await vscode.window.showTextDocument(this.document, { selection: new vscode.Range(line, 0, line, 0) });
   }
 
-  private setMergedBase(disk: string): void {
-    this.base = disk;
-    this.merged = true;
-    if (this.isDirty) this.storeBase();
-  }
-
   /** Takes the text of a buffer that looks clean as its base, if the file has that text or the buffer stays clean. */
   private updateBase(): void {
     const [text, { version }] = [textOf(this.document), this.document];
-    void this.enqueue(async () => {
-      if (text === (await readText(this.document))) this.base = text;
-    });
+    this.history.adoptIfOnDisk(text);
     clearTimeout(this.cleanTimer);
     this.cleanTimer = setTimeout(() => {
       if (this.isDirty || this.document.version !== version) return;
-      this.base = text;
-      this.forgetStoredBase();
+      this.history.base = text;
+      this.storeBase(true);
     }, STAYS_CLEAN_MS);
   }
 
-  private storeBase(): void {
-    if (this.store.get(this.key) !== this.base) void this.store.update(this.key, this.base);
-  }
-
-  private forgetStoredBase(): void {
-    if (this.store.get(this.key) !== undefined) void this.store.update(this.key, undefined);
-  }
-
-  private enqueue<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.queue.then(work);
-    this.queue = done.catch(() => {});
-    return done;
+  private storeBase(forget = false): void {
+    const base = forget ? undefined : (this.history.pending[0]?.before ?? this.history.base);
+    if (this.store.get(this.key) !== base) void this.store.update(this.key, base);
   }
 }

@@ -5,8 +5,6 @@ import { TextBuffer } from "./buffer";
 import { isWithin, realPath } from "./paths";
 import { allTabs, fileOf, isText, OtherEditors, warnNotMerged } from "./tabs";
 
-// Kept for the workspace, since the daemon may have changed files and stopped while the window was closed.
-const MERGING = "merging";
 const POLL_MS = 300;
 // How long the editor gets to reload a clean buffer by itself.
 const RELOAD_MS = 2000;
@@ -19,7 +17,8 @@ export class Buffers implements vscode.Disposable {
   private readonly buffers = new Map<vscode.TextDocument, TextBuffer>();
   private readonly others = new OtherEditors();
   private readonly listeners: vscode.Disposable;
-  private timer: NodeJS.Timeout | undefined;
+  // Nothing reports what a job writes.
+  private readonly timer = setInterval(() => this.buffers.forEach((buffer) => void buffer.poll()), POLL_MS);
 
   constructor(private readonly store: vscode.Memento) {
     const { workspace, window } = vscode;
@@ -39,21 +38,11 @@ export class Buffers implements vscode.Disposable {
       }),
       workspace.onWillSaveTextDocument((event) => {
         const buffer = this.buffers.get(event.document);
-        if (buffer) event.waitUntil(buffer.onWillSave(Boolean(this.timer)));
+        if (buffer) event.waitUntil(buffer.onWillSave());
       }),
       workspace.onDidSaveTextDocument((document) => this.buffers.get(document)?.onDidSave()),
       window.tabGroups.onDidChangeTabs(() => this.others.onTabsChange()),
     );
-    if (store.get(MERGING)) this.startMerging();
-  }
-
-  /** Starts merging changes on disk into dirty buffers. It polls, since nothing reports what a job writes. */
-  startMerging(): void {
-    if (this.timer) return;
-    void this.store.update(MERGING, true);
-    this.timer = setInterval(() => {
-      for (const buffer of this.buffers.values()) void buffer.poll();
-    }, POLL_MS);
   }
 
   /** Saves the dirty files at or below `paths`. Returns the real paths of those not saved when `timeUp` resolves. */

@@ -17,11 +17,24 @@ export const conflictLine = (text: string) => text.split("\n").indexOf(MINE);
 export function merge(mine: string, base: string, theirs: string): { text: string; conflict: boolean } {
   const { head, middles, tail } = splitCommon([mine, base, theirs].map((text) => text.split("\n")));
   const [a = [], o = [], b = []] = middles;
-  const regions = diff3Merge(a, o, b);
-  const lines = regions.flatMap(
-    ({ ok, conflict }) => ok ?? [MINE, ...conflict.a, DIVIDER, ...conflict.b, THEIRS],
-  );
-  return { text: [...head, ...lines, ...tail].join("\n"), conflict: regions.some((each) => each.conflict) };
+  let conflict = false;
+  const lines = diff3Merge(a, o, b).flatMap((region) => {
+    if (region.ok) return region.ok;
+    const merged = mergeByLine(region.conflict);
+    conflict ||= !merged;
+    return merged ?? [MINE, ...region.conflict.a, DIVIDER, ...region.conflict.b, THEIRS];
+  });
+  const all = [...head, ...lines, ...tail];
+  // Or the cursor would end up in the last marker's line.
+  if (all.at(-1) === THEIRS) all.push("");
+  return { text: all.join("\n"), conflict };
+}
+
+/** Merges changes to neighbouring lines, which diff3 takes for a conflict. Undefined if they really overlap. */
+function mergeByLine({ a, o, b }: Record<"a" | "o" | "b", string[]>): string[] | undefined {
+  if (a.length !== o.length || b.length !== o.length) return undefined;
+  if (o.some((line, at) => a[at] !== line && b[at] !== line && a[at] !== b[at])) return undefined;
+  return o.map((line, at) => (a[at] === line ? b[at] : a[at]) ?? line);
 }
 
 /** Gives a buffer `text` by changing only the lines that differ, so that the cursor stays. False if it was typed in meanwhile. */

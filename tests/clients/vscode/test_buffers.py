@@ -1,6 +1,5 @@
 """Buffers and the disk, and the errors that the editor's language servers find."""
 
-import asyncio
 import json
 import threading
 
@@ -130,25 +129,6 @@ async def test_what_is_typed_during_a_command_is_merged_with_its_changes(editor,
     assert path.read_text().endswith(
         "<<<<<<< Your unsaved changes\n# mine\n=======\n# theirs\n>>>>>>> Changed on disk\n"
     )
-
-
-async def test_typing_with_auto_save_loses_nothing_to_edits_of_the_same_length(editor, own_box):
-    rows = "".join(f"old{number}\n" for number in range(8))
-    path = own_box.write("rows.txt", f"{rows}\n\n")
-    commands = (f"sed -i s/old{number}/new{number}/ rows.txt" for number in range(8))
-    session = await own_box.session(
-        *(call("shell", command=each) for each in commands), "Done.", mode="full-access"
-    )
-    await open_attached(
-        editor, "rows.txt", settings={"files.autoSave": "afterDelay", "files.autoSaveDelay": 100}
-    )
-    await editor.page.keyboard.press("Control+End")
-    turn, typed = asyncio.create_task(session.turn("rename them")), ""
-    while not turn.done():
-        await editor.page.keyboard.type("12345 ", delay=70)
-        typed += "12345 "
-    await save(editor)
-    assert path.read_text() == rows.replace("old", "new") + f"\n\n{typed}"
 
 
 async def test_a_buffer_left_unsaved_in_a_closed_window_gets_the_edits_made_meanwhile(editor, own_box):

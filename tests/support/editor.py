@@ -45,8 +45,8 @@ class Editor:
         (self._data / scope).mkdir(exist_ok=True)
         (self._data / scope / "settings.json").write_text(json.dumps(settings))
 
-    async def open(self, file=None, theme="Default Dark Modern", settings=None):
-        self._write("User", SETTINGS | {"workbench.colorTheme": theme} | (settings or {}))
+    async def open(self, file=None, theme="Default Dark Modern"):
+        self._write("User", SETTINGS | {"workbench.colorTheme": theme})
         await self.page.goto(self._url)
         await expect(self.status).to_be_visible(timeout=60_000)
         if file:

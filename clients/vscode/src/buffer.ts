@@ -76,10 +76,14 @@ export class TextBuffer {
     const [text, saves] = [textOf(this.document), this.saves];
     if (text === this.history.base) return true;
     if (conflictLine(text) >= 0) return false;
-    const saved = await this.document.save();
-    await this.history.read();
-    // The editor also says false if the user typed during the save, or if Auto Save had just begun one.
-    return saved || this.saves > saves;
+    const trySave = async () => {
+      const saved = await this.document.save();
+      await this.history.read();
+      // The editor also says false if the user typed during the save.
+      return saved || this.saves > saves;
+    };
+    // The editor turns a save down while Auto Save is beginning one.
+    return (await trySave()) || trySave();
   }
 
   /** Merges a changed file into a dirty buffer, once two polls agree that nothing is still writing it. */

@@ -23,8 +23,8 @@ def dirty(editor):
     return editor.page.locator(".tabs-container .tab.dirty")
 
 
-async def open_attached(editor, file, **options):
-    await editor.open(file, **options)
+async def open_attached(editor, file):
+    await editor.open(file)
     await expect(editor.status).not_to_contain_text("offline")
 
 
@@ -52,6 +52,8 @@ async def start_command(session, box, script):
 async def test_unsaved_changes_are_saved_before_a_read_an_edit_an_undo_and_a_command(editor, own_box):
     box = own_box
     path = box.write("calc.py", CALC)
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "source": ["first_cell"]}
+    box.write("book.ipynb", json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 2}))
     # The editor knows the file by another name than the daemon does.
     (box.project / "link.py").symlink_to(path)
     await editor.open("link.py")
@@ -88,6 +90,13 @@ async def test_unsaved_changes_are_saved_before_a_read_an_edit_an_undo_and_a_com
     while not await command_sees_it():
         pass
     await expect(dirty(editor)).to_have_count(0)
+
+    await editor.page.get_by_role("treeitem", name="book.ipynb").dblclick()
+    await editor.page.locator(".notebookOverlay .view-line", has_text="first_cell").click()
+    await type_at_end(editor, " + 12345")
+    box.model.script(call("shell", command="cat book.ipynb"), "Ran.")
+    await session.turn("show the notebook")
+    assert "first_cell + 12345" in box.messages()[-1]["content"]
 
 
 async def test_what_is_typed_during_a_command_is_merged_with_its_changes(editor, own_box):

@@ -4,8 +4,9 @@ import type { Daemon } from "./daemon";
 import { hunksOf, type Hunk } from "./hunks";
 import { showInfo } from "./notify";
 import { codeOf, kindOf, messageOf, type Result } from "./rpc";
+import { allTabs } from "./tabs";
 import { onRestored } from "./undo";
-import { allTabs, APPLIED_SCHEME, changeOf, fetchVersions, queryOf, rightSides, showFiles } from "./versions";
+import { APPLIED_SCHEME, changeOf, fetchVersions, queryOf, rightSides, showFiles } from "./versions";
 
 // The lines of context that a hunk has on each side.
 const CONTEXT = 3;

@@ -5,8 +5,9 @@ import type { Approvals, Answer, Send } from "./approvals";
 import type { Daemon } from "./daemon";
 import { escapeText } from "./notify";
 import type { Drafts, Proposals } from "./proposals";
+import { allTabs } from "./tabs";
 import { acceptsUnmarked } from "./unmarked";
-import { activeTab, allTabs, approvalOf, diffUris, rightSides, showFiles } from "./versions";
+import { activeTab, approvalOf, diffUris, rightSides, showFiles } from "./versions";
 
 // The next edit opens where the last one was, and must not get the second half of a double click.
 const SETTLE_MS = 800;

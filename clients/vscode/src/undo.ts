@@ -18,7 +18,7 @@ type Scope = keyof typeof SCOPES;
 
 // A double click on a diff's button must not take back two changes.
 const SETTLE_MS = 800;
-let lastPartUndo = 0;
+let lastPartUndo = { part: "", time: 0 };
 const WHERE = '"Harness: Show Last Turn\'s Changes" opens the diff.';
 
 const restored = new vscode.EventEmitter<string>();
@@ -103,8 +103,8 @@ export async function undoHunk(daemon: Daemon, changes: Changes, given?: Hunk | 
 
 async function undoPart(daemon: Daemon, { session_id, turn_id, path }: Wanted, hunk?: string): Promise<void> {
   const previous = lastPartUndo;
-  lastPartUndo = Date.now();
-  if (lastPartUndo - previous < SETTLE_MS) return;
+  lastPartUndo = { part: `${path} ${hunk}`, time: Date.now() };
+  if (lastPartUndo.part === previous.part && lastPartUndo.time - previous.time < SETTLE_MS) return;
   await restore(
     daemon,
     "session/undo",

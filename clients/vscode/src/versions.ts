@@ -28,7 +28,6 @@ export function changeOf(uri: vscode.Uri | undefined): Wanted | undefined {
   return uri?.scheme === APPLIED_SCHEME ? queryOf(uri).wanted : undefined;
 }
 
-export const allTabs = () => vscode.window.tabGroups.all.flatMap((group) => group.tabs);
 export const activeTab = () => vscode.window.tabGroups.activeTabGroup.activeTab;
 
 /** Lists the right sides of the diffs in a tab. */

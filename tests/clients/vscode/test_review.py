@@ -181,6 +181,7 @@ async def test_a_hunk_is_undone_in_the_turns_diff_and_redone(editor, own_box):
     await expect(editor.toasts).to_contain_text("calc.py")
     assert path.read_text() == before.replace("line 18", "eighteen")
     await expect(view).not_to_contain_text("more")
+    await expect(view.locator(".editor.original .view-overlays .line-delete")).to_have_count(2)
     await editor.screenshot("hunk-undone")
     await editor.toasts.get_by_role("button", name="Redo").click()
     await expect(label).to_be_visible()

@@ -167,6 +167,17 @@ def test_export_and_editors_show_an_unknown_tool_by_its_display():
     assert format_row(call) == "```\nBeam up the crew\n```"
 
 
+@pytest.mark.parametrize("edited", [(), ("/project/a",)])
+def test_a_diff_follows_its_approval_only_if_the_user_changed_it(edited, capsys):
+    events = [
+        ev.ToolCall("c", "write_file", {"path": "a"}),
+        ev.ApprovalResolved("p", "c", "allow", None, edited=edited),
+        ev.ToolResult("c", "write_file", "ok", "Wrote a.", 0, diff="--- a\n+++ a\n@@ -0,0 +1 @@\n+mine\n"),
+    ]
+    list(map(Progress(), events))
+    assert ("mine" in in_chat(events), "mine" in capsys.readouterr().err) == (bool(edited),) * 2
+
+
 def test_export_names_attached_files():
     model, events = TranscriptModel(), msgspec.convert(CASES["preamble"]["events"], list[ev.Event])
     rows = [row for event in events for row in model.apply(event)]

@@ -12,6 +12,7 @@ from harness.session import Session
 from harness.sync import run
 from harness.turn import Answer, Result
 from harness_protocol import VERSION as __version__
+from harness_protocol.editors import Diagnostic, EditorRequest
 from harness_protocol.errors import (
     Conflict,
     Forbidden,
@@ -34,7 +35,9 @@ __all__ = [
     "Client",
     "Conflict",
     "Delta",
+    "Diagnostic",
     "Disconnected",
+    "EditorRequest",
     "Forbidden",
     "Function",
     "HarnessError",

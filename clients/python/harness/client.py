@@ -1,5 +1,6 @@
 """`connect` and `Client`, the entry points of the async Python API."""
 
+import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -7,6 +8,7 @@ from contextlib import asynccontextmanager
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
+from harness import editor_requests
 from harness.connection import Connection
 from harness.dialer import Dialer
 from harness.functions import Functions, as_functions, tool_definition
@@ -15,6 +17,7 @@ from harness.rpc import RpcClient
 from harness.session import Session, as_paths, idempotency_key
 from harness_protocol import methods as m
 from harness_protocol import params as p
+from harness_protocol.editors import AttachEditor, EditorAction
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
@@ -248,6 +251,18 @@ class Client:
 
     async def deny(self, approval_id: str, reason: str | None = None) -> None:
         await self._resolve(p.Resolve(approval_id, "deny", reason=reason))
+
+    async def attach_editor(
+        self,
+        paths: Sequence[StrPath],
+        handle: editor_requests.Handler,
+        *,
+        actions: Sequence[EditorAction] = ("save", "reload"),
+        session_id: str | None = None,
+    ) -> asyncio.Task[None]:
+        """Has `handle` take part in reads and writes at or below `paths`, until the returned task ends."""
+        attachment = AttachEditor(tuple(map(self.absolute, as_paths(paths))), tuple(actions), session_id)
+        return await editor_requests.attach_editor(self._rpc, attachment, handle)
 
     async def _resolve(self, answer: p.Resolve) -> str:
         # The turn is about to resume, and a restart of the daemon may have lost its environment variables.

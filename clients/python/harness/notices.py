@@ -34,6 +34,7 @@ _REWOUND = {
     "conversation": "the conversation",
 }
 _TINY_PROFILE = "profile: tiny. This model is very small, so it gets simpler tools. Review what it writes."
+ALLOWED_WITH_CHANGES = "allowed with changes"
 _DECISIONS = {"allow": "allowed", "deny": "denied", "expired": "not answered in time"}
 _HOOK_DECISIONS = {"ask": "asks", "deny": "denied the call", "block": "objects", "stop": "stopped the turn"}
 # What "block" means at the events where it is more than an objection.
@@ -190,7 +191,7 @@ def format_decision(event: ev.ApprovalResolved, client_name: str | None) -> str:
         return "not run: its target changed after the preview"
     verb = "answered" if event.answer else _DECISIONS.get(event.decision, event.decision)
     scope = f", for the {event.scope}" if event.scope not in (None, "once") else ""
-    decided = verb + (" with changes" if event.edited else "") + _author(event.by, client_name) + scope
+    decided = (ALLOWED_WITH_CHANGES if event.edited else verb) + _author(event.by, client_name) + scope
     return f"{decided}: {comment}" if (comment := event.answer or event.reason) else decided
 
 

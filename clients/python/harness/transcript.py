@@ -45,6 +45,11 @@ class Call(Struct, tag="call"):
     def finished(self) -> bool:
         return self.status not in ("waiting", "asking", "running")
 
+    @property
+    def previewed(self) -> bool:
+        """Whether an approval has shown its diff, which it has not if the user then changed the edit."""
+        return bool(self.decision) and not self.decision.startswith(notices.ALLOWED_WITH_CHANGES)
+
 
 class Check(Call, tag="check"):
     """A check, shown as a call that runs its command. `outcome` completes "The check NAME …"."""

@@ -112,6 +112,25 @@ async def test_large_events_and_previews_come_whole(box, client):
     assert await client.approvals() == [result.approval]
 
 
+async def test_a_plugin_saves_changes_an_edit_and_reports_errors(box, client):
+    file, actions = box.write("a.py", "on disk\n"), []
+
+    async def handle(request):
+        actions.append(request.action)
+        if actions == ["save"]:
+            file.write_text("typed\n")
+        return (
+            [harness.Diagnostic(str(file), 1, "mine is undefined")] if request.action == "diagnose" else None
+        )
+
+    box.model.script(call("edit_file", path="a.py", old_string="typed", new_string="proposed"), "Done.")
+    await client.attach_editor([box.project], handle, actions=["save", "reload", "diagnose"])
+    session = await client.create_session(box.project)
+    await session.run("go", approve=lambda _: harness.Answer(True, edited={str(file): "mine\n"}))
+    assert (file.read_text(), "reload" in actions) == ("mine\n", True)
+    assert "a.py:1: mine is undefined" in str(box.messages())
+
+
 async def test_a_run_survives_a_crash_with_no_gap_or_repeat(own_box):
     own_box.model.script(
         Reply("lost words", hold=threading.Event()), call("shell", command="echo $MINE"), "after"

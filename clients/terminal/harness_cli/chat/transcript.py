@@ -216,8 +216,7 @@ class Transcript:
             whole = diffs.render(call.diff, names="path" not in call.arguments)
             if self.full:
                 lines += whole
-            # An approval has shown the diff already.
-            elif not call.decision:
+            elif not call.previewed:
                 lines += whole[:FOLDED_DIFF] + _more(len(whole) - FOLDED_DIFF)
             # What follows the summary is a warning, such as that the file no longer parses.
             lines += [paint(f"  {line}", "yellow") for line in call.output.split("\n")[1:]]

@@ -184,7 +184,7 @@ class Progress:
             lines = call.output.strip().split("\n")
             failed_command = call.display.kind == "execute" and call.status == "error"
             echo_err(one_line(f"✗ {lines[-1 if failed_command else 0]}", 300), fg="red")
-        if call.diff and not call.decision:
+        if call.diff and not call.previewed:
             lines = call.diff.split("\n")
             show_diff("\n".join(lines[:_LINES_SHOWN]))
             if len(lines) > _LINES_SHOWN + 1:

@@ -91,7 +91,7 @@ class ToolRunner(Struct, frozen=True):
             result = await asyncio.to_thread(self._interrupted_result, first, "unknown", UNKNOWN)
             await self._commit([first], [result])
             return
-        unsaved = await self._save_buffers(calls[:MAX_PARALLEL_CALLS])
+        unsaved = await self.save_buffers(calls[:MAX_PARALLEL_CALLS])
         config, decisions = await self.with_call_config(lambda now: (now, self._evaluate_next(calls, now)))
         if unsaved and not isinstance(decisions[0], Refused):
             decisions = [unsaved]
@@ -135,7 +135,7 @@ class ToolRunner(Struct, frozen=True):
 
     async def is_stale(self, call: OpenCall) -> bool:
         """Checks whether a call's target has changed since its approval preview was made."""
-        await self._save_buffers([call])
+        await self.save_buffers([call])
         return await self.evaluate_as_approved(call) is STALE
 
     async def no_longer_asks(self, call: OpenCall) -> bool:
@@ -157,7 +157,7 @@ class ToolRunner(Struct, frozen=True):
     async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> execution.CallResult:
         """Runs a tool call that the user made directly, and returns its result without committing it."""
         call = OpenCall(call_id, Call(call_id, tool, arguments))
-        await self._save_buffers([call], Toolbox((tool,)))
+        await self.save_buffers([call], Toolbox((tool,)))
         allowed = await self.evaluate_for_user(call, await self.call_config())
         if isinstance(allowed, Refused):
             refused = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
@@ -220,7 +220,7 @@ class ToolRunner(Struct, frozen=True):
             decisions.append(decision)
         return decisions
 
-    async def _save_buffers(self, calls: list[OpenCall], tools: Toolbox | None = None) -> Refused | None:
+    async def save_buffers(self, calls: list[OpenCall], tools: Toolbox | None = None) -> Refused | None:
         """Has editors save what the next calls use, before the gate looks at the files."""
 
         def find(config: CallConfig) -> Use:

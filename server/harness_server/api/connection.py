@@ -1,7 +1,6 @@
 """Serves one client's connection: the handshake, then its calls in order."""
 
 import asyncio
-from collections import deque
 from contextlib import suppress
 from typing import cast
 
@@ -27,6 +26,7 @@ log = structlog.get_logger()
 
 MAX_CONCURRENT = 8
 MAX_BACKLOG = 100
+MAX_LARGE_BACKLOG = 2
 
 
 class Connection:
@@ -38,7 +38,8 @@ class Connection:
         self._caller: Caller | None = None
         self._concurrent: set[asyncio.Task[None]] = set()
         # An editor's frames that are read and wait their turn, so that its answers can overtake them.
-        self._backlog: deque[asyncio.Task[None]] = deque()
+        # Each has whether it is large.
+        self._backlog: dict[asyncio.Task[None], bool] = {}
         reason = f"No valid initialize within {SECONDS_TO_INITIALIZE} s"
         self._deadline = asyncio.get_running_loop().call_later(
             SECONDS_TO_INITIALIZE, self._transport.hang_up, CloseCode.POLICY_VIOLATION, reason
@@ -86,10 +87,10 @@ class Connection:
             # The call under way, such as an undo, may be waiting for this very answer.
             await self._reply(parsed, asyncio.Future())
         else:
-            task = asyncio.create_task(self._handle(parsed, self._backlog[-1] if self._backlog else None))
-            self._backlog.append(task)
-            task.add_done_callback(self._backlog.remove)
-            if len(self._backlog) > (1 if large else MAX_BACKLOG):
+            task = asyncio.create_task(self._handle(parsed, next(reversed(self._backlog), None)))
+            self._backlog[task] = large
+            task.add_done_callback(self._backlog.pop)
+            if len(self._backlog) > MAX_BACKLOG or sum(self._backlog.values()) > MAX_LARGE_BACKLOG:
                 await task
         # One yield, so that the calls of a client that sends without pause leave room for everyone else's.
         await asyncio.sleep(0)

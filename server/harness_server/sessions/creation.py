@@ -15,6 +15,7 @@ from harness_protocol.params import CreateSession
 from harness_protocol.values import Profile
 from harness_server.agent.context import instruction_records
 from harness_server.agent.context.prompt import build_prompt
+from harness_server.agent.editors import buffers
 from harness_server.instructions.place import Place
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.model_families import uses_patches
@@ -84,6 +85,10 @@ async def draft_session(
         params, model, profile, settings, place, params.worktree or bool(inherited)
     )
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
+    session_id = new_id()
+    if params.worktree and place.root:
+        asked_for = (session_id, spec.origin.parent_id) if spec else (session_id,)
+        warnings += await buffers.save_before_copy(services.editors, asked_for, place.root)
     async with _checkout(services, params.worktree, spec, place, reading, project.root) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
         place = rules.with_read_rules(services, place, project.root, params.restrictions, env.values)
@@ -122,7 +127,7 @@ async def draft_session(
         if added:
             records.append(Record(ev.SessionConfigured(None, added_folders=added), md.SessionConfigured()))
         records += (Record(ev.Warned(warning)) for warning in (*warnings, *role_warnings, *mcp_warnings))
-        yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if spec else env)
+        yield Draft(stamp(records, session_id, 0, None), (digest(prompt), prompt), None if spec else env)
 
 
 def _model(

@@ -12,6 +12,7 @@ from harness_server.tools.tool import ToolError
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 
 NOT_AN_EDIT = "`edited` goes with `allow`, and only to an edit that `session/versions` can show."
+_UNSAVED = "The editor could not save a file of this edit. Save or revert it there. The approval still waits."
 
 
 async def save(
@@ -21,6 +22,9 @@ async def save(
 
     The contents go to the checkpoints and not to the log, since they may hold secrets.
     """
+    # Once the approval is settled, a refusal of the write would drop the user's version.
+    if await tool_runner.save_buffers([call]):
+        raise InvalidParams(_UNSAVED, kind="unsaved")
     decision = await tool_runner.evaluate_as_approved(call)
     if decision is STALE:
         return None

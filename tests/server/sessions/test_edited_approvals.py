@@ -1,5 +1,9 @@
 import json
+from contextlib import suppress
 
+from websockets import ConnectionClosed
+
+from support.box import eventually
 from support.model_server import call
 
 SECRET = "hunter2hunter2hunter2"
@@ -60,3 +64,30 @@ async def test_the_users_version_is_written_reported_and_undone(box):
     assert [each for each in (SECRET, TYPED_KEY, "typed-by-hand") if each in told] == []
     await session.call("undo", path="a.py")
     assert path.read_bytes() == original
+
+
+DIE_BEFORE_THE_WRITE = """
+import os
+from harness_server.agent.tool_runner import ToolRunner
+ToolRunner._run = lambda *_: os._exit(1)
+"""
+
+
+async def test_the_users_version_of_a_subagents_edit_outlasts_a_crash(own_box):
+    box = own_box
+    box.start(patch=DIE_BEFORE_THE_WRITE)
+    write = call("write_file", path="a.py", content="proposed\n")
+    session = await box.session(call("delegate", task="write"), write, "written", "done")
+    await session.send()
+    asked = (await session.next("child_approval"))["event"]
+    edited = {str(path := box.project / "a.py"): "mine\n"}
+    with suppress(ConnectionClosed):
+        await session.rpc.call(
+            "approval/resolve", approval_id=asked["approval_id"], decision="allow", edited=edited
+        )
+    await eventually(lambda: not box.running)
+    assert not path.exists()
+    session = await (await box.rpc()).attach(session.id)
+    await session.next("turn_ended")
+    assert path.read_text() == "mine\n"
+    assert "-proposed\n+mine" in box.messages(-2)[-1]["content"]

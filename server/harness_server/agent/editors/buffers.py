@@ -103,6 +103,17 @@ class Buffers(Struct):
         return f"The editor could not save your changes to {names}. Save or revert them there."
 
 
+async def save_before_copy(editors: Editors, session_ids: Sequence[str], root: Path) -> list[str]:
+    """Has the editors save a project that a new worktree is to copy. Returns the warnings."""
+    wanted = {clean(str(root))}
+    answers = await editors.ask("save", session_ids, wanted)
+    warnings = [clean(f"{name} {_NO_ANSWER}") for name in sorted(set(answers.missing))]
+    if unsaved := await _unsaved(answers, wanted):
+        names = readable_list(unsaved, root)
+        warnings.append(f"The editor could not save your changes to {names}, so the worktree lacks them.")
+    return warnings
+
+
 async def _unsaved(answers: Answers, wanted: Collection[str]) -> list[str]:
     if not (named := [path for _, answer in answers.given for path in answer.unsaved if "\0" not in path]):
         return []

@@ -8,6 +8,7 @@ import pytest
 
 from support.model_streams import call
 from support.repos import repository
+from support.rpc import RpcError
 
 CALC = "def times(a, b):\n    return a * b\n\n\n# the end\n"
 TYPED = CALC.replace("the end", "typed")
@@ -94,6 +95,7 @@ async def test_what_is_typed_is_read_and_outlasts_an_edit_a_command_and_an_undo(
     # The editor's own undo waits for its answers, on the same connection, with more calls behind it.
     editor.dirty = {calc: calc.read_text().replace("typed", "typed more")}
     undoing = await editor.send("session/undo", session_id=session.id, uncertain="restore")
+    await editor.send("session/get", session_id="large" * 20_000)
     assert "more" in (await editor.call("session/get", session_id=session.id), calc.read_text())[1]
     assert str(calc) in undoing.result()["restored"]
     assert calc.read_text() == CALC.replace("the end", "typed more")
@@ -103,13 +105,18 @@ async def test_what_is_typed_is_read_and_outlasts_an_edit_a_command_and_an_undo(
 
 
 async def test_typing_while_an_edit_waits_makes_the_approval_stale(box, editor):
-    session = await box.session(SWAP, "done", mode="ask")
+    calc = box.project / "calc.py"
+    session = await box.session(SWAP, SWAP, "done", mode="ask")
     await session.turn()
-    editor.dirty = {box.project / "calc.py": TYPED}
-    await session.answer("allow")
-    await session.stopped()
-    assert session.all("approval_resolved")[0]["decision"] == "stale"
-    assert (box.project / "calc.py").read_text() == TYPED
+    editor.stuck, mine = [str(calc)], {str(calc): "mine\n"}
+    with pytest.raises(RpcError, match="still waits"):
+        await session.answer("allow", edited=mine)
+    editor.stuck = []
+    for text, edited in ((CALC + "# first\n", mine), (TYPED, None)):
+        editor.dirty = {calc: text}
+        assert await session.answer("allow", edited=edited) == {"decision": "stale"}
+        await session.stopped()
+        assert calc.read_text() == text
 
 
 async def test_a_file_that_cannot_be_saved_is_not_written_and_everyone_is_told(box, editor):
@@ -139,6 +146,23 @@ async def test_a_hung_editor_is_warned_of_once_and_a_closed_one_not_at_all(box, 
     assert len(session.all("warning")) == 1
 
 
+async def test_a_wait_for_an_editor_ends_with_a_cancel_or_a_disconnect(box, editor):
+    editor.act = (requests := asyncio.Queue()).put
+    session = await box.session(SWAP, SWAP, "done", mode="full-access")
+    await session.send()
+    late = await requests.get()
+    await session.call("cancel")
+    assert (await session.stopped())["stop_reason"] == "cancelled"
+    await session.send()
+    await requests.get()
+    for _ in range(2):
+        assert await editor.call("editor/answer", request_id=late["request_id"]) == {}
+    assert (box.project / "calc.py").read_text() == CALC
+    await editor.socket.close()
+    assert (await session.stopped())["stop_reason"] == "done"
+    assert session.all("warning") == []
+
+
 async def test_only_new_errors_in_files_that_the_model_may_read_are_sent(box, editor):
     box.write(".env", "API_TOKEN=hunter2-hunter2-hunter2\n")
 
@@ -163,12 +187,16 @@ async def test_only_new_errors_in_files_that_the_model_may_read_are_sent(box, ed
     assert [action for action, _ in editor.requests].count("diagnose") == 2
 
 
-async def test_a_worktree_is_accepted_into_what_was_typed(box, editor):
+async def test_a_worktree_copies_and_is_accepted_into_what_was_typed(box, editor):
     repository(box.project, {})
-    session = await box.session(SWAP, "done", mode="full-access", worktree=True)
+    editor.dirty, editor.stuck = {(calc := box.project / "calc.py"): TYPED}, [str(box.project / "stuck")]
+    read = call("read_file", path="calc.py")
+    session = await box.session(read, SWAP, "done", mode="full-access", worktree=True)
     await session.turn()
-    assert editor.requests == []
-    editor.dirty = {(calc := box.project / "calc.py"): TYPED}
+    assert "# typed" in outputs(session)[0]
+    assert "stuck, so the worktree lacks them" in session.all("warning")[0]["message"]
+    assert editor.requests == [("save", [str(box.project)])]
+    editor.dirty = {calc: TYPED + "# more\n"}
     await editor.call("worktree/accept", session_id=session.id)
-    assert calc.read_text() == TYPED.replace("a * b", "b * a")
+    assert calc.read_text() == TYPED.replace("a * b", "b * a") + "# more\n"
     assert editor.requests[-1] == ("reload", [str(calc)])

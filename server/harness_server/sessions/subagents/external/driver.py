@@ -124,6 +124,7 @@ class ExternalAgent(Struct):
 
     async def _checkpoint(self) -> None:
         """Takes a checkpoint, so that changes until the next approval count as one command's."""
+        await self.tool_runner.buffers.save([self.config.root])
         saved = await self.tool_runner.checkpointer.before_command((), traced=False, lasting=True)
         await self.log.record([Record(ev.Checkpoint(()), md.Checkpoint(saved=saved, unsaved=not saved))])
 

@@ -140,7 +140,7 @@ class Bridge:
     ) -> acp.NewSessionResponse:
         client, _options = await self._ensure_connected()
         if not client.is_owner:
-            raise Forbidden("Only an owner can start a session. Open one from the editor's history.")
+            return acp.NewSessionResponse(session_id=await self._follow_latest(cwd))
         servers = mcp.convert(mcp_servers)
         session = await client.create_session(
             self._folder or cwd, mcp_servers=servers, worktree=self._worktree
@@ -237,6 +237,17 @@ class Bridge:
         _client, options = await self._ensure_connected()
         return acp.SetSessionConfigOptionResponse(config_options=await options.for_session(info))
 
+    async def _follow_latest(self, cwd: str) -> str:
+        """Opens the folder's latest session for a viewer or an approver, whose editor needs one to begin."""
+        if not quirks_of(self._name).starts_before_loading:
+            raise Forbidden("Only an owner can start a session. Open one from the editor's history.")
+        if not (sessions := (await self.list_sessions(cwd)).sessions):
+            raise Forbidden("Only an owner can start a session, and this folder has none to follow yet.")
+        await self.resume_session(session_id := sessions[0].session_id, cwd)
+        title = sessions[0].title or session_id
+        await self._thread(session_id).transcript.note(f"This chat follows the latest session: {title}")
+        return session_id
+
     async def _is_owner(self) -> bool:
         """Only a remote daemon gives a lesser role. If it cannot be reached, the next request says why."""
         with suppress(HarnessError):
@@ -259,7 +270,8 @@ class Bridge:
         thread = Thread(self._editor, client, options, session, info, folder, self._name)
         self._threads[session.id] = thread
         if self._buffers and client.may(methods.EDITOR_ATTACH):
-            thread.open_files = OpenFiles(self._buffers, client, info, folder, thread.transcript.note)
+            note = thread.transcript.note
+            thread.open_files = OpenFiles(self._buffers, client, info, folder, note, thread.confirm)
             await thread.open_files.attach()
         return thread
 

@@ -8,7 +8,7 @@ disk is never written: CodeCompanion answers a read from the disk, and a write w
 import asyncio
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from acp import Client as Editor
@@ -33,6 +33,8 @@ class Outcome:
     remark: str = ""
     # Where the text that was replaced on disk is kept.
     copy: str | None = None
+    # The buffer's text and the disk's, if only the user can tell which is the newer.
+    undecided: tuple[str, DiskFile] | None = field(default=None, compare=False)
 
 
 class Buffers:
@@ -57,7 +59,7 @@ class Buffers:
                 return Outcome()
             buffer, file = found
             if (text := disk.normalise(buffer)) == file.text:
-                self._agree(path, file)
+                self.set_base(path, file)
                 return Outcome()
         base = self._bases.get(path)
         if text == base.text if base else (reload or file.raw is None) and await _in_git(path, text, file):
@@ -71,7 +73,8 @@ class Buffers:
             wanted = await self._with_users_changes(path, text, file, reload)
         if wanted is None:
             self._diverged.add(path)
-            return Outcome(unsaved=True, remark=_DIFFERS)
+            may_ask = self._can_write and not (base or reload) and file.raw is not None
+            return Outcome(unsaved=True, remark=_DIFFERS, undecided=(text, file) if may_ask else None)
         if not self._can_write:
             return Outcome(unsaved=True, remark=_DIFFERS if reload else "")
         # Deciding may have taken a moment, in which either side may have changed.
@@ -112,7 +115,7 @@ class Buffers:
         may_be_older = file.changed_ns >= self._started_ns and not self._reloads_itself
         if reload or may_be_older or path in self._diverged or await _in_git(path, text, file):
             return None
-        return text
+        return text if await asyncio.to_thread(disk.has_last_change, path, text, file) else None
 
     async def _write(
         self, session_id: str, path: str, wanted: str, found: tuple[str, DiskFile], is_certain: bool
@@ -128,12 +131,13 @@ class Buffers:
         if not after or (after.text == before.text != wanted and after == before):
             return Outcome(unsaved=True, remark=_DIFFERS)
         # Other text on disk is a formatter's, or else someone's that the buffer has yet to get.
-        self._agree(path, after if after.text == wanted else DiskFile(wanted))
+        self.set_base(path, after if after.text == wanted else DiskFile(wanted))
         if copy:
             return Outcome(remark="Saved the editor's text of {name}.", copy=copy)
         return Outcome(remark="" if after.text == wanted else "The editor reformatted {name} as it saved it.")
 
-    def _agree(self, path: str, file: DiskFile) -> None:
+    def set_base(self, path: str, file: DiskFile) -> None:
+        """Takes what the buffer has beyond this version to be the user's changes."""
         self._bases[path] = file
         self._diverged.discard(path)
 

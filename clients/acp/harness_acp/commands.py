@@ -99,8 +99,10 @@ async def run(thread: Thread, blocks: Sequence[Block]) -> acp.StopReason:
     """Runs an editor's prompt: a slash command of the bridge, or else a message for the daemon."""
     message = from_blocks(blocks, thread.folder, {*_COMMANDS, *_LEFT_TO_EDITOR, *_offered(thread)})
     async with thread.outbox.prompt():
-        if thread.open_files:
-            await thread.open_files.before_prompt(message.paths)
+        cancels = thread.cancels
+        is_ready = not thread.open_files or await thread.open_files.before_prompt(message.paths)
+        if not is_ready or thread.cancels != cancels:
+            return "cancelled"
         return await _run(thread, message)
 
 

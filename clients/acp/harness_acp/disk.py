@@ -69,6 +69,18 @@ def is_in_git(path: str, raw: str) -> bool:
     return bool(name) and _git(folder, "cat-file", "-e", (name or "").strip()) is not None
 
 
+def has_last_change(path: str, text: str, file: DiskFile) -> bool:
+    """Whether a buffer has the file's uncommitted changes or, if there are none, its last commit's."""
+    folder, name = os.path.dirname(path), f"./{os.path.basename(path)}"
+    before = _git(folder, "cat-file", "blob", f"HEAD:{name}")
+    if before is not None and normalise(before) == file.text:
+        if not (commit := _git(folder, "--literal-pathspecs", "rev-list", "-1", "HEAD", "--", name)):
+            return False
+        # A file that was committed only once has no change to lose.
+        before = _git(folder, "cat-file", "blob", f"{commit.strip()}^:{name}") or before
+    return before is not None and merge(normalise(before), text, file.text) == text
+
+
 def keep_copy(path: str, raw: str) -> str:
     """Writes text to a private temporary folder, and returns the copy's path."""
     copy = Path(tempfile.mkdtemp(prefix="harness-"), os.path.basename(path))
@@ -79,7 +91,7 @@ def keep_copy(path: str, raw: str) -> str:
 def _git(folder: str, *arguments: str, stdin: str = "") -> str | None:
     # A partial clone would otherwise fetch an object that it lacks.
     env = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-    with suppress(OSError, subprocess.SubprocessError):
+    with suppress(OSError, UnicodeError, subprocess.SubprocessError):
         command = ["git", *arguments]
         done = subprocess.run(
             command, cwd=folder, env=env, input=stdin.encode(), capture_output=True, check=True, timeout=5

@@ -16,11 +16,15 @@ class Quirks:
     keeps_cancelled_requests: bool = False
     # It reloads a buffer that has no unsaved changes when the file changes.
     reloads_buffers: bool = False
+    # It can list and load sessions only from a chat that has started one.
+    starts_before_loading: bool = False
 
 
 _KNOWN = {
     "zed": Quirks(shows_every_option=True, shows_unprompted_updates=True, reloads_buffers=True),
-    "CodeCompanion.nvim": Quirks(needs_open_prompt=True, keeps_cancelled_requests=True),
+    "CodeCompanion.nvim": Quirks(
+        needs_open_prompt=True, keeps_cancelled_requests=True, starts_before_loading=True
+    ),
 }
 
 

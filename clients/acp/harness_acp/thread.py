@@ -58,6 +58,8 @@ class Thread:
         self.send = self.outbox.send
         self.transcript = Transcript(session, self._calls_folder, client_name, self.send)
         self.has_other_clients = False
+        # How often the editor's stop button was pressed, so that a prompt that is not sent yet can tell.
+        self.cancels = 0
         # Set if the editor lets its buffers be read.
         self.open_files: OpenFiles | None = None
         # The slash commands that the editor was last sent.
@@ -168,8 +170,11 @@ class Thread:
 
     async def cancel(self) -> None:
         """Cancels the messages and turns of this editor's prompts. Another client's turn continues."""
+        self.cancels += 1
         for task in self.job_output_tasks:
             task.cancel()
+        if self.open_files:
+            self.open_files.drop_questions()
         async with self._request_lock:
             prompts = [prompt for prompt in self._open_prompts() if not prompt.cancelled]
         for prompt in prompts:
@@ -188,13 +193,18 @@ class Thread:
             await self.transcript.note(f"The turn was not stopped: {error.message}")
             complete(prompts, "cancelled")
 
-    async def confirm(self, question: str, yes: str, no: str) -> bool | None:
-        """Asks the user to confirm a slash command. Returns None if the editor dismisses the question."""
+    async def confirm(
+        self, question: str, yes: str, no: str, diff: acp.FileEditToolCallContent | None = None
+    ) -> bool | None:
+        """Asks the user to confirm a slash command or a save. Returns None if the editor dismisses that."""
         # ACP can only ask about a tool call, so this fakes one.
         call_id = uuid.uuid4().hex
-        start = acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
+        kind: acp.ToolKind = "edit" if diff else "delete"
+        start = acp.ToolCallStart(tool_call_id=call_id, title=question, kind=kind, status="pending")
         await self.send(start)
-        call = acp.ToolCallUpdate(tool_call_id=call_id, title=question, kind="delete")
+        call = acp.ToolCallUpdate(tool_call_id=call_id, title=question, kind=kind)
+        if diff:
+            call.content = [diff]
         options = permission.yes_or_no(yes, no)
         chosen = await permission.request_choice(self._editor, self.session.id, call, options)
         status: acp.ToolCallStatus = "completed" if chosen == "yes" else "failed"

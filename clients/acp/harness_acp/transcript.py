@@ -140,7 +140,10 @@ class Transcript:
                     update.status = "completed" if answer.decision == "allow" else "failed"
                     update.content = [calls.text(escape_markdown(f"A subagent's call: {row.text}."))]
                     await self.send(update)
-            case Approval(event=ev.ApprovalResolved(by=by, decision=decision)):
+            case Approval(event=ev.ApprovalResolved(by=by, decision=decision) as answer):
+                # The result's diff then has what was written, which the preview does not.
+                if answer.edited:
+                    self.previews.pop(answer.call_id, None)
                 if decision != "cancelled" and not (by and by.client == self.client_name):
                     await self.note(f"The call was {row.text}.")
             case Plan():
@@ -176,11 +179,9 @@ class Transcript:
             await self.send(chunk(content=acp.TextContentBlock(text=new), message_id=item_id))
 
     async def _user(self, message: ev.UserMessage) -> None:
-        blocks: list[acp.TextContentBlock | acp.ImageContentBlock] = [acp.TextContentBlock(text=message.text)]
-        blocks += (
-            acp.TextContentBlock(text=f"\n\nAttached: {escape_markdown(each.label)}")
-            for each in message.context
-        )
+        labels = (f"Attached: {escape_markdown(each.label)}" for each in message.context)
+        text = "\n\n".join([message.text, *labels])
+        blocks: list[acp.TextContentBlock | acp.ImageContentBlock] = [acp.TextContentBlock(text=text)]
         for image in message.images:
             data = base64.b64encode(await self.session.blob(image.blob_id)).decode()
             blocks.append(acp.ImageContentBlock(data=data, mime_type=image.media_type))

@@ -191,7 +191,12 @@ async def test_a_daemon_on_another_machine(own_box):
         await turn
 
     reading = {"go", "diff", "worktree", "jobs", "status", "usage"}
-    async with open_editor(box, *remote, env=await pair("viewer")) as viewer:
+    token = await pair("viewer")
+    async with open_editor(box, *remote, env=token, name="CodeCompanion.nvim") as nvim:
+        assert (await nvim.new()).session_id == first.session_id
+        await nvim.prompt("/status")
+        assert "follows the latest session" in nvim.text()
+    async with open_editor(box, *remote, env=token) as viewer:
         assert await offered(viewer) == reading
         await viewer.until(lambda: "waits for an answer from an owner" in viewer.text())
         assert viewer.questions.empty()

@@ -94,10 +94,36 @@ async def test_a_buffer_that_may_be_older_is_never_saved(tmp_path):
     assert editor.writes == 0
 
 
+@pytest.mark.parametrize(
+    ("committed", "disk", "buffer", "saved"),
+    [
+        (["abcde"], "abcdE", "AbcdE", True),
+        (["abcde"], "AbcdE", "Abcde", False),
+        (["abcde"], "Abcd", "Abcde", False),
+        (["abcde", "abcdE"], "abcdE", "AbcdE", True),
+        (["abcde", "AbcdE"], "AbcdE", "Abcde", False),
+        ([], "abcd", "abcde", False),
+    ],
+)
+async def test_a_buffer_seen_first_is_saved_only_with_the_disks_last_change(
+    tmp_path, monkeypatch, committed, disk, buffer, saved
+):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    for text in committed:
+        repository(tmp_path, {"f": lines(text)})
+    (file := tmp_path / "f").write_text(lines(disk))
+    editor = Buffered()
+    editor.buffers[str(file)] = lines(buffer)
+    outcome = await Buffers(editor, can_write=True, reloads_itself=False).sync("s", str(file), reload=False)
+    assert file.read_text() == lines(buffer if saved else disk)
+    assert outcome.unsaved == bool(outcome.undecided) == (not saved)
+
+
 @pytest.mark.parametrize("can_write", [True, False])
 async def test_a_save_keeps_the_files_line_endings_and_a_copy(tmp_path, monkeypatch, can_write):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    (file := tmp_path / "f").write_bytes(before := b"\xef\xbb\xbfa\r\nb\r\n")
+    repository(tmp_path, {"f": "\ufeffa\r\nb\r\n"})
+    before = (file := tmp_path / "f").read_bytes()
     editor = Buffered()
     editor.buffers[str(file)] = "a\nB"
     outcome = await Buffers(editor, can_write=can_write, reloads_itself=False).sync(
@@ -125,13 +151,34 @@ async def test_an_editor_that_ignores_reads_is_reported_and_left_alone(tmp_path,
     editor.read_text_file = lambda **_: asyncio.Future()
     buffers = Buffers(editor, can_write=True, reloads_itself=False)
     info = SimpleNamespace(session_id="s", folder="/on/the/server")
-    files = OpenFiles(buffers, SimpleNamespace(is_remote=True), info, str(tmp_path), notes.put)
+    files = OpenFiles(buffers, SimpleNamespace(is_remote=True), info, str(tmp_path), notes.put, None)
     await files.handle(EditorRequest("1", "save", "s", ["/elsewhere/f"]))
     assert notes.empty()
     for _ in range(2):
         assert await files.handle(EditorRequest("1", "save", "s", ["/on/the/server/f"])) == []
     assert "did not answer" in notes.get_nowait()
     assert notes.empty()
+
+
+@pytest.mark.parametrize("answer", [True, False, None])
+async def test_a_doubtful_buffer_met_in_a_turn_is_saved_only_on_a_yes(tmp_path, monkeypatch, answer):
+    monkeypatch.setattr("harness_acp.open_files._SECONDS", 30)
+    (file := tmp_path / "f").write_text("disk\n")
+    editor, asked = Buffered(), asyncio.Queue()
+    editor.buffers[str(file)] = "buffer\n"
+    buffers = Buffers(editor, can_write=True, reloads_itself=False)
+    info = SimpleNamespace(session_id="s", folder=str(tmp_path))
+    files = OpenFiles(
+        buffers,
+        None,
+        info,
+        str(tmp_path),
+        None,
+        lambda *what: asked.put_nowait(what) or asyncio.sleep(0, answer),
+    )
+    for _ in range(2):
+        assert await files.handle(EditorRequest("1", "save", "s", [str(file)])) == [str(file)] * (not answer)
+    assert (asked.qsize(), file.read_text()) == (1, "buffer\n" if answer else "disk\n")
 
 
 async def test_the_model_reads_unsaved_text_and_no_edit_or_undo_is_lost(box):
@@ -146,7 +193,19 @@ async def test_the_model_reads_unsaved_text_and_no_edit_or_undo_is_lost(box):
             "Done.",
         )
         editor.session_id = (await editor.agent.new_session(cwd=str(link), mcp_servers=[])).session_id
-        turn = editor.start()
+        # Nothing shows which text is the newer, so the user is asked. Stopping there sends nothing.
+        attachment = f"Sharing the following file as context: {path}"
+        turn = editor.start(attachment, "go")
+        await editor.questions.get()
+        await editor.agent.cancel(session_id=editor.session_id)
+        assert ((await turn).stop_reason, file.read_text()) == ("cancelled", text)
+        turn = editor.start(attachment, "go")
+        question = await editor.questions.get()
+        assert (question.call.content[0].old_text, "typed" in question.call.content[0].new_text) == (
+            text,
+            True,
+        )
+        question.choose("yes")
         (await editor.questions.get()).choose("once")
         await turn
         await editor.until(lambda: "b * a" in editor.buffers[path])
@@ -154,7 +213,6 @@ async def test_the_model_reads_unsaved_text_and_no_edit_or_undo_is_lost(box):
         assert editor.buffers[path] == file.read_text() == "# typed\n\nx = b * a\n\n# two\n"
 
         # A prompt with an attachment waits for the last reload to end.
-        attachment = f"Sharing the following file as context: {path}"
         await editor.prompt(attachment, "/status")
         editor.buffers[path] = editor.buffers[path].replace("two", "more")
         await editor.prompt("/undo")

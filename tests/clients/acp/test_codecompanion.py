@@ -27,22 +27,25 @@ async def test_a_task_that_is_shared_with_a_terminal(box):
         assert "`a`" in (await nvim.shown()).call.title
         assert box.messages()[-1]["content"] == "The user answered: Neither: use Redis"
         [waiting] = (await terminal.rpc.call("approval/list"))["approvals"]
-        await terminal.rpc.call("approval/resolve", approval_id=waiting["approval_id"], decision="allow")
-        assert "Send `/go`" in await turn
+        answer = {"approval_id": waiting["approval_id"], "edited": {str(box.project / "a"): "mine\n"}}
+        await terminal.rpc.call("approval/resolve", decision="allow", **answer)
+        assert "allowed with changes" in (said := await turn)
+        assert "Send `/go`" in said
+        assert "mine" in str(nvim.updates("tool_call_update")[-1]["content"])
         turn = asyncio.create_task(nvim.say("/go"))
         assert "`b`" in (await nvim.shown()).call.title
         await nvim.press("allow_once")
         assert "Done." in await turn
         assert list(nvim.buffers.values()) == ["typed, and not saved"]
-        assert (box.project / "a").read_text() == "text\n"
+        assert (box.project / "a").read_text() == "mine\n"
 
         assert "removed" in await nvim.say("/undo", attach=notes)
         assert [each.name for each in box.project.iterdir()] == [notes.name]
 
         await terminal.next("turn_ended")
-        await terminal.send("and from here?")
+        await terminal.send("and from here?", context=[{"path": "x.py", "start_line": 2, "text": "x"}])
         await terminal.next("turn_ended")
-        assert "> Sent elsewhere: and from here?\n\nFrom afar." in await nvim.say("/go")
+        assert "elsewhere: and from here?\n> \n> Attached: x.py:2\n\nFrom afar." in await nvim.say("/go")
         assert "nothing was missed" in await nvim.say("/go")
 
         # A message is no answer to a question that the user has not seen.

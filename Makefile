@@ -9,7 +9,7 @@ HARBOR := .venv/harbor
 HARBOR_PATH := $(CURDIR)/clients/harbor:$(CURDIR)/protocol
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-benchmarks test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
+.PHONY: run test test-web test-benchmarks test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -17,6 +17,10 @@ run: $(READY)
 # With bytecode, or each worker would compile the tests and the packages for itself.
 test: $(READY) $(TEST_PACKAGES)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+# The web app in Chromium, at a phone's size and a desktop's.
+test-web: $(READY) tests/clients/web/node_modules/.ready
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal $(or $(ARGS),tests/clients/web)
 
 # Short crash and soak runs, and the planted faults that show that their checks can fail.
 test-benchmarks: $(READY)

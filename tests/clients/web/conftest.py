@@ -8,6 +8,8 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from support.slow_link import SlowLink
+
 SIZES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
@@ -22,14 +24,15 @@ class Web:
     def __init__(self, box, browser):
         self.box, self._browser = box, browser
         self.complaints, self.requests = [], []
+        self.links = {}
 
     async def pairing(self, role="owner", name="my phone"):
         pairing = await (await self.box.rpc()).call("device/pair", name=name, role=role)
         self.url = pairing["url"].partition("#")[0]
         return pairing
 
-    async def page(self, size, **options):
-        """Opens a page in a browser profile of its own."""
+    async def page(self, size, slow=False, **options):
+        """Opens a page in a browser profile of its own. With `slow`, `links[page]` is its `SlowLink`."""
         # With no GPU, an animation keeps a core busy.
         options = SIZES[size] | {"reduced_motion": "reduce"} | options
         page = await (await self._browser.new_context(**options)).new_page()
@@ -37,6 +40,9 @@ class Web:
         page.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
         page.on("pageerror", lambda error: self.complaints.append(error.stack))
         page.on("request", lambda request: self.requests.append(request.url))
+        if slow:
+            self.links[page] = SlowLink()
+            await page.route_web_socket("**", self.links[page].route)
         return page
 
     async def paired(self, size, role="owner", at=None, **options):
@@ -75,6 +81,8 @@ async def web(own_box, browser):
     own_box.configure('server.listen = "127.0.0.1:0"')
     web = Web(own_box, browser)
     yield web
+    for link in web.links.values():
+        link.close()
     for context in browser.contexts:
         await context.close()
     # The sockets belong to this event loop, and `own_box` has another.

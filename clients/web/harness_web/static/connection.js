@@ -1,7 +1,7 @@
 // The connection to the daemon: pairs this device, signs in and reconnects.
 import { Observable } from "./observable.js";
 import { Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
-import { clearStorage, load, save } from "./storage.js";
+import { clearStorage, load, nameOn, save } from "./storage.js";
 
 const REVOKED = 4401;
 const RETRY_MS = [200, 500, 1000, 2000, 5000];
@@ -17,11 +17,23 @@ export class Connection extends Observable {
   problem = "";
   pairing = false;
 
-  #token = load("token");
+  /** What marks this machine's entries. It is empty while there is no other machine. */
+  label = "";
+
+  #token;
   #rpc = null;
   #failures = 0;
   #retry;
   #listeners = new Set();
+
+  /** `machine` is the daemon's address, or "" for the page's own. */
+  constructor(machine) {
+    super();
+    this.machine = machine;
+    this.address = machine || new URL(".", location.href).href;
+    this.name = new URL(this.address).host;
+    this.#token = load(nameOn(this, "token"));
+  }
 
   start() {
     const wake = () => document.hidden || this.check(ANSWER_MS.wake);
@@ -29,7 +41,7 @@ export class Connection extends Observable {
     for (const name of ["online", "offline", "pageshow"]) addEventListener(name, wake);
     setInterval(() => this.status === "online" && this.check(ANSWER_MS.routine), HEARTBEAT_MS);
     // Another tab has signed in or out.
-    addEventListener("storage", () => load("token") !== this.#token && this.#use(load("token")));
+    addEventListener("storage", () => load(nameOn(this, "token")) !== this.#token && this.#use(load(nameOn(this, "token"))));
     if (!this.pairing) this.#use(this.#token);
   }
 
@@ -54,11 +66,11 @@ export class Connection extends Observable {
   /** Exchanges a pairing code for a token. If that fails, an earlier sign-in stays as it was. */
   async pair(code) {
     this.#set({ pairing: true, problem: "" });
-    const rpc = new Rpc();
+    const rpc = new Rpc(this.address);
     try {
       const { token } = await rpc.call("device/claim", { code });
       await this.#revokeToken();
-      save("token", token);
+      save(nameOn(this, "token"), token);
       this.#use(token);
     } catch (error) {
       this.problem = error.message;
@@ -73,7 +85,7 @@ export class Connection extends Observable {
     if (!this.#token) return;
     this.#drop();
     this.#set({ status: "connecting" });
-    const rpc = new Rpc();
+    const rpc = new Rpc(this.address);
     const deadline = setTimeout(() => rpc.close(), ANSWER_MS.wake);
     await rpc
       .call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } })
@@ -119,7 +131,7 @@ export class Connection extends Observable {
 
   async #connect() {
     this.#drop();
-    const rpc = (this.#rpc = new Rpc((method, params) => this.#emit(method, params)));
+    const rpc = (this.#rpc = new Rpc(this.address, (method, params) => this.#emit(method, params)));
     let refused = false;
     try {
       const me = await rpc.call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } });
@@ -135,9 +147,9 @@ export class Connection extends Observable {
     this.#rpc = null;
     if (refused || code === REVOKED) {
       // Another tab may have paired again, and so revoked this token.
-      if (load("token") !== this.#token) return this.#use(load("token"));
+      if (load(nameOn(this, "token")) !== this.#token) return this.#use(load(nameOn(this, "token")));
       // Drafts are kept, for when the device is paired again.
-      save("token", null);
+      save(nameOn(this, "token"), null);
       this.problem = "This device's access was revoked. Pair it again to continue.";
       return this.#use(null);
     }

@@ -3,7 +3,7 @@ import { checkRoom, keepFile, MAX_ATTACHED, uploadsOf } from "./attachments.js";
 import { whereToUse } from "./commands/table.js";
 import { filesToAttach } from "./mentions.js";
 import { Observable } from "./observable.js";
-import { load, newKey, save, saveBlob } from "./storage.js";
+import { load, nameOn, newKey, save, saveBlob } from "./storage.js";
 
 // `ignored` has the mentions that were not typed, as in a pasted log, and so attach nothing.
 const EMPTY = { text: "", attachments: [], ignored: [] };
@@ -28,9 +28,9 @@ export class Draft extends Observable {
     super();
     this.#connection = connection;
     this.#id = session_id;
-    this.message = { ...EMPTY, ...load(`draft:${session_id}`) };
+    this.message = { ...EMPTY, ...load(nameOn(this.#connection, `draft:${session_id}`)) };
     const problem = "The page closed before the daemon answered.";
-    this.outbox = (load(`outbox:${session_id}`) ?? []).map((each) => (each.problem ? each : { ...each, problem, uncertain: true }));
+    this.outbox = (load(nameOn(this.#connection, `outbox:${session_id}`)) ?? []).map((each) => (each.problem ? each : { ...each, problem, uncertain: true }));
   }
 
   get empty() {
@@ -40,7 +40,7 @@ export class Draft extends Observable {
   edit(changes) {
     this.message = { ...this.message, ...changes };
     if (!this.message.text) this.message.ignored = [];
-    save(`draft:${this.#id}`, this.empty ? null : this.message);
+    save(nameOn(this.#connection, `draft:${this.#id}`), this.empty ? null : this.message);
     this.changed();
   }
 
@@ -168,8 +168,8 @@ export class Draft extends Observable {
   #replace(key, entry) {
     const change = (list) =>
       (list.some((each) => each.key === key) ? list.map((each) => (each.key === key ? entry : each)) : [...list, entry]).filter(Boolean);
-    const stored = change(load(`outbox:${this.#id}`) ?? []);
-    save(`outbox:${this.#id}`, stored.length ? stored : null);
+    const stored = change(load(nameOn(this.#connection, `outbox:${this.#id}`)) ?? []);
+    save(nameOn(this.#connection, `outbox:${this.#id}`), stored.length ? stored : null);
     this.outbox = change(this.outbox);
     this.changed();
   }

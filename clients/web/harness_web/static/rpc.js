@@ -24,8 +24,8 @@ export class Rpc {
   /** The number of frames received, which shows whether the socket is alive. */
   received = 0;
 
-  constructor(notify = () => {}) {
-    const url = new URL("rpc", location.href);
+  constructor(address, notify = () => {}) {
+    const url = new URL("rpc", address);
     url.protocol = url.protocol.replace("http", "ws");
     this.#socket = new WebSocket(url);
     const timeout = setTimeout(() => this.close(), OPEN_MS);

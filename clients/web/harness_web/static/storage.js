@@ -10,6 +10,9 @@ export function setStorage(store) {
   hostStorage = store;
 }
 
+/** Gives a value's name on the connection's machine, so that no daemon's ids stand for another's. */
+export const nameOn = ({ machine = "" }, name) => (machine ? `machine:${encodeURIComponent(machine)}:${name}` : name);
+
 export function load(name) {
   try {
     return JSON.parse(storage().getItem(PREFIX + name));

@@ -4,6 +4,7 @@ import { Draft } from "./draft.js";
 import { formatDecision } from "./notices.js";
 import { Observable } from "./observable.js";
 import { capitalised, approvalTitle, titleOf } from "./labels.js";
+import { linkTo } from "./routes.js";
 
 const ANSWERS_KEPT = 5;
 
@@ -25,7 +26,7 @@ export class Store extends Observable {
 
   /** Navigates to a screen, as a link does. A host that has no address bar overrides this. */
   go(screen, id) {
-    location.hash = `${screen}=${id}`;
+    location.hash = linkTo(this.connection, screen, id);
   }
 
   /**

@@ -12,17 +12,19 @@ import { Usage } from "./usage.js";
 const IN_SESSION = ["session", "changes", "rewind", "timeline", "jobs", "worktree", "memory", "mcp", "settings"];
 
 /** Gives the navigation link to highlight for the current route, and the screen to show. */
-function chooseScreen(store) {
-  const { connection, route } = store;
-  const { screen, id } = route;
-  if (IN_SESSION.includes(screen) && id) return ["sessions", html`<${Session} key=${id} store=${store} id=${id} />`];
+function chooseScreen(machines) {
+  const { stores, route } = machines;
+  const store = machines.current ?? machines.own;
+  const { connection } = store;
+  const { screen, id, machine } = route;
+  if (IN_SESSION.includes(screen) && id) return ["sessions", html`<${Session} key=${JSON.stringify([machine, id])} store=${store} id=${id} />`];
   if (screen === "new" && store.loaded && connection.may("session/create")) {
-    return ["sessions", html`<${NewSession} store=${store} />`];
+    return ["sessions", html`<${NewSession} key=${machine} store=${store} />`];
   }
-  if (screen === "sessions" || screen === "new") return ["sessions", html`<${Sessions} store=${store} />`];
-  if (screen === "usage") return ["usage", html`<${Usage} connection=${connection} period=${id} />`];
+  if (screen === "sessions" || screen === "new") return ["sessions", html`<${Sessions} stores=${stores} />`];
+  if (screen === "usage") return ["usage", html`<${Usage} key=${machine} connection=${connection} period=${id} />`];
   if (screen === "device") return ["device", html`<${Device} connection=${connection} />`];
-  return ["inbox", html`<${Inbox} store=${store} linkedId=${screen === "approval" ? id : ""} />`];
+  return ["inbox", html`<${Inbox} store=${store} stores=${stores} linkedId=${screen === "approval" ? id : ""} />`];
 }
 
 function Banners({ connection }) {
@@ -35,15 +37,17 @@ function Banners({ connection }) {
   `;
 }
 
-export function App({ store }) {
-  useWatch(store);
+export function App({ machines }) {
+  useWatch(machines);
   useClock();
-  const { connection, route } = store;
-  const waiting = store.approvals.size;
+  const { stores, route } = machines;
+  const store = machines.current ?? machines.own;
+  const { connection } = store;
+  const waiting = stores.reduce((sum, { approvals }) => sum + approvals.size, 0);
   useLayoutEffect(() => void (document.title = waiting ? `(${waiting}) Harness` : "Harness"), [waiting]);
   if (connection.status === "signed-out") return html`<${SignIn} connection=${connection} />`;
 
-  const [section, screen] = chooseScreen(store);
+  const [section, screen] = chooseScreen(machines);
   const link = (name, label) => html`<a href="#${name}" aria-current=${name === section ? "page" : null}>${label}</a>`;
   return html`
     <header class="bar">
@@ -60,7 +64,7 @@ export function App({ store }) {
     <div class="columns">
       ${route.screen !== "sessions" &&
       html`<aside class="stack" aria-label="Sessions">
-        <${NewSessionLink} store=${store} /><${SessionList} store=${store} />
+        <${NewSessionLink} stores=${stores} /><${SessionList} stores=${stores} />
       </aside>`}
       <main><${ErrorMessage} text=${store.failure} />${screen}</main>
     </div>

@@ -1,19 +1,22 @@
 // An approval card: a preview of all that the call would do, and the buttons that answer it.
+import { linkTo } from "../routes.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { MODES, relativeTime, approvalTitle, titleOf } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSeen, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
+import { MachineBadge } from "./machine.js";
 import { Badge, Button, Collapsible, ErrorMessage, markInvisible, formHandler } from "./parts.js";
 
 /** Names the file and the project beside the buttons, since the top of a long card is far from them. */
-function Target({ approval, info }) {
+function Target({ connection, approval, info }) {
   const { kind, path } = approval.preview;
   const top = [info?.worktree, info?.folder].find((each) => each && path?.startsWith(`${each}/`));
   const what = kind === "diff" && path ? `Change ${top ? path.slice(top.length + 1) : path}` : approvalTitle(approval);
   return html`<p class="target">
     <strong>${markInvisible(what)}</strong>
     ${info?.folder && html` in <span class="path exact">${markInvisible(info.folder)}</span>`}
+    ${connection.label && html` on <strong>${connection.label}</strong>`}
   </p>`;
 }
 
@@ -132,9 +135,9 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
   return html`<article class="card approval ${linked ? "linked" : ""} ${outcome ? "answered" : ""}"
     role=${outcome ? "group" : null} aria-label=${label} tabindex="-1" ref=${card}>
     ${withTask &&
-    html`<a class="task" href="#session=${session_id}">
+    html`<a class="task" href=${linkTo(connection, "session", session_id)}>
       <span>${titleOf(info)}</span>
-      <span class="path">${info?.folder}</span>
+      <span class="row"><${MachineBadge} connection=${connection} /><span class="path grow">${info?.folder}</span></span>
     </a>`}
     <div class="row">
       <h2 class="grow" ref=${title}>${markInvisible(approvalTitle(approval))}</h2>
@@ -147,7 +150,7 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
     ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
     <${ErrorMessage} text=${fetching.error} />
     <p class="quiet">Asked ${relativeTime(approval.time)}${expires && ` · expires ${relativeTime(expires)}`}</p>
-    <${Target} approval=${approval} info=${info} />
+    <${Target} connection=${connection} approval=${approval} info=${info} />
     <div class="decision">
       ${connection.may("approval/resolve") &&
       html`<div class="stack controls">

@@ -1,10 +1,14 @@
 // A list of approvals. An answered card keeps its place until the user pauses, so none slides under a finger.
+import { linkTo } from "../routes.js";
 import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
 import { Approval } from "./approval.js";
 import { whenQuiet } from "./guards.js";
 
 const CONFIRM_MS = 2000;
 const TOUCHES = ["pointerdown", "touchmove", "wheel"];
+
+const keyOf = ({ store, approval }) => linkTo(store.connection, "approval", approval.approval_id);
+const isPending = ({ store, approval }) => store.approvals.has(approval.approval_id);
 
 /** Finds the card to scroll to: the first pending one after an answered card that crosses the top of the screen. */
 function nextCard() {
@@ -18,22 +22,24 @@ function nextCard() {
 }
 
 /**
- * Draws approval cards, and calls `onShow` with each that appears. `sessionId` is set in a transcript, whose
+ * Draws approval cards, and calls `onShow` with each that appears. They are the `approvals` of one `store`, or `entries`
+ * that each name their own. `sessionId` is set in a transcript, whose
  * scrolling would bring a new card to an answered one's place, so there new cards wait until those have left.
  */
-export function Cards({ store, approvals, sessionId, linkedId, onShow }) {
+export function Cards({ store, approvals, entries = approvals.map((approval) => ({ store, approval })), sessionId, linkedId, onShow }) {
   const shown = useRef(new Map()).current;
   const next = useRef();
-  const answered = () => [...shown.keys()].filter((id) => !store.approvals.has(id));
+  const answered = () => [...shown.keys()].filter((key) => !isPending(shown.get(key)));
   const confirming = answered().length;
-  for (const each of approvals) {
-    if (shown.has(each.approval_id) || !(sessionId && confirming)) shown.set(each.approval_id, each);
+  for (const each of entries) {
+    if (shown.has(keyOf(each)) || !(sessionId && confirming)) shown.set(keyOf(each), each);
   }
 
   function dropAnswered() {
     next.current = nextCard();
-    for (const id of answered()) shown.delete(id);
-    store.cardsMoved();
+    const stores = new Set([...shown.values()].map((each) => each.store));
+    for (const key of answered()) shown.delete(key);
+    for (const each of stores) each.cardsMoved();
   }
   useLayoutEffect(() => {
     if (confirming) return whenQuiet(CONFIRM_MS, TOUCHES, dropAnswered);
@@ -41,10 +47,10 @@ export function Cards({ store, approvals, sessionId, linkedId, onShow }) {
     next.current = null;
   }, [confirming]);
 
-  const outcome = (id) => store.answered.find((each) => each.approval_id === id)?.outcome ?? "No longer waiting";
+  const outcome = ({ store, approval }) => store.answered.find((each) => each.approval_id === approval.approval_id)?.outcome ?? "No longer waiting";
   return [...shown].map(
-    ([id, each]) => html`<${Approval} key=${id} store=${store} approval=${each} onShow=${onShow}
-      withTask=${each.session_id !== sessionId} linked=${id === linkedId}
-      outcome=${store.approvals.has(id) ? "" : outcome(id)} />`,
+    ([key, each]) => html`<${Approval} key=${key} store=${each.store} approval=${each.approval} onShow=${onShow}
+      withTask=${each.approval.session_id !== sessionId} linked=${each.store === store && each.approval.approval_id === linkedId}
+      outcome=${isPending(each) ? "" : outcome(each)} />`,
   );
 }

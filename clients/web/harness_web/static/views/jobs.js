@@ -1,6 +1,7 @@
 // A session's background jobs: the Jobs tab, and the bar of running ones above the transcript.
 import { formatAge } from "../figures.js";
 import { jobState } from "../labels.js";
+import { linkTo } from "../routes.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { useSettled } from "./guards.js";
 import { useAction, useClock, useFollow } from "./hooks.js";
@@ -134,7 +135,7 @@ export function RunningJobs({ store, feed, info }) {
   // The bar has little room, so the latest jobs that can be opened come first.
   const jobs = (feed.jobs ?? []).filter(isRunning).reverse().sort((a, b) => !a.ports.length - !b.ports.length);
   if (!jobs.length) return null;
-  const href = `#jobs=${info.session_id}`;
+  const href = linkTo(store.connection, "jobs", info.session_id);
   return html`<section class="running-jobs" aria-label="Running jobs">
     ${jobs.slice(0, IN_BAR).map((job) => html`<${BarRow} key=${keyOf(job)} store=${store} job=${job} href=${href} />`)}
   </section>`;

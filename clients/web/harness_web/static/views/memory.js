@@ -1,4 +1,5 @@
 // The Memory tab: reads, writes, deletes and searches the notes of a session's project.
+import { linkTo } from "../routes.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { relativeTime } from "../labels.js";
 import { Confirm } from "./guards.js";
@@ -59,7 +60,7 @@ function Note({ call, name, updated, onChange }) {
   </div>`;
 }
 
-function Search({ call }) {
+function Search({ connection, call }) {
   const action = useAction();
   const [hits, setHits] = useState(null);
   const search = ({ query }) =>
@@ -67,7 +68,7 @@ function Search({ call }) {
   const hit = ({ note, session_id, author, time, text, reply }) =>
     html`<li>
       <p class="quiet">
-        ${note ? `Note ${note}` : html`<a href="#session=${session_id}">The ${author}, in a session</a>`}
+        ${note ? `Note ${note}` : html`<a href=${linkTo(connection, "session", session_id)}>The ${author}, in a session</a>`}
         ${` · ${relativeTime(time)}`}
       </p>
       <p>${text}</p>
@@ -102,7 +103,7 @@ export function Memory({ store: { connection }, feed, info: { folder } }) {
 
   return html`<div class="scroll">
     <div class="page stack memory">
-      <${Search} call=${call} />
+      <${Search} connection=${connection} call=${call} />
       <div class="row spread">
         <h2>This project's notes</h2>
         ${!adding && html`<${Button} onClick=${() => setAdding(true)}>New note<//>`}

@@ -3,6 +3,7 @@ import { readBlob } from "../blobs.js";
 import { firstChangedLine } from "../references.js";
 import { withRelativePaths } from "../rewinding.js";
 import { asText } from "../transcript.js";
+import { linkTo } from "../routes.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, actorName } from "../labels.js";
 import { Diff } from "./diff.js";
@@ -74,7 +75,7 @@ function call(row, { connection, sessionId, liveOutput }) {
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>
     ${liveOutput && status === "running" && html`<pre>${stripAnsi(liveOutput).split("\n").slice(-LIVE_LINES).join("\n")}</pre>`}
-    ${child_id && html`<p class="note"><a href="#session=${child_id}">Open the subagent</a></p>`}
+    ${child_id && html`<p class="note"><a href=${linkTo(connection, "session", child_id)}>Open the subagent</a></p>`}
     ${full && scrollable(stripAnsi(output))} ${short && diff} ${decision && note(capitalised(decision))}
   </div>`;
 }

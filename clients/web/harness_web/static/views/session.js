@@ -1,6 +1,7 @@
 // A session's screen: its header, and the selected tab below it.
 import { Feed } from "../feed.js";
 import { formatCost } from "../figures.js";
+import { linkTo } from "../routes.js";
 import { html, useLayoutEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
@@ -8,6 +9,7 @@ import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
 import { isRunning, Jobs } from "./jobs.js";
 import { Files } from "./links.js";
+import { MachineBadge } from "./machine.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
 import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
@@ -36,7 +38,7 @@ function Header({ store, feed, info }) {
     html`<${Button} off=${action.busy || !connection.online}
       onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
   const tab = ([screen, label]) =>
-    html`<a href="#${screen}=${session_id}" aria-current=${screen === route.screen ? "page" : null}>${label}</a>`;
+    html`<a href=${linkTo(connection, screen, session_id)} aria-current=${screen === route.screen ? "page" : null}>${label}</a>`;
   return html`<header class="session-header">
     <div class="row">
       <div class="grow">
@@ -46,10 +48,11 @@ function Header({ store, feed, info }) {
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
     </div>
     <p class="quiet facts" title=${info.folder}>
+      <${MachineBadge} connection=${connection} />
       <span role="status"><${StateBadge} info=${{ ...info, ran }} /></span>
       ${[formatCost(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
     </p>
-    ${info.parent_id && html`<p class="quiet">A subagent. <a href="#session=${info.parent_id}">Open its parent</a></p>`}
+    ${info.parent_id && html`<p class="quiet">A subagent. <a href=${linkTo(connection, "session", info.parent_id)}>Open its parent</a></p>`}
     <${ErrorMessage} text=${action.error} />
     <nav class="tabs" aria-label="This session">${Object.entries(tabs).map(tab)}</nav>
   </header>`;

@@ -1,5 +1,6 @@
 // The forms that set a session's folder, model and mode: New session, and the Settings tab.
 import { newKey } from "../storage.js";
+import { linkTo } from "../routes.js";
 import { html, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { MODES } from "../labels.js";
 import { AddedFolders } from "./folders.js";
@@ -53,7 +54,7 @@ export function NewSession({ store }) {
     const chosen = Object.entries(values).map(([name, value]) => [name, value.trim() || null]);
     const params = { ...Object.fromEntries(chosen), worktree, key };
     const { session_id } = await store.connection.call("session/create", params);
-    location.replace(`#session=${session_id}`);
+    location.replace(linkTo(store.connection, "session", session_id));
   }
   return html`<div class="scroll">
     <form class="page stack" onSubmit=${formHandler(() => action.run(create))}>
@@ -92,7 +93,7 @@ export function Settings({ store, info }) {
       html`<label>Folder, if it has moved<input ...${VERBATIM} ...${field("folder")} /></label>`}
       <${ErrorMessage} text=${action.error} />
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
-      <a href="#mcp=${info.session_id}">MCP servers</a>
+      <a href=${linkTo(store.connection, "mcp", info.session_id)}>MCP servers</a>
     </form>
     ${!info.parent_id && html`<${AddedFolders} store=${store} info=${info} input=${VERBATIM} />`}
   </div>`;

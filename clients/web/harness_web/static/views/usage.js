@@ -1,5 +1,6 @@
 // The Usage screen: tokens and cost by day, project and model.
 import { formatCost, formatUsage, midnight } from "../figures.js";
+import { linkTo } from "../routes.js";
 import { html } from "../vendor/htm-preact.mjs";
 import { plural } from "../labels.js";
 import { useRequest } from "./hooks.js";
@@ -50,7 +51,7 @@ export function Usage({ connection, period }) {
   const length = Object.hasOwn(PERIODS, period) ? period : "30";
   const starts = Array.from({ length }, (_, daysAgo) => midnight(daysAgo));
   const { error, ...report } = useRequest(connection, "usage/get", { days: starts }, length);
-  const link = ([days, label]) => html`<a href="#usage=${days}" aria-current=${days === length ? "page" : null}>${label}</a>`;
+  const link = ([days, label]) => html`<a href=${linkTo(connection, "usage", days)} aria-current=${days === length ? "page" : null}>${label}</a>`;
   return html`<div class="scroll">
     <div class="page stack">
       <${Heading}>Usage<//>

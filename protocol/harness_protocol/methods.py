@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
+from harness_protocol import changes as c
 from harness_protocol import jobs as j
 from harness_protocol import params as p
 from harness_protocol import results as r
@@ -108,12 +109,23 @@ SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
 
+CHANGES_LIST = Method("changes/list", "viewer", c.ListChanges, c.ChangeList,
+    "List the files that a turn, the session or its worktree changed, with counts.", concurrent=True)
+CHANGES_FILE = Method("changes/file", "viewer", c.DiffOfFile, c.DiffPart,
+    "Get part of a listed file's diff. A `conflict` if the file has changed since.", concurrent=True)
+CHANGES_CHECKS = Method("changes/checks", "viewer", p.InSession, c.LastChecks,
+    "Get the checks' last verdict and output, and the files that changed after they ran.", concurrent=True)
+
 WORKTREE_DIFF = Method("worktree/diff", "viewer", p.InSession, r.WorktreeDiff,
     "Get the changes in a session's worktree that have not been accepted.", concurrent=True)
 WORKTREE_ACCEPT = Method("worktree/accept", "owner", p.AcceptWorktree, r.WorktreeOutcome,
     "Merge a worktree's changes into the project: all of them, or on a conflict none.", concurrent=True)
 WORKTREE_UPDATE = Method("worktree/update", "owner", p.InSession, r.WorktreeOutcome,
     "Merge the project's changes into a worktree, and mark the conflicts there.", concurrent=True)
+WORKTREE_REVERT = Method("worktree/revert", "owner", c.RevertInWorktree, r.WorktreeOutcome,
+    "Take a file or a hunk out of a worktree's changes, whoever made it.", concurrent=True)
+WORKTREE_REDO = Method("worktree/redo", "owner", c.RedoInWorktree, r.WorktreeOutcome,
+    "Put back what a `worktree/revert` took out, keeping later edits to other lines.", concurrent=True)
 WORKTREE_DISCARD = Method("worktree/discard", "owner", p.DiscardWorktree, r.WorktreeOutcome,
     "Remove a worktree, with whatever was not accepted. It can be restored for 7 days.", concurrent=True)
 WORKTREE_RESTORE = Method("worktree/restore", "owner", p.InSession, r.WorktreeOutcome,

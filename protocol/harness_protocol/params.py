@@ -273,6 +273,8 @@ class Undo(InSession, frozen=True):
     `turn_id` names another turn. `path` narrows it to one file or folder, in the last turn that changed it.
     `hunk` narrows that to the hunk with this `@@ … @@` header in `session/diff`, for the same `turn_id`.
     With the `version` of an `uncertain` conflict, `uncertain` covers only what that conflict showed.
+    With the `file_version` of `path` in `changes/list`, it takes back all that the list shows of that file,
+    whichever turns made it, and is a `conflict` of kind `stale` if the file's diff has changed since.
     """
 
     turn_id: Name | None = None
@@ -280,6 +282,7 @@ class Undo(InSession, frozen=True):
     hunk: Name | None = None
     uncertain: v.Uncertain = "ask"
     version: Name | None = None
+    file_version: Name | None = None
 
 
 class Rewind(InSession, frozen=True):

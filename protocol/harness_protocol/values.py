@@ -37,7 +37,9 @@ WarningKind = Literal[
     "skill_unusable",
     "repeated",
 ]
-WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "restored", "renewed"]
+WorktreeAction = Literal[
+    "accepted", "conflicted", "updated", "discarded", "restored", "renewed", "reverted", "redone"
+]
 Verdict = Literal["verified", "failed", "unchecked"]
 NudgeReason = Literal[
     "checks", "looping", "plan", "write_set", "diagnostics", "hook", "schema", "incomplete", "stalled"

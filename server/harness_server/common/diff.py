@@ -1,12 +1,16 @@
 """Builds the hunks and file names of a unified diff, in the form that git reads."""
 
+import bisect
 import difflib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Literal
 
 Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
+# difflib can be quadratic, so it gets no longer stretches than this.
+_MAX_DIFFLIB_LINES = 2000
 
 
 def trimmed_opcodes(
@@ -21,6 +25,53 @@ def trimmed_opcodes(
         opcodes.append((tag, head + start, head + end, head + new_start, head + new_stop))
     opcodes.append(("equal", old_end, len(old), new_end, len(new)))
     return [opcode for opcode in opcodes if opcode[1] < opcode[2] or opcode[3] < opcode[4]]
+
+
+def compare_lines(old: list[str], new: list[str]) -> list[Opcode]:
+    """Computes opcodes. Long texts are first split at their unique common lines, as in a patience diff."""
+    if min(len(old), len(new)) <= _MAX_DIFFLIB_LINES:
+        return difflib.SequenceMatcher(None, old, new).get_opcodes()
+    opcodes: list[Opcode] = []
+
+    def add(opcode: Opcode) -> None:
+        if opcodes and opcodes[-1][0] == opcode[0] == "equal":
+            last = opcodes.pop()
+            opcode = "equal", last[1], opcode[2], last[3], opcode[4]
+        opcodes.append(opcode)
+
+    start = new_start = 0
+    for end, new_end in (*_anchors(old, new), (len(old), len(new))):
+        if start < end or new_start < new_end:
+            for tag, a, b, c, d in trimmed_opcodes(old[start:end], new[new_start:new_end], _compare_gap):
+                add((tag, start + a, start + b, new_start + c, new_start + d))
+        if end < len(old):
+            add(("equal", end, end + 1, new_end, new_end + 1))
+        start, new_start = end + 1, new_end + 1
+    return opcodes
+
+
+def _compare_gap(old: list[str], new: list[str]) -> list[Opcode]:
+    if min(len(old), len(new)) > _MAX_DIFFLIB_LINES:
+        return [("replace", 0, len(old), 0, len(new))]
+    return difflib.SequenceMatcher(None, old, new).get_opcodes()
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Returns the positions of the most lines that occur once on each side, and in the same order."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: index for index, line in enumerate(new) if in_old[line] == in_new[line] == 1}
+    pairs = [(index, places[line]) for index, line in enumerate(old) if line in places]
+    # The longest increasing subsequence: `ends[n]` is the pair that best ends one of length n + 1.
+    ends: list[tuple[int, int]] = []
+    previous: dict[tuple[int, int], tuple[int, int]] = {}
+    for pair in pairs:
+        if length := bisect.bisect(ends, pair[1], key=lambda each: each[1]):
+            previous[pair] = ends[length - 1]
+        ends[length : length + 1] = [pair]
+    found = ends[-1:]
+    while found and found[-1] in previous:
+        found.append(previous[found[-1]])
+    return found[::-1]
 
 
 def format_hunks(opcodes: list[Opcode], old: list[str], new: list[str]) -> list[str]:

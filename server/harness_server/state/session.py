@@ -236,7 +236,7 @@ class SessionState(ConversationState):
                 if not (isinstance(meta, md.WithConversation) and meta.conversation):
                     self.outdated.update(event.restored)
                 self.passing = {}
-            case ev.WorktreeChanged(action="updated" | "renewed" | "restored"), _:
+            case ev.WorktreeChanged(action="updated" | "renewed" | "restored" | "reverted" | "redone"), _:
                 self.passing = {}
             case ev.UserMessage(), md.UserMessage():
                 self.inbox[event.message_id] = event

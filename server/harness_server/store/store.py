@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from sqlite3 import Connection
+from typing import TypeVar
 
 import msgspec
 
@@ -35,6 +36,9 @@ _decode_info = msgspec.json.Decoder(SessionInfo).decode
 
 def no_session(session_id: str) -> NotFound:
     return NotFound(f"There is no session {session_id}. `harness sessions` lists them.", kind="not_found")
+
+
+E = TypeVar("E", bound=Event)
 
 
 class Store:
@@ -193,6 +197,12 @@ class Store:
         query = "SELECT body FROM events WHERE session_id = ? AND once = ?"
         rows = await self._column(query, session_id, key)
         return _decode_event(rows[0]) if rows else None
+
+    async def latest(self, session_id: str, kind: type[E], limit: int) -> list[E]:
+        """Returns a session's last events of one type, latest first."""
+        query = "SELECT body FROM events WHERE session_id = ? AND type = ? ORDER BY seq DESC LIMIT ?"
+        rows = await self._column(query, session_id, kind.__struct_config__.tag, limit)
+        return [event for event in map(_decode_event, rows) if isinstance(event, kind)]
 
     async def prompt(self, prompt_id: str) -> bytes:
         return (await self._column("SELECT data FROM prompts WHERE id = ?", prompt_id))[0]

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from harness_protocol import changes as c
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
@@ -16,6 +17,21 @@ from harness_server.workspace import git_diff
 @handles(m.SESSION_DIFF)
 async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
     return await (await caller.session(params)).changes.diff(params.turn_id)
+
+
+@handles(m.CHANGES_LIST)
+async def list_changes(caller: Caller, params: c.ListChanges) -> c.ChangeList:
+    return await (await caller.session(params)).changes.list_files(params)
+
+
+@handles(m.CHANGES_FILE)
+async def file_diff(caller: Caller, params: c.DiffOfFile) -> c.DiffPart:
+    return await (await caller.session(params)).changes.file_diff(params)
+
+
+@handles(m.CHANGES_CHECKS)
+async def checks(caller: Caller, params: p.InSession) -> c.LastChecks:
+    return await (await caller.session(params)).changes.checks()
 
 
 @handles(m.SESSION_UNCOMMITTED)
@@ -61,6 +77,16 @@ async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
 @handles(m.WORKTREE_UPDATE)
 async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     return await (await caller.session(params)).changes.update_worktree(caller.actor)
+
+
+@handles(m.WORKTREE_REVERT)
+async def revert(caller: Caller, params: c.RevertInWorktree) -> r.WorktreeOutcome:
+    return await (await caller.session(params)).changes.revert_in_worktree(params, caller.actor)
+
+
+@handles(m.WORKTREE_REDO)
+async def redo_revert(caller: Caller, params: c.RedoInWorktree) -> r.WorktreeOutcome:
+    return await (await caller.session(params)).changes.redo_in_worktree(params.revert_id, caller.actor)
 
 
 @handles(m.WORKTREE_DISCARD)

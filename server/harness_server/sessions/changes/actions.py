@@ -10,6 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
+from harness_protocol.changes import (
+    ChangeList,
+    ChangesOf,
+    DiffOfFile,
+    DiffPart,
+    LastChecks,
+    ListChanges,
+    RevertInWorktree,
+)
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Rewind, Undo, VersionsOf
 from harness_protocol.results import Diff, ProjectPage, Versions, WorktreeDiff, WorktreeOutcome
@@ -19,6 +28,8 @@ from harness_server.agent.loop import Agent
 from harness_server.common.text import clip
 from harness_server.redaction import Redactor
 from harness_server.sessions.changes import diffs, export, file_versions, question
+from harness_server.sessions.changes.by_file import SessionFiles, WorktreeFiles
+from harness_server.sessions.changes.last_checks import last_checks
 from harness_server.sessions.changes.transactions import Transactions
 from harness_server.sessions.changes.undo import Planner, Restoration
 from harness_server.sessions.changes.worktrees import SessionWorktree
@@ -70,6 +81,24 @@ class SessionChanges(Struct, frozen=True):
         await self.flush_if_idle()
         inputs = self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root, turn_id
         return await asyncio.to_thread(diffs.diff, *inputs, await self._redactor())
+
+    async def list_files(self, wanted: ListChanges) -> ChangeList:
+        if not wanted.worktree:
+            await self.flush_if_idle()
+        return await asyncio.to_thread(self._files(wanted).page, wanted)
+
+    async def file_diff(self, wanted: DiffOfFile) -> DiffPart:
+        return await asyncio.to_thread(self._files(wanted).part, wanted, await self._redactor())
+
+    def _files(self, wanted: ChangesOf) -> SessionFiles | WorktreeFiles:
+        if wanted.worktree:
+            return WorktreeFiles(self._worktree().tree)
+        return SessionFiles(self.log.state.file_changes.copy(), self.services.checkpoints, self.config.root)
+
+    async def checks(self) -> LastChecks:
+        paths = [str(self.tree.tree.path / name) for name in await self.tree.changed()] if self.tree else []
+        file_changes, root = self.log.state.file_changes.copy(), str(self.config.root)
+        return await last_checks(self.services.store, self.log.info, file_changes, root, paths)
 
     async def versions(self, wanted: VersionsOf) -> Versions:
         """A file's whole text before and after a change that waits for approval, or one that was made."""
@@ -215,6 +244,20 @@ class SessionChanges(Struct, frozen=True):
             return await tree.update(by, self.transactions)
 
         return await self._with_idle_worktree(update)
+
+    async def revert_in_worktree(self, wanted: RevertInWorktree, by: Actor) -> WorktreeOutcome:
+        async def revert(tree: SessionWorktree) -> WorktreeOutcome:
+            await self._buffers.require_saved([tree.tree.path])
+            return await tree.revert(wanted, await self._redactor(), by, self.transactions)
+
+        return await self._with_idle_worktree(revert)
+
+    async def redo_in_worktree(self, revert_id: str, by: Actor) -> WorktreeOutcome:
+        async def redo(tree: SessionWorktree) -> WorktreeOutcome:
+            await self._buffers.require_saved([tree.tree.path])
+            return await tree.redo(revert_id, by, self.transactions)
+
+        return await self._with_idle_worktree(redo)
 
     async def discard_worktree(
         self, by: Actor | None, *, if_unchanged: bool = False, version: str | None = None

@@ -1,18 +1,22 @@
 """Shows what a session, or one of its turns, changed. Does blocking I/O."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from harness_protocol.errors import HarnessError
 from harness_protocol.results import ChangedTurn, Diff
+from harness_server.common.text import clean
 from harness_server.redaction import Redactor
 from harness_server.state.file_changes import FileChanges, Steps, by_turn, joined
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, merging
 from harness_server.workspace.checkpoints.disk import version_on_disk
 from harness_server.workspace.checkpoints.values import is_folder
 from harness_server.workspace.dependencies import is_dependency
+from harness_server.workspace.worktrees import Worktree
 
 # Even with every character escaped, a diff and its lists of this size fit a frame.
 MAX_DIFF = 120_000
@@ -22,22 +26,43 @@ MAX_PATHS = 1000
 def diff(
     file_changes: FileChanges, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
 ) -> Diff:
+    changes, _ = listed(file_changes, checkpoints, root, turn_id)
+    text = render(checkpoints, root, changes, redactor)
+    return Diff(text, [change.path for change in changes[:MAX_PATHS]], changed_turns(file_changes))
+
+
+def listed(
+    file_changes: FileChanges, checkpoints: Checkpoints, root: Path, turn_id: str | None
+) -> tuple[list[FileChange], int]:
+    """Returns the changes to show, ignored files last, and how many others are in dependency folders."""
+
     @cache
     def in_dependencies(folder: str) -> bool:
         inside = folder.startswith(f"{root}/")
         return inside and (in_dependencies(os.path.dirname(folder)) or is_dependency(folder))
 
-    changes = [
-        c for c in shown(file_changes, checkpoints, turn_id) if not in_dependencies(os.path.dirname(c.path))
-    ]
+    found = shown(file_changes, checkpoints, turn_id)
+    changes = [change for change in found if not in_dependencies(os.path.dirname(change.path))]
     changes.sort(key=lambda change: change.path in file_changes.ignored)
+    return changes, len(found) - len(changes)
+
+
+def changed_turns(file_changes: FileChanges) -> list[ChangedTurn]:
     turns = [
         ChangedTurn(entries[0].turn_id, count, all(each.undone for each in entries if each.files))
         for entries in by_turn(file_changes.turns)
         if any(each.files for each in entries) and (count := len(file_changes.net(entries[0].turn_id)))
     ]
-    text = render(checkpoints, root, changes, redactor)
-    return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
+    return turns[-MAX_PATHS:]
+
+
+def restorable_until(tree: Worktree) -> str | None:
+    kept = tree.restorable()
+    return f"{datetime.fromtimestamp(kept[0].expires, UTC):%Y-%m-%dT%H:%M:%S.%fZ}" if kept else None
+
+
+def cleaned(conflicts: Mapping[str, str]) -> dict[str, str]:
+    return {clean(name): clean(reason) for name, reason in islice(conflicts.items(), MAX_PATHS)}
 
 
 def shown(

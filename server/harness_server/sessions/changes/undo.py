@@ -14,7 +14,7 @@ from harness_protocol.values import Uncertain
 from harness_server.common.file_list import readable_list
 from harness_server.common.text import clean, clip
 from harness_server.redaction import Redactor
-from harness_server.sessions.changes import diffs, hunks
+from harness_server.sessions.changes import diffs, hunks, listing
 from harness_server.sessions.changes.diffs import MAX_PATHS
 from harness_server.sessions.changes.planning import Reversal
 from harness_server.state.file_changes import FileChanges, Steps, TurnChanges, Undoing, by_turn, enclosing
@@ -55,16 +55,23 @@ class Planner(Struct, frozen=True):
         if wanted.turn_id and not (turns := [each for each in turns if each[0].turn_id == wanted.turn_id]):
             raise NotFound(f"This session has no turn {wanted.turn_id}. `harness trace` lists its turns.")
         path = wanted.path and self._resolve(wanted.path)
-        if wanted.hunk:
-            if not path:
-                raise InvalidParams("Give the `path` of the file that has this `hunk`.")
-            if found := self._undo_hunk(wanted, path, wanted.hunk):
-                return found
+        if (wanted.hunk or wanted.file_version) and not path:
+            raise InvalidParams("Give the `path` of the file that has this `hunk` or `file_version`.")
+        entry = self._listed(wanted, wanted.file_version) if wanted.file_version else None
+        path = entry.path if entry else path
+        if path and wanted.hunk and (found := self._undo_hunk(wanted, path, wanted.hunk)):
+            return found
+        if entry:
+            authors = [t for each in turns for t in each if not t.in_effect.keys().isdisjoint(entry.paths)]
+            if not authors:
+                return None
+            record = Record(_event(ev.Undone, authors[-1], partial=True))
+            return self.take_back(authors, record, wanted.uncertain, entry.paths)
         for entries in reversed(turns):
             # Naming a turn or a path also reaches what an earlier undo had to leave.
             chosen = [each for each in entries if wanted.turn_id or path or not each.undone]
             record = Record(_event(ev.Undone, entries[0], partial=bool(path)))
-            found = self.take_back(chosen, record, wanted.uncertain, path)
+            found = self.take_back(chosen, record, wanted.uncertain, [path] if path else ())
             event = found.record.event
             assert isinstance(event, ev.Undone)
             if found.writes or event.restored or event.left:
@@ -72,15 +79,15 @@ class Planner(Struct, frozen=True):
         return None
 
     def take_back(
-        self, turns: Sequence[TurnChanges], record: Record, uncertain: Uncertain, only: str | None = None
+        self, turns: Sequence[TurnChanges], record: Record, uncertain: Uncertain, only: Collection[str] = ()
     ) -> Restoration:
         """Plans to take back what is in effect of `turns`, or of their changes at or below `only`."""
         owned: dict[str, list[tuple[int, Step]]] = {}
         for turn in turns:
             for path, steps in turn.in_effect.items():
-                if not only or enclosing(path, [only]) or _is_lost_parent(path, steps, only):
+                if not only or enclosing(path, only) or any(_is_lost_parent(path, steps, of) for of in only):
                     owned.setdefault(path, []).extend((turn.seq, step) for step in steps)
-        if only and not any(enclosing(path, [only]) for path in owned):
+        if only and not any(enclosing(path, only) for path in owned):
             owned = {}
         plan = self._plan(
             {path: tuple(step for _, step in each) for path, each in owned.items()}, turns, uncertain
@@ -91,7 +98,7 @@ class Planner(Struct, frozen=True):
         removed = {path for path, write in plan.writes.items() if not write.new}
         for turn in (each for each in turns if not each.undone):
             for path, reason in turn.not_saved.items():
-                chosen = not only or enclosing(path, [only]) or enclosing(only, [path])
+                chosen = not only or enclosing(path, only) or any(enclosing(each, [path]) for each in only)
                 if chosen and not enclosing(path, removed):
                     plan.left.setdefault(path, reason)
         remaining: dict[tuple[int, str], Steps] = {}
@@ -123,6 +130,10 @@ class Planner(Struct, frozen=True):
         )
         event = _event(ev.Redone, turn, rewind=undoing.seq if undoing.rewound and counts else None)
         return self._finish(plan, Record(event), restored, steps)
+
+    def _listed(self, wanted: Undo, version: str) -> listing.Entry:
+        changes, _ = diffs.listed(self.file_changes, self.checkpoints, self.root, wanted.turn_id)
+        return listing.find(listing.entries_of(changes), wanted.path or "", version)
 
     def _undo_hunk(self, wanted: Undo, path: str, header: str) -> Restoration | None:
         """Returns None if the hunk is all of a new or deleted file, so that the file is undone whole."""

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from datetime import UTC, datetime
+from collections.abc import Awaitable, Callable, Collection
 from itertools import islice
 
 from harness_protocol import events as ev
+from harness_protocol.changes import RevertInWorktree
 from harness_protocol.errors import Conflict
 from harness_protocol.results import WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
@@ -15,7 +15,8 @@ from harness_server.common.text import clean, plural
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
 from harness_server.redaction import Redactor
-from harness_server.sessions.changes.diffs import MAX_DIFF, MAX_PATHS
+from harness_server.sessions.changes import reverting
+from harness_server.sessions.changes.diffs import MAX_DIFF, MAX_PATHS, cleaned, restorable_until
 from harness_server.sessions.changes.transactions import Transactions
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
@@ -24,6 +25,7 @@ from harness_server.skills import sources
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Checkout
+from harness_server.workspace.checkpoints.restoring import Write
 from harness_server.workspace.checkpoints.transaction import ALL
 from harness_server.workspace.worktrees import (
     KEPT_DAYS,
@@ -34,6 +36,7 @@ from harness_server.workspace.worktrees import (
     WorktreeError,
     format_conflicts,
 )
+from harness_server.workspace.worktrees.writing import Patch
 
 # Copied even if git ignores them: roles, skills, command files, and the scripts of hooks.
 _CONFIG_FOLDERS = (".agents/agents", ".claude/agents", ".claude/hooks", *sources.FOLDERS, ".harness")
@@ -101,15 +104,14 @@ class SessionWorktree:
 
     def diff(self, redactor: Redactor) -> WorktreeDiff:
         """Returns the worktree's unaccepted changes, and what would conflict. Does blocking I/O."""
-        kept = self.tree.restorable()
-        until = f"{datetime.fromtimestamp(kept[0].expires, UTC):%Y-%m-%dT%H:%M:%S.%fZ}" if kept else None
+        until = restorable_until(self.tree)
         if not self.tree.exists:
             return WorktreeDiff("", [], {}, None, until)
         pending = self.tree.pending()
         return WorktreeDiff(
             self.tree.text(pending.differences, MAX_DIFF, redactor.redact),
             [clean(each.name) for each in pending.differences[:MAX_PATHS]],
-            _cleaned(self.tree.plan(pending).conflicts),
+            cleaned(self.tree.plan(pending).conflicts),
             pending.tree,
             until,
         )
@@ -137,7 +139,7 @@ class SessionWorktree:
                 f"Nothing was accepted, because of conflicts:{format_conflicts(merge.conflicts)}\n"
                 f"Both sides are as they were. {self._conflict_advice(merge)}"
             )
-            conflicts = _cleaned(merge.conflicts)
+            conflicts = cleaned(merge.conflicts)
             return await self._record(ev.WorktreeChanged("conflicted", message, (), conflicts, by))
         message = f"Accepted {plural(len(merge.differences), 'file')} into {self.tree.origin}.{kept}"
         notice = "The user accepted your changes so far into the project."
@@ -149,7 +151,7 @@ class SessionWorktree:
         if not merge.differences and not merge.conflicts:
             await asyncio.to_thread(self.tree.move_base, merge)
             return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
-        paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
+        paths, conflicts = _paths(merge), cleaned(merge.conflicts)
         files = plural(len(merge.differences), "file")
         message = f"Brought the project's changes to {files} into the worktree."
         notice = f"The user brought the project's changes into your worktree: {file_list(paths, None)}."
@@ -164,6 +166,27 @@ class SessionWorktree:
             )
         event = ev.WorktreeChanged("updated", message, paths, conflicts, by)
         return await self._write(merge, event, notice, transactions)
+
+    async def revert(
+        self, wanted: RevertInWorktree, redactor: Redactor, by: Actor, transactions: Transactions
+    ) -> WorktreeOutcome:
+        found = await asyncio.to_thread(reverting.revert, self.tree, wanted, redactor.redact)
+        paths = tuple(clean(each.name) for each in found.differences)
+        what = f"{'one hunk of' if found.hunk else 'the changes to'} {clean(found.name)}"
+        event = ev.WorktreeChanged("reverted", f"Took back {what} in the worktree.", paths, by=by)
+        part = "one hunk of" if found.hunk else "all changes to"
+        notice = f"The user took back {part}: {file_list(paths, None)}."
+        planned = await asyncio.to_thread(self.tree.revert_writes, found.differences, found)
+        return await self._commit(*planned, event, notice, transactions)
+
+    async def redo(self, revert_id: str, by: Actor, transactions: Transactions) -> WorktreeOutcome:
+        found, differences = await asyncio.to_thread(reverting.redo, self.tree, revert_id)
+        paths = tuple(clean(each.name) for each in found.differences)
+        what = f"{'one hunk of' if found.hunk else 'the changes to'} {clean(found.name)}"
+        event = ev.WorktreeChanged("redone", f"Put back {what} in the worktree.", paths, by=by)
+        notice = f"The user put back changes that they had taken back: {file_list(paths, None)}."
+        planned = await asyncio.to_thread(self.tree.revert_writes, differences, found)
+        return await self._commit(*planned, event, notice, transactions)
 
     async def discard(self, by: Actor | None, *, keep: bool) -> WorktreeOutcome:
         existed, commit = self.tree.exists, await asyncio.to_thread(self.tree.last_commit)
@@ -234,6 +257,16 @@ class SessionWorktree:
         self, merge: Merge, planned: ev.WorktreeChanged, notice: str, transactions: Transactions
     ) -> WorktreeOutcome:
         patch, writes = await asyncio.to_thread(self.tree.writes, merge, update=planned.action == "updated")
+        return await self._commit(patch, writes, planned, notice, transactions)
+
+    async def _commit(
+        self,
+        patch: Patch,
+        writes: list[Write],
+        planned: ev.WorktreeChanged,
+        notice: str,
+        transactions: Transactions,
+    ) -> WorktreeOutcome:
         record = Record(planned, md.Metadata(notice=notice))
         event, _ = await transactions.run(record, writes, patch.open, [ALL], patch.top)
         assert isinstance(event, ev.WorktreeChanged)
@@ -246,7 +279,3 @@ class SessionWorktree:
 
 def _paths(merge: Merge) -> tuple[str, ...]:
     return tuple(clean(each.name) for each in merge.differences[:MAX_PATHS])
-
-
-def _cleaned(conflicts: Mapping[str, str]) -> dict[str, str]:
-    return {clean(name): clean(reason) for name, reason in islice(conflicts.items(), MAX_PATHS)}

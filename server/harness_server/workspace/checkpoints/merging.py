@@ -3,7 +3,6 @@
 import difflib
 import io
 import stat
-from collections.abc import Callable
 
 from harness_server.common.diff import Opcode, trimmed_opcodes
 from harness_server.workspace.checkpoints.service import Checkpoints
@@ -73,7 +72,7 @@ def merge(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
     return merged
 
 
-def read_lines(checkpoints: Checkpoints, version: str | None, hide: Callable[[str], str] = str) -> list[str]:
+def read_lines(checkpoints: Checkpoints, version: str | None) -> list[str]:
     """Returns a text file's lines with their endings, from which `save_lines` makes the same bytes."""
     if not version:
         return []
@@ -84,7 +83,7 @@ def read_lines(checkpoints: Checkpoints, version: str | None, hide: Callable[[st
         raise Unmergeable(f"{_CHANGED}, and no copy is kept to merge with") from error
     if len(data) > MAX_BYTES or b"\0" in data:
         raise Unmergeable(f"{_CHANGED}, and is binary or too large to merge")
-    return io.StringIO(hide(data.decode(errors="surrogateescape")), newline="\n").readlines()
+    return io.StringIO(data.decode(errors="surrogateescape"), newline="\n").readlines()
 
 
 def save_lines(checkpoints: Checkpoints, lines: list[str], mode: int) -> str:

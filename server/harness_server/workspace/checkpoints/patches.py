@@ -1,24 +1,27 @@
 """Renders changes between saved file versions as a unified diff."""
 
-import difflib
 import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed_opcodes
+from harness_server.common.diff import Opcode, compare_lines, format_hunks, quote_path, trimmed_opcodes
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.storage import MissingObject
 from harness_server.workspace.checkpoints.values import FileChange, Open, split_version
 
 _CUT = "[The diff is cut here."
-# difflib can be quadratic, so a longer changed stretch is only summarised.
+# In a diff of many files, a longer changed stretch is only summarised.
 _MAX_LINES = 5000
 _MAX_BYTES = 8_000_000
 
 
 class _TooLarge(Exception):
     pass
+
+
+class NotText(Exception):
+    """Raised with the reason why a file's lines cannot be shown."""
 
 
 def render(
@@ -94,19 +97,31 @@ def _lines(data: bytes, hide: Callable[[str], str]) -> list[str]:
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str] | None:
-    """Returns the diff hunks between two lists of lines, or None if they are too large to compare."""
-    found = opcodes(old, new)
-    return None if found is None else format_hunks(found, old, new)
+    """Returns the diff hunks between two lists of lines, or None if they would crowd out other files'."""
 
+    def compare(old: list[str], new: list[str]) -> list[Opcode]:
+        if min(len(old), len(new)) > _MAX_LINES:
+            raise _TooLarge
+        return compare_lines(old, new)
 
-def opcodes(old: list[str], new: list[str]) -> list[Opcode] | None:
     try:
-        return trimmed_opcodes(old, new, _compare)
+        return format_hunks(trimmed_opcodes(old, new, compare), old, new)
     except _TooLarge:
         return None
 
 
-def _compare(old: list[str], new: list[str]) -> list[Opcode]:
-    if min(len(old), len(new)) > _MAX_LINES:
-        raise _TooLarge
-    return difflib.SequenceMatcher(None, old, new).get_opcodes()
+def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
+    return trimmed_opcodes(old, new, compare_lines)
+
+
+def sides(
+    open_version: Open, before: str | None, after: str | None, hide: Callable[[str], str]
+) -> tuple[list[str], list[str]]:
+    """Returns the lines of two versions of a file. Raises `NotText` if they have none to compare."""
+    (old_size, old), (new_size, new) = (_read(open_version, version) for version in (before, after))
+    sizes = f"{old_size:,} bytes before, {new_size:,} after"
+    if b"\0" in old or b"\0" in new:
+        raise NotText(f"Binary: {sizes}")
+    if max(old_size, new_size) > _MAX_BYTES:
+        raise NotText(f"Too large to compare: {sizes}")
+    return _lines(old, hide), _lines(new, hide)

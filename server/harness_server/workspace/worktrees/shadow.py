@@ -101,6 +101,13 @@ class ShadowRepo:
     def names(self, tree: str) -> set[str]:
         return set(split(self._git("ls-tree", "-r", "-z", "--name-only", tree)))
 
+    def entries(self, tree: str) -> dict[str, str]:
+        rows = (row.partition("\t") for row in split(self._git("ls-tree", "-r", "-z", tree)))
+        return {name: " ".join(header.split()[::2]) for header, _, name in rows}
+
+    def store(self, data: bytes) -> str:
+        return line(self._git("hash-object", "-w", "--stdin", feed=data))
+
     def sizes(self, tree: str) -> dict[str, int]:
         """Returns the size in bytes of each file in a tree, by name."""
         rows = (row.partition("\t") for row in split(self._git("ls-tree", "-r", "-z", "--long", tree)))

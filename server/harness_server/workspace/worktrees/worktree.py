@@ -21,9 +21,10 @@ from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.disk import version_on_disk
 from harness_server.workspace.checkpoints.restoring import Write
 from harness_server.workspace.checkpoints.transaction import Transaction
-from harness_server.workspace.worktrees import local_files, repository, trash
+from harness_server.workspace.worktrees import local_files, repository, reverts, trash
 from harness_server.workspace.worktrees.copying import Copier
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
+from harness_server.workspace.worktrees.reverts import Revert
 from harness_server.workspace.worktrees.shadow import PROJECT_SUFFIX, Difference, ShadowRepo, check_sizes
 from harness_server.workspace.worktrees.writing import Patch
 
@@ -277,6 +278,34 @@ class Worktree:
     def text(self, differences: list[Difference], limit: int, hide: Callable[[str], str]) -> str:
         with self._locked("read"):
             return Patch.load(self._shadow, self.origin, differences).text(limit, hide)
+
+    def entries(self, pending: PendingChanges) -> dict[str, str]:
+        """Returns the "MODE OBJECT_ID" entry of every file in the worktree, by name."""
+        with self._locked("read", origin=False):
+            return self._shadow.entries(pending.tree)
+
+    def contents(self, entries: Collection[str | None]) -> dict[str, bytes]:
+        with self._locked("read", origin=False):
+            return self._shadow.contents(entries) if any(entries) else {}
+
+    def store(self, data: bytes, mode: int) -> str:
+        """Keeps a computed content, and returns its entry."""
+        with self._locked("change", origin=False):
+            return f"{mode:o} {self._shadow.store(data)}"
+
+    def reverts(self) -> list[Revert]:
+        with self._locked("read", origin=False):
+            return reverts.read(self._state)
+
+    def revert_writes(self, differences: list[Difference], revert: Revert) -> tuple[Patch, list[Write]]:
+        """Returns the writes of a new revert, or of a recorded one's redo. One updates the record."""
+        with self._locked("change", origin=False):
+            known = reverts.read(self._state)
+            kept = [each for each in known if each != revert] if revert in known else [revert, *known]
+            patch = Patch.load(self._shadow, self.path, differences)
+            path = os.path.realpath(self._state / reverts.FILE)
+            record = Write(path, version_on_disk(path), patch.add(reverts.encode(kept), 0o100600))
+            return patch, [*patch.writes(), record]
 
     def last_commit(self) -> str | None:
         """Returns the worktree's HEAD commit, or None if it is still the one that it started at."""

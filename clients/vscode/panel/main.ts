@@ -1,6 +1,7 @@
 // The panel's entry point: a frame around the web app's session and inbox views.
 import { setStorage } from "web/storage.js";
 import { Store } from "web/store.js";
+import { guardTaps } from "web/taps.js";
 import * as preact from "web/vendor/htm-preact.mjs";
 import { useClock, useWatch } from "web/views/hooks.js";
 import { Inbox } from "web/views/inbox.js";
@@ -12,6 +13,7 @@ import { act, listen, post, storage } from "./host";
 import { handleKeys } from "./keys";
 import "web/base.css";
 import "web/screens.css";
+import "web/cards.css";
 import "./theme.css";
 
 // The vendored file is minified, and has no types.
@@ -76,6 +78,7 @@ function followLink(event: MouseEvent): void {
   store.go(screen, id);
 }
 
+guardTaps();
 addEventListener("click", followLink, { capture: true });
 listen((message) => {
   if (message.type === "show") store.show(message.route);

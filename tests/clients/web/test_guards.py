@@ -145,6 +145,7 @@ async def test_a_double_tap_undoes_one_turn_and_deletes_no_note(web):
     await page.get_by_text("ports").click()
     await (await aim(page, button(page, "Delete")))()
     await button(page, "Delete for good").tap(force=True)
+    await page.clock.resume()
     await button(page, "Keep").click()
     assert (await session.rpc.call("memory/get", folder=folder, name="ports"))["text"].startswith("It is")
     assert [path.name for path in web.box.project.iterdir()] == ["a"]

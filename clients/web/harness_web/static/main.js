@@ -1,6 +1,7 @@
 // The web app's entry point: connects to the machines, and routes by the URL.
 import { Machines } from "./machines.js";
 import { parseRoute } from "./routes.js";
+import { guardTaps } from "./taps.js";
 import { html, render } from "./vendor/htm-preact.mjs";
 import { App } from "./views/app.js";
 
@@ -16,6 +17,7 @@ function navigate() {
   machines.own.connection.pair(route.id);
 }
 
+guardTaps();
 addEventListener("hashchange", navigate);
 navigate();
 machines.start();

@@ -83,12 +83,6 @@ export class Store extends Observable {
     const whole = await wholeEvent(this.connection, approval);
     if (!this.approvals.has(whole.approval_id)) return;
     this.approvals.set(whole.approval_id, whole);
-    this.cardsMoved();
-  }
-
-  /** Records that approval cards may have moved on the screen, which disables their buttons for a moment. */
-  cardsMoved() {
-    this.cardMoves += 1;
     this.changed();
   }
 
@@ -100,7 +94,6 @@ export class Store extends Observable {
     this.answered = [];
     this.returned = new Map();
     this.drafts = new Map();
-    this.cardMoves = 0;
     this.loaded = false;
     this.failure = "";
     this.announcement = "";
@@ -133,7 +126,7 @@ export class Store extends Observable {
     } while (cursor);
     for (const id of gone) this.#remove(id, "Resolved while this device was offline");
     this.loaded = true;
-    this.cardsMoved();
+    this.changed();
   }
 
   /** Shows the daemon's error. A lost connection has its own banner, and loading starts again with the next one. */
@@ -156,9 +149,9 @@ export class Store extends Observable {
     if (!this.approvals.has(approval.approval_id)) this.approvals.set(approval.approval_id, approval);
     if (!this.sessions.has(approval.session_id)) {
       // If this fails, the session or the connection has gone, and both are reported anyway.
-      this.fetchSession(approval.session_id).then(() => this.cardsMoved(), () => {});
+      this.fetchSession(approval.session_id).catch(() => {});
     }
-    this.cardsMoved();
+    this.changed();
   }
 
   #remove(id, outcome) {
@@ -168,6 +161,6 @@ export class Store extends Observable {
     const task = titleOf(this.sessions.get(approval.session_id));
     this.answered = [{ ...approval, task, outcome }, ...this.answered].slice(0, ANSWERS_KEPT);
     this.announcement = `${outcome}: ${approvalTitle(approval)}`;
-    this.cardsMoved();
+    this.changed();
   }
 }

@@ -3,7 +3,7 @@ import { linkTo } from "../routes.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { MODES, relativeTime, approvalTitle, titleOf } from "../labels.js";
 import { Diff } from "./diff.js";
-import { useSeen, useSettled } from "./guards.js";
+import { useSeen } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { MachineBadge } from "./machine.js";
 import { Badge, Button, Collapsible, ErrorMessage, markInvisible, formHandler } from "./parts.js";
@@ -64,7 +64,7 @@ function Answers({ store, approval, seen }) {
   const action = useAction();
   const [denying, setDenying] = useState(false);
   const off = action.busy || !connection.online;
-  const mayNotAllow = !useSettled(store.cardMoves, seen) || !seen || off || Boolean(whole_blob_id);
+  const mayNotAllow = !seen || off || Boolean(whole_blob_id);
   const lastingScopes = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
   const planModes = connection.me.role === "owner" ? modes : [];
   const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
@@ -73,7 +73,6 @@ function Answers({ store, approval, seen }) {
   function back({ target }) {
     target.closest("article").focus({ preventScroll: true });
     setDenying(false);
-    store.cardsMoved();
   }
 
   if (approval.choices) {
@@ -124,7 +123,6 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
     if (!linked) return;
     card.current.focus({ preventScroll: true });
     card.current.scrollIntoView();
-    store.cardsMoved();
   }, [linked]);
   // The focus would be lost with the card. It must not land on another card's buttons.
   useLayoutEffect(() => {

@@ -39,7 +39,7 @@ export function Cards({ store, approvals, entries = approvals.map((approval) => 
     next.current = nextCard();
     const stores = new Set([...shown.values()].map((each) => each.store));
     for (const key of answered()) shown.delete(key);
-    for (const each of stores) each.cardsMoved();
+    for (const each of stores) each.changed();
   }
   useLayoutEffect(() => {
     if (confirming) return whenQuiet(CONFIRM_MS, TOUCHES, dropAnswered);

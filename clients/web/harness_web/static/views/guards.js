@@ -48,12 +48,11 @@ export function useSeen(element, content) {
 
 /** A confirmation before something is destroyed. `children` say what that is. */
 export function Confirm({ label, off = false, onKeep, onConfirm, children }) {
-  const settled = useSettled();
   return html`<div class="stack" role="alertdialog" aria-label=${label}>
     ${children}
     <div class="answers">
       <${Button} onClick=${onKeep}>Keep<//>
-      <${Button} kind="danger" off=${off || !settled} onClick=${onConfirm}>${label}<//>
+      <${Button} kind="danger" off=${off} onClick=${onConfirm}>${label}<//>
     </div>
   </div>`;
 }

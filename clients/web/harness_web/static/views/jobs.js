@@ -3,7 +3,6 @@ import { formatAge } from "../figures.js";
 import { jobState } from "../labels.js";
 import { linkTo } from "../routes.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { useSettled } from "./guards.js";
 import { useAction, useClock, useFollow } from "./hooks.js";
 import { Badge, Button, Collapsible, ErrorMessage, markInvisible } from "./parts.js";
 
@@ -78,7 +77,7 @@ function Output({ connection, job }) {
     </div>`;
 }
 
-function JobCard({ connection, job, settled }) {
+function JobCard({ connection, job }) {
   const action = useAction();
   const { session_id, number } = job;
   const [label, tone] = jobState(job);
@@ -94,7 +93,7 @@ function JobCard({ connection, job, settled }) {
     html`<div class="row wrap">
       ${portsOf(job).map((port) => html`<${Port} key=${port} connection=${connection} action=${action} job=${job} port=${port} />`)}
       ${connection.may("job/stop") &&
-      html`<${Button} kind="danger" off=${action.busy || !connection.online || !settled} onClick=${stop}>Stop<//>`}
+      html`<${Button} kind="danger" off=${action.busy || !connection.online} onClick=${stop}>Stop<//>`}
     </div>`}
     <${ErrorMessage} text=${action.error} />
     <${Collapsible} summary="Output"><${Output} connection=${connection} job=${job} /><//>
@@ -104,11 +103,9 @@ function JobCard({ connection, job, settled }) {
 export function Jobs({ connection, feed }) {
   useClock(1000);
   const jobs = (feed.jobs ?? []).toReversed().sort((a, b) => isRunning(b) - isRunning(a));
-  // A job that starts or ends moves the others' Stop buttons.
-  const settled = useSettled(jobs.filter(isRunning).map(keyOf));
   return html`<div class="scroll">
     <div class="page stack">
-      ${jobs.map((job) => html`<${JobCard} key=${keyOf(job)} connection=${connection} job=${job} settled=${settled} />`)}
+      ${jobs.map((job) => html`<${JobCard} key=${keyOf(job)} connection=${connection} job=${job} />`)}
       ${!jobs.length && html`<p class="empty">${feed.jobs ? "This session has no background jobs." : "Loading…"}</p>`}
     </div>
   </div>`;
@@ -117,8 +114,6 @@ export function Jobs({ connection, feed }) {
 function BarRow({ store, job, href }) {
   const { connection } = store;
   useClock(1000);
-  // A row that comes or goes moves the approval cards below it.
-  useEffect(() => (store.cardsMoved(), () => store.cardsMoved()), []);
   const action = useAction();
   const [port] = portsOf(job);
   return html`<div class="row">

@@ -62,10 +62,14 @@ export function Collapsible({ summary, kind = "", children }) {
   </details>`;
 }
 
-/** A button that ignores clicks while `off`. Unlike a disabled one, it keeps the keyboard's focus. */
-export function Button({ off = false, kind = "", type = "button", onClick, children, ...rest }) {
+/**
+ * A button that ignores clicks while `off`, and then says `why`. Unlike a disabled one, it keeps the keyboard's focus.
+ * `guard` names what it would approve or destroy, such as a version: `taps.js` holds it for a moment when that changes.
+ */
+export function Button({ off = false, why, guard, kind = "", type = "button", onClick, children, ...rest }) {
   const click = (event) => (off ? event.preventDefault() : onClick?.(event));
-  return html`<button type=${type} class=${kind} aria-disabled=${String(off)} onClick=${click} ...${rest}>
+  return html`<button type=${type} class=${kind} aria-disabled=${String(Boolean(off))} data-off=${String(Boolean(off))}
+    data-why=${why || null} data-guard=${guard} onClick=${click} ...${rest}>
     ${children}
   </button>`;
 }

@@ -153,6 +153,10 @@ APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPag
     "List pending approvals.")
 APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.ApprovalPage,
     "List pending approvals, and get `approval/changed` from then on.")
+APPROVAL_GET = Method("approval/get", "viewer", p.GetApproval, r.Approval,
+    "Get one approval by its whole id, with its answer if it has one.")
+APPROVAL_ANSWERED = Method("approval/answered", "viewer", p.ListAnswered, r.AnsweredApprovals,
+    "List the approvals that were settled last, in all sessions.")
 APPROVAL_RESOLVE = Method("approval/resolve", "approver", p.Resolve, r.Resolved,
     "Answer an approval, by its id or a unique prefix. The first answer wins; later ones get `conflict`.")
 

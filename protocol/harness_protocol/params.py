@@ -407,6 +407,14 @@ class ListApprovals(Params, frozen=True):
     cursor: Name | None = None
 
 
+class GetApproval(Params, frozen=True):
+    approval_id: Name
+
+
+class ListAnswered(Params, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=20)] = 5
+
+
 class Resolve(Params, frozen=True):
     approval_id: Name
     decision: Literal["allow", "deny"]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct, field
 
 from harness_protocol import values as v
-from harness_protocol.events import ApprovalRequested, Event
+from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
 from harness_protocol.mcp import ProjectServer
 from harness_protocol.values import one_of
 
@@ -57,6 +57,19 @@ class ApprovalPage(Struct, frozen=True):
 
     approvals: list[ApprovalRequested]
     cursor: str | None
+
+
+class Approval(Struct, frozen=True):
+    """An approval's request, and how it was settled. `resolution` is null while it waits."""
+
+    request: ApprovalRequested
+    resolution: ApprovalResolved | None
+
+
+class AnsweredApprovals(Struct, frozen=True):
+    """The approvals that were settled last, the latest first."""
+
+    approvals: list[Approval]
 
 
 class Resolved(Struct, frozen=True):

@@ -34,7 +34,11 @@ class Notification(Struct, frozen=True):
 
 def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | None) -> Notification:
     action = _link(base_url, f"approval={approval.approval_id}") or "Run: harness approvals"
-    body = f"{_sanitize(approval.tool)} waits in {_place(info)}.\n{action}"
+    # Tasks are the user's words, so a subagent and its parent go by their ids.
+    whose = (
+        f", for subagent {_short_id(info)} of session {info.parent_id[:ID_LENGTH]}" if info.parent_id else ""
+    )
+    body = f"{_sanitize(approval.tool)} waits in {_place(info)}{whose}.\n{action}"
     return Notification("Harness needs an approval", body)
 
 

@@ -112,11 +112,18 @@ class SessionManager:
             approval = await self._store.approvals.latest(answer.approval_id)
         assert isinstance(approval, ev.ApprovalResolved)
         who = f", by {approval.by.name} in {approval.by.client}" if approval.by else ""
+        why = f", as {approval.reason}" if approval.decision == "cancelled" and approval.reason else ""
         raise Conflict(
-            f"That approval is already settled: {approval.decision}{who}.",
+            f"That approval is already settled: {approval.decision}{who}{why}.",
             decision=approval.decision,
             by=approval.by,
         )
+
+    async def cancel_approvals_in_worktree(self, session: Session, by: Actor, why: str) -> None:
+        """Ends the turns that wait for an approval in a session's worktree, which forks may share."""
+        for info in await self._store.in_worktree(session.log.info.worktree or ""):
+            if info.stop_reason == "awaiting_human":
+                await (await self.get(info.session_id)).cancel_if_waiting(by, why)
 
     async def delete(self, session_id: str, by: Actor | None) -> None:
         session = await self.get(session_id)

@@ -203,6 +203,9 @@ class Session:
         stale, edited = False, None
         if call and call.approval:
             requests.validate_answer(call.approval, answer)
+            if answer.decision == "allow" and self.tree and not self.tree.tree.exists:
+                await self.cancel_if_waiting(None, "its worktree is gone")
+                return None
             if answer.edited:
                 runner = self.components.agent.tool_runner
                 edited = await edited_approvals.save(call, answer.edited, runner, self._services.checkpoints)
@@ -282,20 +285,30 @@ class Session:
         if jobs:
             await self.components.shells.stop_jobs(reason="by a cancel")
 
+    async def cancel_if_waiting(self, by: Actor | None, why: str) -> None:
+        """Ends a turn that waits for an approval which can no longer be allowed."""
+        if self._state.turn and self._state.turn.waiting:
+            async with self.worker.halted():
+                if self._state.turn and self._state.turn.waiting:
+                    await self._end_as_cancelled(by, self.log.write, why)
+
     async def _request_cancel(self, by: Actor | None) -> None:
         # On a full disk the processes are still stopped, and the write that ends the turn reports the error.
         with suppress(StorageError):
             await self.log.write(partial(transitions.request_cancel, by=by))
 
     async def _end_as_cancelled(
-        self, by: Actor | None, write: Callable[[Sequence[Record] | Decide], Awaitable[object]]
+        self,
+        by: Actor | None,
+        write: Callable[[Sequence[Record] | Decide], Awaitable[object]],
+        why: str | None = None,
     ) -> None:
         runner = self.components.tool_runner
         if turn := self._state.turn:
             stopping = runner.shells.stop_jobs(turn.started_calls, "because its turn was cancelled")
             await asyncio.gather(stopping, runner.stop_children(by))
         await write(await runner.checkpointer.pending_changes())
-        await write(partial(transitions.cancel, by=by, close=runner.cancelled_result))
+        await write(partial(transitions.cancel, by=by, close=runner.cancelled_result, why=why))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():

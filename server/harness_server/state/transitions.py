@@ -59,7 +59,7 @@ def request_cancel(state: SessionState, by: Actor | None) -> list[Record]:
     return [Record(ev.CancelRequested(by))] if state.turn and not state.turn.cancel else []
 
 
-def cancel(state: SessionState, by: Actor | None, close: Closer) -> list[Record]:
+def cancel(state: SessionState, by: Actor | None, close: Closer, why: str | None = None) -> list[Record]:
     records = [Record(ev.MessageWithdrawn(message_id)) for message_id in state.inbox]
     if state.compacting:
         records.append(_not_compacted("It was cancelled."))
@@ -69,7 +69,7 @@ def cancel(state: SessionState, by: Actor | None, close: Closer) -> list[Record]
         requests = [each.approval_id for each in state.host_approvals.requests if each.call_id in stopped]
         records += state.host_approvals.withdraw(requests, by)
         notice = "The user stopped that turn. Do not go on with it unless they ask."
-        records += [*_close_calls(state, by, close), *_end(state, "cancelled", notice=notice)]
+        records += [*_close_calls(state, by, close, why), *_end(state, "cancelled", notice=notice)]
     return records
 
 
@@ -93,7 +93,9 @@ def _not_compacted(why: str) -> Record:
     return Record(ev.Warned(message, kind="compaction_failed"))
 
 
-def _close_calls(state: SessionState, by: Actor | None, close: Closer) -> list[Record]:
+def _close_calls(
+    state: SessionState, by: Actor | None, close: Closer, why: str | None = None
+) -> list[Record]:
     if not (turn := state.turn):
         return []
     records, unmerged = [], turn.unmerged
@@ -102,7 +104,8 @@ def _close_calls(state: SessionState, by: Actor | None, close: Closer) -> list[R
         records.append(Record(ev.ChildApproval(relayed.call_id, withdrawn)))
     for call in turn.calls.values():
         if call.approval:
-            records.append(Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by)))
+            cancelled = ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by, reason=why)
+            records.append(Record(cancelled))
         records.append(closed := close(call))
         if isinstance(closed.event, ev.ToolResult) and isinstance(closed.meta, md.ToolResult):
             unmerged = call.unmerged_after(closed.event, closed.meta, unmerged)

@@ -1,5 +1,6 @@
 """An index of all sessions' approvals, updated in the same transaction as their events."""
 
+from contextlib import closing
 from sqlite3 import Connection
 
 import msgspec
@@ -7,12 +8,15 @@ import msgspec
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
 from harness_protocol.limits import KIB
+from harness_protocol.results import Approval
 from harness_server.store.database import Database
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.shorten import shorten
 
 # The cap on one listed approval, so that a large edit does not push the others off the page.
 LISTED_APPROVAL_BYTES = 256 * KIB
+# The cap on each event of an answered approval, so that the longest list of them fits a frame.
+ANSWERED_EVENT_BYTES = 16 * KIB
 
 
 _Latest = ApprovalRequested | ApprovalResolved
@@ -41,6 +45,39 @@ class Approvals:
 
         return await self._database.read(work)
 
+    async def get(self, approval_id: str) -> Approval:
+        query = "SELECT session_id, requested_seq, resolved_seq FROM approvals WHERE id = ?"
+
+        def work(db: Connection) -> Approval:
+            if not (row := db.execute(query, (approval_id,)).fetchone()):
+                raise NotFound(f"There is no approval {approval_id}. Its session may have been deleted.")
+            return _read(db, *row, limit=LISTED_APPROVAL_BYTES)
+
+        return await self._database.read(work)
+
+    async def answered(self, limit: int) -> list[Approval]:
+        """Returns the approvals that were settled last, the latest first."""
+        query = (
+            "SELECT json_extract(CAST(body AS TEXT), '$.time'), e.session_id, seq, requested_seq "
+            "FROM (SELECT * FROM approvals WHERE session_id = ? ORDER BY resolved_seq DESC LIMIT ?) a "
+            "JOIN events e ON e.session_id = a.session_id AND seq = resolved_seq"
+        )
+
+        def work(db: Connection) -> list[Approval]:
+            found: list[tuple[str, str, int, int]] = []
+            sessions = db.execute("SELECT id, updated FROM sessions ORDER BY updated DESC")
+            with closing(sessions):
+                for session_id, updated in sessions:
+                    # No answer is later than its session's last change.
+                    if len(found) == limit and updated < found[-1][0]:
+                        break
+                    found = sorted([*found, *db.execute(query, (session_id, limit))], reverse=True)[:limit]
+            return [
+                _read(db, each, asked, settled, ANSWERED_EVENT_BYTES) for _, each, settled, asked in found
+            ]
+
+        return await self._database.read(work)
+
     async def count_pending(self) -> int:
         query = "SELECT count(*) FROM approvals WHERE resolved_seq IS NULL"
         return int((await self._database.query(query))[0][0])
@@ -65,6 +102,17 @@ class Approvals:
                 f"Several approvals start with {prefix}. Give more of the id.", kind="ambiguous"
             )
         return found[0]
+
+
+def _read(
+    db: Connection, session_id: str, requested_seq: int, resolved_seq: int | None, limit: int
+) -> Approval:
+    def body(seq: int) -> bytes:
+        query = "SELECT body FROM events WHERE session_id = ? AND seq = ?"
+        return shorten(db.execute(query, (session_id, seq)).fetchone()[0], limit)
+
+    resolution = msgspec.json.decode(body(resolved_seq), type=ApprovalResolved) if resolved_seq else None
+    return Approval(msgspec.json.decode(body(requested_seq), type=ApprovalRequested), resolution)
 
 
 def track_approval(db: Connection, event: Event) -> None:

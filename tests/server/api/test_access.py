@@ -18,6 +18,7 @@ LISTEN = 'server.listen = "127.0.0.1:0"'
 LEAST_ROLE = {
     "viewer": "rpc.discover session/list session/get session/subscribe session/unsubscribe session/events "
     "session/context session/overview session/diff worktree/diff blob/read approval/list "
+    "approval/get approval/answered "
     "approval/subscribe daemon/status device/leave session/plan session/trace usage/get job/list "
     "job/output",
     "approver": "approval/resolve session/cancel job/stop",

@@ -33,6 +33,16 @@ async def subscribe(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage |
     return await list_approvals(caller, params)
 
 
+@handles(m.APPROVAL_GET)
+async def get(caller: Caller, params: p.GetApproval) -> r.Approval:
+    return await caller.services.store.approvals.get(params.approval_id)
+
+
+@handles(m.APPROVAL_ANSWERED)
+async def answered(caller: Caller, params: p.ListAnswered) -> r.AnsweredApprovals:
+    return r.AnsweredApprovals(await caller.services.store.approvals.answered(params.limit))
+
+
 @handles(m.APPROVAL_RESOLVE)
 async def resolve(caller: Caller, params: p.Resolve) -> r.Resolved:
     if params.scope != "once" and caller.role != "owner":

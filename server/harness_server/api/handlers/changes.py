@@ -91,12 +91,19 @@ async def redo_revert(caller: Caller, params: c.RedoInWorktree) -> r.WorktreeOut
 
 @handles(m.WORKTREE_DISCARD)
 async def discard(caller: Caller, params: p.DiscardWorktree) -> r.WorktreeOutcome:
-    return await (await caller.session(params)).changes.discard_worktree(caller.actor, version=params.version)
+    session = await caller.session(params)
+    outcome = await session.changes.discard_worktree(caller.actor, version=params.version)
+    await caller.sessions.cancel_approvals_in_worktree(session, caller.actor, "its worktree was discarded")
+    return outcome
 
 
 @handles(m.WORKTREE_RESTORE)
 async def restore(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
-    return await (await caller.session(params)).changes.restore_worktree(caller.actor)
+    session = await caller.session(params)
+    outcome = await session.changes.restore_worktree(caller.actor)
+    if outcome.seq:
+        await caller.sessions.cancel_approvals_in_worktree(session, caller.actor, "its worktree was replaced")
+    return outcome
 
 
 def restoration(event: FilesRestored | None) -> r.Restoration:

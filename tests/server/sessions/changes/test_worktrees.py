@@ -204,3 +204,32 @@ async def test_deleting_a_session_keeps_its_worktrees_ignored_files_for_a_while(
     await session.turn()
     await session.call("delete")
     assert "rows\n" in [path.read_text() for path in repo.home.glob("worktrees/discarded/*/files/out.db")]
+
+
+async def test_no_approval_waits_in_a_worktree_that_has_gone_and_each_says_why(repo):
+    session = await repo.session(put("c"), put("d"), put("e"), worktree=True)
+    rpc, ids = session.rpc, []
+
+    async def ask():
+        await session.turn()
+        ids.append(session.all("approval_requested")[-1]["approval_id"])
+        assert (await rpc.call("approval/get", approval_id=ids[-1]))["resolution"] is None
+        write(await path_of(session), {"kept": "x"})
+
+    for method in ("discard", "restore"):
+        await ask()
+        await tree(session, method)
+        assert (await session.next("turn_ended"))["stop_reason"] == "cancelled"
+    await ask()
+    shutil.rmtree(await path_of(session))
+    with pytest.raises(RpcError, match="cancelled, as its worktree is gone"):
+        await rpc.call("approval/resolve", approval_id=ids[-1], decision="allow")
+
+    assert (await rpc.call("approval/list"))["approvals"] == []
+    latest = (await rpc.call("approval/answered", limit=2))["approvals"]
+    assert [each["request"]["approval_id"] for each in latest] == [ids[2], ids[1]]
+    assert latest[1]["resolution"]["reason"] == "its worktree was replaced"
+    first = await rpc.call("approval/get", approval_id=ids[0])
+    assert first["resolution"]["reason"] == "its worktree was discarded"
+    with pytest.raises(RpcError, match="no approval"):
+        await rpc.call("approval/get", approval_id=ids[0][:8])

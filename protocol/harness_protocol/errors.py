@@ -4,12 +4,18 @@ from typing import Any, ClassVar
 
 
 class HarnessError(Exception):
-    """The base of all errors. `kind` is a stable string for programs; the message says what to do."""
+    """The base of all errors. `kind` is a stable string for programs; the message says what to do.
+
+    `cli_advice` ends the message with a way out that suits a terminal. It is in the error's data too, so that
+    a client with a button for the purpose can leave it out.
+    """
 
     code: ClassVar[int] = -32603
     kind: str = "internal"
 
-    def __init__(self, message: str, *, kind: str | None = None, **data: Any) -> None:
+    def __init__(self, message: str, *, kind: str | None = None, cli_advice: str = "", **data: Any) -> None:
+        if cli_advice:
+            message, data["cli_advice"] = f"{message} {cli_advice}", cli_advice
         super().__init__(message)
         self.message = message
         self.kind = kind or self.kind

@@ -174,7 +174,7 @@ class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
-    """A model's reply. If `incomplete`, it is no answer, and the turn's next reply continues its text."""
+    """A model's reply. If `incomplete`, it is no answer: the next reply continues it, or it was cancelled."""
 
     item_id: str
     model: str
@@ -360,6 +360,8 @@ class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
     paths: tuple[str, ...] = ()
     conflicts: dict[str, str] = {}
     by: v.Actor | None = None
+    # The part of `message` that advises a terminal command.
+    cli_advice: str | None = None
 
 
 class FilesRestored(BaseEvent, frozen=True):
@@ -435,6 +437,8 @@ class Warned(BaseEvent, frozen=True, tag="warning"):
     kind: Annotated[str, one_of(v.WarningKind)] | None = None
     usage: v.Usage | None = None
     cost: float | None = None
+    # The part of `message` that advises a terminal command.
+    cli_advice: str | None = None
 
 
 Event = (

@@ -181,6 +181,8 @@ class WorktreeOutcome(Struct, frozen=True):
     message: str
     paths: list[str]
     conflicts: dict[str, str]
+    # The part of `message` that advises a terminal command.
+    cli_advice: str | None = None
 
 
 class Versions(Struct, frozen=True):

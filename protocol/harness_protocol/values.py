@@ -34,6 +34,7 @@ WarningKind = Literal[
     "watcher",
     "restarted",
     "check_skipped",
+    "unmerged",
     "skill_unusable",
     "repeated",
 ]
@@ -345,9 +346,11 @@ class Grant(Struct, frozen=True):
     time: str
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, omit_defaults=True):
     kind: str
     message: str
+    # The part of `message` that advises a terminal command.
+    cli_advice: str | None = None
 
 
 class SessionInfo(Struct, frozen=True, kw_only=True):

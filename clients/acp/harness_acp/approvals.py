@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
-from harness.formatting import escape_invisible, offered_rule, scope_label, shorten
+from harness.formatting import (
+    escape_invisible,
+    escape_preview,
+    escape_prose,
+    offered_rule,
+    scope_label,
+    shorten,
+)
 from harness_acp import calls
 from harness_acp.markdown import escape_markdown, fenced, inline_code
 from harness_acp.quirks import Quirks
@@ -51,7 +58,7 @@ async def _move_to_title(
     transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
 ) -> None:
     """Puts all that the user must know into the title, for an editor that may show only that or a diff."""
-    preview, text = request.preview, escape_invisible(request.preview.text)
+    preview, text = request.preview, escape_preview(request)
     has_diff_view = any(isinstance(each, acp.FileEditToolCallContent) for each in call.content or ())
     details = [_reason(request)]
     if rule := offered_rule(request):
@@ -70,7 +77,7 @@ async def _move_to_title(
 
 def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     if request.choices is not None:
-        answers = {str(n): escape_invisible(choice) for n, choice in enumerate(request.choices)}
+        answers = {str(n): escape_prose(choice) for n, choice in enumerate(request.choices)}
         answers |= {OWN_WORDS: "Answer in my own words", "once": "You decide"}
         return [
             *(
@@ -117,7 +124,7 @@ async def _call_with_preview(
     client: Client, transcript: Transcript, request: ev.ApprovalRequested
 ) -> acp.ToolCallUpdate:
     preview = request.preview
-    text = fenced(escape_invisible(preview.text), "diff" if preview.kind == "diff" else "")
+    text = fenced(escape_preview(request), "diff" if preview.kind == "diff" else "")
     content: list[calls.Content] = [calls.text(text)]
     # An editor's diff view would not show the invisible characters that the preview spells out.
     if preview.kind == "diff" and escape_invisible(plain := preview.text.replace("\r\n", "\n")) == plain:

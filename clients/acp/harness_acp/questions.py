@@ -1,7 +1,7 @@
 """The model's question as text in the conversation, since a permission request has no field to type in."""
 
 from harness import events as ev
-from harness.formatting import escape_invisible
+from harness.formatting import escape_prose
 from harness_acp.markdown import fenced
 from harness_acp.message import Message
 
@@ -10,7 +10,7 @@ def describe(request: ev.ApprovalRequested) -> str:
     numbered = _numbered(request)
     rows = [f"{number}. {each}" for number, each in numbered.items()]
     rows = rows or [f"- {each}" for each in request.choices or ()]
-    text = fenced(escape_invisible("\n".join([request.preview.text, *rows])))
+    text = fenced(escape_prose("\n".join([request.preview.text, *rows])))
     how = "a number, or your own words" if numbered else "your own words"
     return f"\n\nThe model asks:\n\n{text}\n\nYour next message is the answer: {how}.\n\n"
 

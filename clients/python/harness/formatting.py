@@ -19,6 +19,13 @@ STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
 _INVISIBLE_KINDS = ("Cc", "Cf", "Co", "Cn", "Cs", "Zl", "Zp", "Zs")
+# The only emoji that are spelled with tag characters.
+_FLAGS = "|".join(
+    "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in f"{code}\x7f")
+    for code in ("gbeng", "gbsct", "gbwls")
+)
+# The tools whose text is written for a person to read.
+_PROSE_TOOLS = ("question", "plan", "delegate")
 
 
 def escape_controls(text: str) -> str:
@@ -28,6 +35,40 @@ def escape_controls(text: str) -> str:
 def escape_invisible(text: str) -> str:
     """Escapes every invisible character, so that nothing can hide in text that a person approves."""
     return re.sub(r"[^\n\t -~]", lambda found: _escape(found[0]) if _hidden(found[0]) else found[0], text)
+
+
+def escape_prose(text: str) -> str:
+    """Escapes what could hide something in prose. Emoji, no-break spaces and direction marks stay."""
+    text = text.replace("\r\n", "\n")
+
+    def shown(found: re.Match[str]) -> str:
+        part, before = found[0], text[found.start() - 1] if found.start() else " "
+        return _escape(part) if len(part) == 1 and _hidden(part) and not _is_writing(before, part) else part
+
+    return re.sub(rf"{_FLAGS}|[^\n\t -~]", shown, text)
+
+
+def escape_preview(request: ev.ApprovalRequested) -> str:
+    prose = request.preview.kind == "text" and request.tool in _PROSE_TOOLS
+    return (escape_prose if prose else escape_invisible)(request.preview.text)
+
+
+def _is_writing(before: str, character: str) -> bool:
+    """Whether ordinary writing needs this invisible character here. A run of them could carry a message."""
+    kind = unicodedata.category(before)
+    if character in "\ufe0e\ufe0f":
+        return kind[0] == "S" or before in "#*0123456789\u203c\u2049\u2139\u3030\u303d"
+    if character in "\u200b\u200c\u200d":
+        return not before.isascii() and kind[0] in "LMS"
+    if character in "\u200e\u200f\u061c":
+        return kind != "Cf"
+    # An emoji may be newer than Python's tables.
+    new_emoji = "\U0001f000" <= character <= "\U0001faff"
+    return (
+        unicodedata.category(character) == "Zs"
+        or new_emoji
+        or character in "\u0600\u0601\u0602\u0603\u0604\u0605\u06dd"
+    )
 
 
 def _hidden(character: str) -> bool:

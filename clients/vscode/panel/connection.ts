@@ -1,4 +1,5 @@
 // The `connection` that the web app's views use, which here goes through the extension and not a socket.
+import { advised } from "web/advice.js";
 import { Observable } from "web/observable.js";
 import type { Initialized } from "../generated/protocol";
 import type { JobPort, SessionCommand, ToHost, ToPanel } from "../src/messages";
@@ -49,7 +50,10 @@ export class Connection extends Observable {
     post(message(id));
     const { result, error } = await new Promise<Reply>((resolve) => this.waiting.set(id, resolve));
     this.waiting.delete(id);
-    if (error) throw Object.assign(new Error(error.message), error);
+    if (error)
+      throw Object.assign(new Error(), error, {
+        message: advised({ message: error.message, ...(error.data as object) }),
+      });
     return result;
   }
 

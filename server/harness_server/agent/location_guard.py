@@ -54,9 +54,9 @@ class LocationGuard(Struct, frozen=True):
         gone = state.folder if found else root
         what = f"has moved to {renamed}" if renamed else "has moved or gone"
         raise Conflict(
-            f"The session's folder {gone} {what}. Put it back, or point the session at its new place: "
-            f"`harness sessions move {self.top_session_id[:8]} FOLDER`, `/move FOLDER` in a chat, or "
-            "Settings in the web app.",
+            f"The session's folder {gone} {what}. Put it back.",
+            cli_advice="Or point the session at its new place: "
+            f"`harness sessions move {self.top_session_id[:8]} FOLDER`, or `/move FOLDER` in a chat.",
             kind="folder_missing",
         )
 
@@ -69,7 +69,8 @@ class LocationGuard(Struct, frozen=True):
         where = f", which is now {renamed}" if renamed else ""
         return (
             f"Another folder has taken the place of {root}{where}.",
-            f"Move the session to the original with `harness sessions move {self.top_session_id[:8]} FOLDER`",
+            f"Move the session to the original with `/move FOLDER` or "
+            f"`harness sessions move {self.top_session_id[:8]} FOLDER`",
         )
 
 

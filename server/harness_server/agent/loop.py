@@ -164,7 +164,7 @@ class Agent(Struct, frozen=True):
         if isinstance(error, UnknownModelError) and self.journal.state.parent_id:
             # A subagent fails rather than pauses, so that its parent can go on another way.
             error = HarnessError(error.cause, kind=error.kind)
-        failure = Failure(error.kind, clean(error.message))
+        failure = Failure(error.kind, clean(error.message), error.data.get("cli_advice"))
         if compacting:
             # If the turn needed this compaction, it ends with the reason. If not, the warning gives it.
             why = failure.message if compacting == "request" else ""

@@ -1,5 +1,6 @@
 """Makes one model request: sends pending context, streams the reply, and commits it."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -15,7 +16,7 @@ from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.agent.recovery import rewrite
 from harness_server.agent.retry_wait import OutdatedError, wait_unless
-from harness_server.common.text import clip
+from harness_server.common.text import clean, clip
 from harness_server.mcp import proxy_tool
 from harness_server.providers.conversation import (
     AssistantMessage,
@@ -29,7 +30,7 @@ from harness_server.providers.conversation import (
 )
 from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens
-from harness_server.state.journal import Journal
+from harness_server.state.journal import Journal, keep_if_cancelled
 from harness_server.state.session import SessionState
 from harness_server.state.turn import Turn
 from harness_server.store import metadata as md
@@ -110,7 +111,9 @@ class ModelStep(Struct):
         )
         try:
             reply = await model.reply(prompt, messages, self._images, stream)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and not due:
+                await stream.keep()
             stream.discard()
             raise
         if due:
@@ -147,11 +150,11 @@ class _Stream(Struct):
     _model: ModelClient
     _choices: object
     _began: float = field(default_factory=time.monotonic)
-    _begun: bool = False
+    _parts: list[tuple[str, str]] = field(default_factory=list)
     item_id: str = field(default_factory=new_id)
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None:
-        self._begun = True
+        self._parts.append((kind, text))
         self._journal.delta(self.item_id, kind, text)
 
     async def charge(self, usage: Usage, cost: float | None) -> None:
@@ -169,9 +172,22 @@ class _Stream(Struct):
         await wait_unless(lambda state: _user_choices(state) != self._choices, self._journal, sleep)
 
     def discard(self) -> None:
-        if self._begun:
+        if self._parts:
             self._journal.delta(self.item_id, "discard", "")
-            self.item_id, self._begun = new_id(), False
+            self.item_id, self._parts = new_id(), []
+
+    async def keep(self) -> None:
+        """Commits the text so far, if a user has cancelled the turn."""
+        text, thinking = (
+            clean("".join(part for kind, part in self._parts if kind == wanted))
+            for wanted in ("text", "thinking")
+        )
+        # Providers refuse a reply with no text. Thinking that is cut has no signature, so is only shown.
+        if not text.strip():
+            return
+        reply = Reply(AssistantMessage(text), thinking, Usage(estimated=True), 0.0)
+        if await keep_if_cancelled(self._journal, self.records(reply, incomplete=True)):
+            self._parts = []
 
     def records(self, reply: Reply, incomplete: bool) -> list[Record]:
         message, took = reply.message, round((time.monotonic() - self._began) * 1000)

@@ -179,7 +179,11 @@ class ErrorFactory:
         if wordings.REGION.search(clues):
             advice = "It does not serve this region. Choose another provider."
         elif status == 403 and wordings.NO_ACCESS_TO_MODEL.search(clues):
-            advice = "The key may not use this model. Choose another: `harness models` lists them."
+            return ProviderError(
+                f"{name} refused access ({detail}). The key may not use this model. Choose another.",
+                cli_advice="`harness models` lists them.",
+                kind="unauthorized",
+            )
         elif status in (401, 403) or wordings.BAD_KEY.search(clues):
             variable = provider.api_key_env
             fix = f"correct {variable}" if variable else f"set api_key_env under {provider.section}"
@@ -201,7 +205,7 @@ class ErrorFactory:
         if status < 400 or status in (404, 405):
             return f"Check the model's name, and api and base_url under {provider.section}."
         if wordings.UNKNOWN_MODEL.search(clues):
-            return "Check the model's name: `harness models` lists them."
+            return "Check the model's name: `/model` and `harness models` list them."
         return f"If that names a setting, change it under {provider.section}. Or try another model."
 
     def _quote(self, text: str) -> str:

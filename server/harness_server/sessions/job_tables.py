@@ -40,7 +40,9 @@ class JobTables:
         for job in table.visible_to(session.session_id):
             if job.number == number:
                 return table, job
-        raise NotFound(f"The session has no job {number}. `harness jobs` lists them.", kind="no_job")
+        raise NotFound(
+            f"The session has no job {number}.", cli_advice="`harness jobs` lists them.", kind="no_job"
+        )
 
     @contextmanager
     def watch(self, session: SessionInfo) -> Iterator[asyncio.Event]:

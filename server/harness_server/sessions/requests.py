@@ -39,7 +39,9 @@ def send(state: SessionState, message: Record) -> list[Record]:
 def withdraw(state: SessionState, message_id: str) -> list[Record]:
     if message_id not in state.inbox:
         raise Conflict(
-            "That message is not waiting. `session/cancel` stops a turn that has it.", kind="not_waiting"
+            "That message is not waiting.",
+            cli_advice="`session/cancel` stops a turn that has it.",
+            kind="not_waiting",
         )
     return [Record(ev.MessageWithdrawn(message_id))]
 
@@ -50,8 +52,8 @@ def resume(state: SessionState) -> list[Record]:
     if (call := state.turn.waiting) and call.approval:
         approval_id = call.approval.approval_id
         raise Conflict(
-            f"The turn waits for an approval. Answer it: `harness approve {approval_id}` or `harness deny "
-            f"{approval_id}`.",
+            "The turn waits for an approval.",
+            cli_advice=f"Answer it: `harness approve {approval_id}` or `harness deny {approval_id}`.",
             kind="awaiting_approval",
             approval_id=approval_id,
         )
@@ -85,6 +87,8 @@ def expire(state: SessionState) -> list[Record]:
 def validate_answer(approval: ev.ApprovalRequested, answer: Resolve) -> None:
     if answer.answer and (approval.choices is None or answer.decision == "deny"):
         raise InvalidParams("`answer` goes with `allow`, and only to a question. A denial takes `reason`.")
+    if answer.answer is not None and approval.choices is not None and not answer.answer.strip():
+        raise InvalidParams("The answer is blank. Write one, or give none to leave it to the model.")
     offered = [offer.scope for offer in approval.scopes]
     if answer.decision == "allow" and answer.scope not in offered:
         raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")

@@ -120,7 +120,8 @@ class Services:
             raise _bad_folder(f"`folder` must be an absolute path, and {folder!r} is not.")
         if not os.path.isdir(folder):
             raise _bad_folder(
-                f"{folder} is not a folder on the daemon's machine. Check it; with --url, give --folder."
+                f"{folder} is not a folder on the daemon's machine. Check it.",
+                cli_advice="With --url, give --folder.",
             )
         real = os.path.realpath(folder)
         if clean(real) != real:
@@ -157,7 +158,8 @@ def provider_of(model: str, settings: Settings) -> Provider:
     name, _, model_id = model.partition("/")
     if not name or not model_id:
         raise InvalidParams(
-            f'"{model}" is not a model\'s name. Write provider/model; `harness models` lists them.',
+            f'"{model}" is not a model\'s name. Write provider/model.',
+            cli_advice="`harness models` lists them.",
             kind="bad_model",
         )
     return catalog.resolve(name, settings)

@@ -113,8 +113,11 @@ def _close_calls(
 
 
 def _warn_unmerged(subagent_ids: Sequence[str]) -> list[Record]:
-    message = "A subagent's changes were not merged: `harness worktree diff {}`, then `accept` or `discard`."
-    return [Record(ev.Warned(message.format(each[:8]))) for each in subagent_ids]
+    advice = (f"Run `harness worktree diff {each[:8]}`, then `accept` or `discard`." for each in subagent_ids)
+    return [
+        Record(ev.Warned(f"A subagent's changes were not merged. {each}", kind="unmerged", cli_advice=each))
+        for each in advice
+    ]
 
 
 def _next_turn(state: SessionState) -> list[Record]:

@@ -96,7 +96,9 @@ class Approvals:
         bounds = prefix, prefix + LAST_CHARACTER
         found = await self._database.read(lambda db: [_decode(body) for (body,) in db.execute(query, bounds)])
         if not found:
-            raise NotFound(f"There is no approval {prefix}. `harness approvals` lists the pending ones.")
+            raise NotFound(
+                f"There is no approval {prefix}.", cli_advice="`harness approvals` lists the pending ones."
+            )
         if len(found) > 1 and type(found[0]) is type(found[1]):
             raise InvalidParams(
                 f"Several approvals start with {prefix}. Give more of the id.", kind="ambiguous"

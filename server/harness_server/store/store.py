@@ -35,7 +35,9 @@ _decode_info = msgspec.json.Decoder(SessionInfo).decode
 
 
 def no_session(session_id: str) -> NotFound:
-    return NotFound(f"There is no session {session_id}. `harness sessions` lists them.", kind="not_found")
+    return NotFound(
+        f"There is no session {session_id}.", cli_advice="`harness sessions` lists them.", kind="not_found"
+    )
 
 
 E = TypeVar("E", bound=Event)

@@ -117,13 +117,19 @@ async def test_cancel_ends_processes_answers_every_call_and_withdraws_messages(b
     assert "queued" not in json.dumps(box.messages())
 
 
-async def test_cancel_disconnects_from_the_model_and_discards_its_text(box):
-    session = await box.session(Reply("never finished", hold=threading.Event()))
+async def test_cancel_disconnects_from_the_model_and_keeps_its_text(box):
+    session = await box.session(Reply("never finished", hold=threading.Event()), "Next.")
     await session.send()
-    (delta, *_) = await session.rpc.until(lambda: session.deltas("text"))
+    await session.rpc.until(lambda: session.deltas("text"))
     await session.call("cancel")
-    assert [each["item_id"] for each in session.deltas("discard")] == [delta["item_id"]]
     await eventually(box.model.requests[0].abandoned.is_set)
+    streamed = "".join(each["text"] for each in session.deltas("text"))
+    (kept,) = session.all("assistant_message")
+    assert (kept["text"], kept["incomplete"], session.deltas("discard")) == (streamed, True, [])
+    await session.turn()
+    messages = box.model.requests[1].body["messages"]
+    assert [each["role"] for each in messages] == ["system", "user", "assistant", "user"]
+    assert messages[2]["content"] == streamed
 
 
 async def test_cancel_right_after_send_always_leaves_a_usable_session(box):

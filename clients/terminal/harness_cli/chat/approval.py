@@ -9,7 +9,7 @@ from typing import cast, get_args
 
 from harness import Answer
 from harness import events as ev
-from harness.formatting import escape_invisible, offered_rule, scope_label
+from harness.formatting import escape_invisible, escape_preview, escape_prose, offered_rule, scope_label
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint, width
 from harness_cli.chat.wrapping import wrap
@@ -53,7 +53,7 @@ class PendingApproval:
         else:
             # Every line gets a bar, so that none can be mistaken for Harness's own output.
             size = width() - 4
-            for line in escape_invisible(preview.text).expandtabs(4).split("\n"):
+            for line in escape_preview(self.request).expandtabs(4).split("\n"):
                 pieces = [line[start : start + size] for start in range(0, len(line) or 1, size)]
                 self.unseen += [
                     paint("  ╎ " if n else "  │ ", "yellow") + paint(piece) for n, piece in enumerate(pieces)
@@ -108,7 +108,7 @@ class PendingApproval:
 
     def answer_from_text(self, text: str) -> Answer:
         is_question = self.request.choices is not None
-        return Answer(True, text=text or None) if is_question else Answer(False, text or None)
+        return Answer(True, text=text.strip() or None) if is_question else Answer(False, text or None)
 
     def prompt_lines(self, *, typed: str) -> list[str]:
         if self.answered:
@@ -127,9 +127,11 @@ class PendingApproval:
             title += " (send or clear your text to answer)"
         marked = None if self.unseen or typing else options[self.position]
         rows = [_row("space", "next page"), _row("end", "all of them")] if self.unseen else []
+        # A question's options are prose, and the others may quote a rule.
+        escape = escape_invisible if self.request.choices is None else escape_prose
         for each in options:
             also = f" ({each.keys[1:]})" if each.keys[1:] else ""
-            rows.append(_row(each.keys[0], escape_invisible(each.label), also, marked=each == marked))
+            rows.append(_row(each.keys[0], escape(each.label), also, marked=each == marked))
         return wrap([paint(title, "bold", "yellow"), *rows])
 
 

@@ -3,7 +3,7 @@
 import shutil
 from datetime import datetime
 
-from harness.formatting import escape_invisible, offered_rule
+from harness.formatting import escape_invisible, escape_preview, escape_prose, offered_rule
 from harness_cli.output.screen import display_path, echo, escape_line
 from harness_protocol.events import ApprovalRequested
 
@@ -33,13 +33,13 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         show_diff(preview.text, err=err)
     else:
         # Every line gets a bar, so that none can be mistaken for Harness's own output.
-        for line in escape_invisible(preview.text).split("\n"):
+        for line in escape_preview(request).split("\n"):
             echo(f"  │ {line}", err=err)
     if preview.text.count("\n") > shutil.get_terminal_size().lines - 8:
         # Repeat the heading, which a long preview has scrolled away.
         echo(f"{format_heading(request)} (it starts further up)", err=err, fg="yellow", bold=True)
     for number, choice in enumerate(request.choices or (), 1):
-        echo(escape_line(f"  {number}. {choice}"), err=err)
+        echo(escape_prose(f"  {number}. {choice}").replace("\n", "\\n"), err=err)
     if rule := offered_rule(request):
         echo(escape_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
     if rule := offered_rule(request, "folder"):

@@ -1,8 +1,10 @@
 // A session's message box: what is being written, and the messages that have left it but that the daemon does not have yet.
+import { UNREACHABLE } from "./advice.js";
 import { checkRoom, keepFile, MAX_ATTACHED, uploadsOf } from "./attachments.js";
+import { readBlob } from "./blobs.js";
 import { whereToUse } from "./commands/table.js";
-import { filesToAttach } from "./mentions.js";
-import { Observable } from "./observable.js";
+import { filesToAttach, findMentions } from "./mentions.js";
+import { Observable, reconnections } from "./observable.js";
 import { load, nameOn, newKey, save, saveBlob } from "./storage.js";
 
 // `ignored` has the mentions that were not typed, as in a pasted log, and so attach nothing.
@@ -31,6 +33,7 @@ export class Draft extends Observable {
     this.message = { ...EMPTY, ...load(nameOn(this.#connection, `draft:${session_id}`)) };
     const problem = "The page closed before the daemon answered.";
     this.outbox = (load(nameOn(this.#connection, `outbox:${session_id}`)) ?? []).map((each) => (each.problem ? each : { ...each, problem, uncertain: true }));
+    reconnections.watch(() => this.error.endsWith(UNREACHABLE) && this.show({ output: this.output }));
   }
 
   get empty() {
@@ -64,6 +67,15 @@ export class Draft extends Observable {
       attachments: [...attachments, ...own.attachments],
       ignored: [...ignored, ...own.ignored],
     });
+  }
+
+  /** Puts a withdrawn message back in the box, with what it had attached. */
+  async reuse({ text, images = [], context = [], attachments = [] }) {
+    const fetched = async ({ blob_id, media_type: type }, index) =>
+      new File([await readBlob(this.#connection, this.#id, blob_id, type)], `Image ${index + 1}`, { type });
+    const files = [...(await Promise.all(images.map(fetched))), ...context.filter(({ text }) => text).map((each) => new File([each.text], each.label))];
+    this.put({ text, ignored: findMentions(text).filter((name) => !attachments.some(({ path }) => path === name)) });
+    await this.attach(files);
   }
 
   async attach(files) {
@@ -149,7 +161,9 @@ export class Draft extends Observable {
   }
 
   #failed(entry, error) {
-    const problem = (error.data?.kind === "unknown_command" && whereToUse(entry.text)) || error.message;
+    // This stays on screen after reconnecting, so it must still be true then.
+    const lost = error.message === UNREACHABLE && "The connection was lost before the daemon answered.";
+    const problem = lost || (error.data?.kind === "unknown_command" && whereToUse(entry.text)) || error.message;
     // Without a code the daemon may have the message, so it keeps its key and stays apart from what is typed next.
     if (error.code && this.empty && this.outbox.length === 1) {
       this.reopen(entry);

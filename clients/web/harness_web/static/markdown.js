@@ -1,4 +1,5 @@
 // Renders a model's Markdown as HTML that can neither run nor load anything.
+import { splitProse } from "./prose.js";
 import DOMPurify from "./vendor/dompurify.mjs";
 import { Marked } from "./vendor/marked.mjs";
 
@@ -37,4 +38,22 @@ DOMPurify.addHook("afterSanitizeAttributes", (node) => {
   if (node.tagName === "A") Object.assign(node, { target: "_blank", rel: "noopener noreferrer" });
 });
 
-export const toHtml = (text) => DOMPurify.sanitize(marked.parse(text), ALLOWED);
+const mark = (textContent) => Object.assign(document.createElement("mark"), { textContent, dir: "ltr" });
+
+export function toHtml(text) {
+  const body = DOMPurify.sanitize(marked.parse(text), { ...ALLOWED, RETURN_DOM: true });
+  // Only now has an entity such as &#x202e; become a character.
+  for (const node of [...body.querySelectorAll("*")].flatMap((each) => [...each.childNodes])) {
+    const parts = node.nodeType === Node.TEXT_NODE ? splitProse(node.data, mark) : [];
+    if (parts.length < 2) continue;
+    const marks = document.createDocumentFragment();
+    for (const part of parts) marks.append(part);
+    node.replaceWith(marks);
+  }
+  for (const block of body.children) block.dir = block.tagName === "PRE" ? "ltr" : "auto";
+  // Code has a direction of its own, so it does not decide that of a sentence which starts with it.
+  for (const code of body.querySelectorAll("code")) code.dir = "ltr";
+  // The keyboard must be able to scroll these sideways.
+  for (const box of body.querySelectorAll("pre, table")) box.tabIndex = 0;
+  return body.innerHTML;
+}

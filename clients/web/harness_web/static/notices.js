@@ -1,4 +1,5 @@
 // The wording of a transcript's notices. Python's `harness/notices.py` is its twin.
+import { advised } from "./advice.js";
 import { plural, actorName } from "./labels.js";
 
 export const UNDO_IN_ADDED_FOLDER = "Undo covers the file tools' edits there, but not what commands change.";
@@ -111,13 +112,13 @@ const NOTICES = {
   },
   nudge: ({ message }) => notice("nudge", message, "warn"),
   files_changed: ({ paths }) => notice("files_changed", `Changed since the model read them: ${paths.join(", ")}`),
-  worktree_changed: ({ message, conflicts }) => notice("worktree_changed", message, conflicts ? "warn" : "info"),
+  worktree_changed: (event) => notice("worktree_changed", advised({ ...event, kind: event.action }), event.conflicts ? "warn" : "info"),
   undone: restoreNotice,
   rewound: restoreNotice,
   redone: restoreNotice,
   compacted: ({ tokens_before: before, tokens_after: after, summary }) =>
     notice("compacted", `compacted: ${before.toLocaleString()} tokens to ${after.toLocaleString()}`, "info", summary ?? ""),
-  warning: ({ kind, message }) => kind !== "repeated" && notice(kind ?? "warning", `warning: ${message}`, "warn"),
+  warning: (event) => event.kind !== "repeated" && notice(event.kind ?? "warning", `warning: ${advised(event)}`, "warn"),
   turn_paused: ({ stop_reason, message }) =>
     !stop_reason.startsWith("awaiting_") &&
     notice(stop_reason === "repair_limit" ? stop_reason : "paused", `Paused: ${message || stop_reason}`, "warn"),
@@ -128,7 +129,7 @@ const NOTICES = {
       ? notice("verdict", `○ ${verdict_reason}`, toneOfRuns(ran))
       : verdict && notice("verdict", `${mark} ${verdict}: ${verdict_reason || usual}`, tone);
     const offer = suggested_check && notice("suggested_check", `Harness can run \`${suggested_check}\` after every change, as this project's check.`);
-    return [error ? notice("error", `error: ${error.message}`, "bad") : cancelled, judged, offer];
+    return [error ? notice("error", `error: ${advised(error)}`, "bad") : cancelled, judged, offer];
   },
 };
 

@@ -12,3 +12,6 @@ export class Observable {
     for (const watcher of this.#watchers) watcher();
   }
 }
+
+/** Changes whenever a connection comes back, which makes "cannot be reached" out of date wherever it shows. */
+export const reconnections = new Observable();

@@ -1,15 +1,17 @@
 // A JSON-RPC client for one WebSocket. It does not reconnect.
+import { advised, UNREACHABLE } from "./advice.js";
+
 export const UNAUTHORIZED = -32002;
 
 /** A failed call. Without a `code`, the connection failed, and the call may or may not have been made. */
 export class RpcError extends Error {
   constructor({ message, code, data }) {
-    super(message);
+    super(advised({ ...data, message }));
     Object.assign(this, { code, data });
   }
 }
 
-export const unreachable = () => new RpcError({ message: "The daemon cannot be reached. Try again soon." });
+export const unreachable = () => new RpcError({ message: UNREACHABLE });
 
 const OPEN_MS = 10_000;
 

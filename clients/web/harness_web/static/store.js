@@ -2,7 +2,7 @@
 import { wholeEvent } from "./blobs.js";
 import { Draft } from "./draft.js";
 import { formatDecision } from "./notices.js";
-import { Observable } from "./observable.js";
+import { Observable, reconnections } from "./observable.js";
 import { capitalised, approvalTitle, titleOf } from "./labels.js";
 import { linkTo } from "./routes.js";
 
@@ -100,6 +100,7 @@ export class Store extends Observable {
   }
 
   #onNotification(method, params) {
+    if (method === "connected") reconnections.changed();
     if (method === "signed-out") this.#clear();
     else if (method === "connected") this.#load().catch((error) => this.#fail(error));
     else if (method === "session/changed") this.#sessionChanged(params);

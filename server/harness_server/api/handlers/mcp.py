@@ -79,7 +79,9 @@ async def switch(caller: Caller, params: p.SwitchMcp) -> r.Done:
         if not params.enabled and entry.launch:
             await update_listing(server := services.mcp.server(entry.launch))
             if server.status == "ready" and server.listing and tool not in server.listing.tools:
-                raise NotFound(f"There is no {tool}. `harness mcp list {entry.name}` shows its tools.")
+                raise NotFound(
+                    f"There is no {tool}.", cli_advice=f"`harness mcp list {entry.name}` shows its tools."
+                )
         change = {}
         for table in chosen:
             off = [

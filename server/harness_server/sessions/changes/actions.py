@@ -294,8 +294,8 @@ class SessionChanges(Struct, frozen=True):
     def _worktree(self) -> SessionWorktree:
         if not self.tree:
             raise InvalidParams(
-                "This session has no worktree: its changes are in the project already. "
-                "`harness --worktree` starts one that has.",
+                "This session has no worktree: its changes are in the project already.",
+                cli_advice="`harness --worktree` starts one that has.",
                 kind="no_worktree",
             )
         return self.tree

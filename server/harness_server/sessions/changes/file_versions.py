@@ -62,7 +62,7 @@ async def made(state: SessionState, checkpoints: Checkpoints, path: str, turn_id
 
     def sides() -> Sides:
         if not (changes := diffs.shown(file_changes, checkpoints, turn_id, path)):
-            raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
+            raise NotFound(f"{path} is not among those changes.", cli_advice="`harness diff` shows them.")
         return read(changes[0].before), read(changes[0].after)
 
     try:

@@ -81,11 +81,12 @@ def _find(state: SessionState, number: int) -> StartedTurn:
     standing = state.timeline.standing
     if turn := next((each for each in standing if each.number == number), None):
         return turn
-    problem = f"This session has no turn {number}."
+    problem, advice = f"This session has no turn {number}.", "`harness rewind` lists them."
     if number <= len(state.timeline.turns):
-        problem = f"Turn {number} is rewound already. `harness redo` takes a rewind back."
+        problem = f"Turn {number} is rewound already."
+        advice += " `harness redo` takes a rewind back."
     last = f"The last turn of the conversation is {standing[-1].number}" if standing else "It has no turns"
-    raise NotFound(f"{problem} {last}: `harness rewind` lists them.")
+    raise NotFound(f"{problem} {last}.", cli_advice=advice)
 
 
 async def _event(store: Store, session_id: str, turn: StartedTurn, wanted: Rewind) -> ev.Rewound:

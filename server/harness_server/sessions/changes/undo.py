@@ -53,7 +53,9 @@ class Planner(Struct, frozen=True):
         """Returns None if there is nothing to undo."""
         turns = by_turn(self.file_changes.turns)
         if wanted.turn_id and not (turns := [each for each in turns if each[0].turn_id == wanted.turn_id]):
-            raise NotFound(f"This session has no turn {wanted.turn_id}. `harness trace` lists its turns.")
+            raise NotFound(
+                f"This session has no turn {wanted.turn_id}.", cli_advice="`harness trace` lists its turns."
+            )
         path = wanted.path and self._resolve(wanted.path)
         if (wanted.hunk or wanted.file_version) and not path:
             raise InvalidParams("Give the `path` of the file that has this `hunk` or `file_version`.")
@@ -157,7 +159,8 @@ class Planner(Struct, frozen=True):
             in_git = [line for path in paths for line in plan.git.get(path, ())][:_MAX_GIT_LINES]
             raise Conflict(
                 f"Someone else may have made the changes to {readable_list(paths, self.root)}, so nothing "
-                'was touched. To take them back too, use `--yes`, or set `uncertain` to "restore".',
+                "was touched.",
+                cli_advice='To take them back too, use `--yes`, or set `uncertain` to "restore".',
                 kind="uncertain",
                 version=self.version,
                 paths=paths[:MAX_PATHS],

@@ -135,12 +135,13 @@ class SessionWorktree:
             return WorktreeOutcome(None, f"There is nothing to accept.{kept}", [], {})
         merge = await asyncio.to_thread(self.tree.plan, pending)
         if merge.conflicts:
+            advice, update = self._conflict_advice(merge)
             message = (
                 f"Nothing was accepted, because of conflicts:{format_conflicts(merge.conflicts)}\n"
-                f"Both sides are as they were. {self._conflict_advice(merge)}"
+                f"Both sides are as they were. {advice}"
             )
             conflicts = cleaned(merge.conflicts)
-            return await self._record(ev.WorktreeChanged("conflicted", message, (), conflicts, by))
+            return await self._record(ev.WorktreeChanged("conflicted", message, (), conflicts, by, update))
         message = f"Accepted {plural(len(merge.differences), 'file')} into {self.tree.origin}.{kept}"
         notice = "The user accepted your changes so far into the project."
         event = ev.WorktreeChanged("accepted", message, _paths(merge), by=by)
@@ -194,14 +195,12 @@ class SessionWorktree:
         if not existed:
             return WorktreeOutcome(None, "The worktree has been removed already.", [], {})
         message = "Removed the worktree. Another message would start from the project as it is then."
+        advice = f"`harness worktree restore {self._short_id}` brings it back." if kept else None
         if kept:
-            message += (
-                f" For {KEPT_DAYS} days, `harness worktree restore {self._short_id}` "
-                f"brings it back, and its files are in {kept.files}."
-            )
+            message += f" For {KEPT_DAYS} days, its files are in {kept.files}. {advice}"
         if commit:
             message += f" To keep its commits: `git branch NAME {commit[:12]}`."
-        return await self._record(ev.WorktreeChanged("discarded", message, by=by))
+        return await self._record(ev.WorktreeChanged("discarded", message, by=by, cli_advice=advice))
 
     async def restore(self, entry: Discarded, by: Actor) -> WorktreeOutcome:
         # The current worktree goes last in line, so that repeated restores reach every discarded one.
@@ -240,18 +239,17 @@ class SessionWorktree:
         if changed := await self.changed():
             name, files = self._short_id, plural(len(changed), "file")
             raise Conflict(
-                f"The worktree of session {name} has changes to {files} that are not accepted. "
-                f"First run `harness worktree accept {name}` or `harness worktree discard {name}`.",
+                f"The worktree of session {name} has changes to {files} that are not accepted.",
+                cli_advice=f"First run `harness worktree accept {name}` "
+                f"or `harness worktree discard {name}`.",
                 kind="unaccepted",
             )
 
-    def _conflict_advice(self, merge: Merge) -> str:
-        if merge.marked:
-            return f"Settle them in {self.tree.path}, then accept again."
-        return (
-            f"`harness worktree update {self._short_id}` marks the conflicts in "
-            f"{self.tree.path}. Settle them there, then accept again."
-        )
+    def _conflict_advice(self, merge: Merge) -> tuple[str, str | None]:
+        """Returns the way out of a merge's conflicts, and the part of it that is for a terminal."""
+        settle = f"Settle them in {self.tree.path}, then accept again."
+        update = None if merge.marked else f"`harness worktree update {self._short_id}` marks the conflicts."
+        return f"{update} {settle}" if update else settle, update
 
     async def _write(
         self, merge: Merge, planned: ev.WorktreeChanged, notice: str, transactions: Transactions
@@ -270,7 +268,7 @@ class SessionWorktree:
         record = Record(planned, md.Metadata(notice=notice))
         event, _ = await transactions.run(record, writes, patch.open, [ALL], patch.top)
         assert isinstance(event, ev.WorktreeChanged)
-        return WorktreeOutcome(event.seq, event.message, list(event.paths), event.conflicts)
+        return WorktreeOutcome(event.seq, event.message, list(event.paths), event.conflicts, event.cli_advice)
 
     async def _record(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
         (stored,) = await self._log.write([Record(event, md.Metadata(notice=notice))])

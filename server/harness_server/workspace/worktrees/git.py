@@ -19,8 +19,8 @@ _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "DEVELOPER
 
 
 class WorktreeError(HarnessError):
-    def __init__(self, message: str) -> None:
-        super().__init__(clean(message), kind="worktree")
+    def __init__(self, message: str, *, cli_advice: str = "") -> None:
+        super().__init__(clean(message), kind="worktree", cli_advice=cli_advice)
 
 
 def git(

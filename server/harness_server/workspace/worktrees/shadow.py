@@ -61,8 +61,8 @@ def check_sizes(sizes: Iterable[int], culprit: str = "the largest") -> None:
     if sum(sizes) > MAX_BYTES:
         raise WorktreeError(
             f"The changed files hold over {MAX_BYTES // 1_000_000} MB. Keep a copy of {culprit} elsewhere, "
-            "and put it back as it was; or, if it is new, list it in .gitignore. "
-            "`harness worktree discard --yes` gives up all of the worktree's changes."
+            "and put it back as it was; or, if it is new, list it in .gitignore. Or discard the worktree.",
+            cli_advice="`harness worktree discard --yes` gives up all of its changes.",
         )
 
 

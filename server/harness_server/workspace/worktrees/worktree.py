@@ -31,7 +31,7 @@ from harness_server.workspace.worktrees.writing import Patch
 MAX_CONFLICTS_NAMED = 20
 # Files in a worktree's state folder. The first names the origin until the worktree is whole.
 _UNFINISHED, _NEEDS_SETUP = "unfinished", "needs-setup"
-_DISCARD = "run `harness worktree discard --yes` with the session's id"
+_DISCARD = "Run `harness worktree discard --yes` with the session's id."
 
 
 class PendingChanges(Struct, frozen=True):
@@ -215,13 +215,15 @@ class Worktree:
                 # Otherwise a folder that was removed and recreated would look like every file being deleted.
                 raise WorktreeError(
                     f"{self.path} has lost its .git, so it may not be whole. Take what you want from it, "
-                    f"then {_DISCARD}."
+                    "then discard it.",
+                    cli_advice=_DISCARD,
                 )
             env = repository.as_worktree(Path(notes.git_folder))
             if not os.path.isdir(env["GIT_DIR"]):
                 raise WorktreeError(
                     f"The repository {env['GIT_DIR']} is gone. Put it back; or take what you want from "
-                    f"{self.path}, then {_DISCARD}."
+                    f"{self.path}, then discard it.",
+                    cli_advice=_DISCARD,
                 )
             names = {*repository.names(self.path, env, self._shadow.env), *notes.also}
             known = self._shadow.sizes(notes.base)

@@ -21,6 +21,8 @@ async def test_a_question_waits_in_any_mode_and_through_a_restart(own_box):
 async def test_other_answers(box):
     session = await box.session(QUESTION, QUESTION, QUESTION, write("x"))
     await session.turn()
+    asked = session.all("approval_requested")[0]["approval_id"]
+    assert "blank" in box.cli("approve", asked, "--answer", " ", status=1).stderr
     for decision, more in [
         ("allow", {"answer": "Neither"}),
         ("allow", {}),

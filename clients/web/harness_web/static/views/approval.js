@@ -4,9 +4,10 @@ import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/ht
 import { MODES, relativeTime, approvalTitle, titleOf } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSeen } from "./guards.js";
+import { useForm } from "./fields.js";
 import { useAction } from "./hooks.js";
 import { MachineBadge } from "./machine.js";
-import { Badge, Button, Collapsible, ErrorMessage, markInvisible, formHandler } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage, Prose, markInvisible, markSentence, formHandler } from "./parts.js";
 
 /** Names the file and the project beside the buttons, since the top of a long card is far from them. */
 function Target({ connection, approval, info }) {
@@ -20,15 +21,19 @@ function Target({ connection, approval, info }) {
   </p>`;
 }
 
-function Preview({ preview: { kind, text, path, cwd } }) {
+// The tools whose text is written for a person to read. Python's `formatting.escape_preview` has the same list.
+const PROSE_TOOLS = ["question", "plan", "delegate"];
+
+function Preview({ tool, preview: { kind, text, path, cwd } }) {
+  const prose = kind === "text" && PROSE_TOOLS.includes(tool);
   return html`
     ${path && html`<p class="path exact">${markInvisible(path)}</p>`}
     ${cwd && html`<p class="path exact">in ${markInvisible(cwd)}</p>`}
-    ${kind === "diff" ? html`<${Diff} text=${text} />` : html`<pre class="exact">${markInvisible(text)}</pre>`}
+    ${kind === "diff" ? html`<${Diff} text=${text} />` : prose ? html`<${Prose} as="pre" text=${text} />` : html`<pre class="exact">${markInvisible(text)}</pre>`}
   `;
 }
 
-function Denial({ off, deny, back }) {
+function Denial({ form, off, deny, back }) {
   const input = useRef();
   useLayoutEffect(() => {
     input.current.focus();
@@ -37,7 +42,7 @@ function Denial({ off, deny, back }) {
   return html`<form class="stack" onSubmit=${formHandler(({ reason }) => deny(reason.trim() || null))}>
     <label>
       Reason, for the model (optional)
-      <input name="reason" ref=${input} maxlength="10000" autocomplete="off" />
+      <input name="reason" ...${form.field("reason")} ref=${input} maxlength="10000" autocomplete="off" />
     </label>
     <div class="answers">
       <${Button} onClick=${back}>Back<//>
@@ -46,14 +51,15 @@ function Denial({ off, deny, back }) {
   </form>`;
 }
 
-function Choices({ choices, off, answer }) {
-  const say = (text) => answer({ decision: "allow", answer: text.trim() || null });
+function Choices({ form, choices, off, answer }) {
+  const say = (text) => answer({ decision: "allow", answer: text.trim() });
+  const blank = !form.values.own?.trim();
   return html`<form class="stack" onSubmit=${formHandler(({ own }) => say(own))}>
-    ${choices.map((choice) => html`<${Button} kind="scope" off=${off} onClick=${() => say(choice)}>${markInvisible(choice)}<//>`)}
-    <label>Your own answer <input name="own" maxlength="10000" autocomplete="off" required /></label>
+    ${choices.map((choice) => html`<${Button} kind="scope" off=${off} onClick=${() => say(choice)}><${Prose} text=${choice} /><//>`)}
+    <label>Your own answer <input name="own" ...${form.field("own")} maxlength="10000" autocomplete="off" required /></label>
     <div class="answers">
       <${Button} off=${off} onClick=${() => answer({ decision: "deny" })}>Do not answer<//>
-      <${Button} type="submit" kind="primary" off=${off}>Answer<//>
+      <${Button} type="submit" kind="primary" off=${off || blank}>Answer<//>
     </div>
   </form>`;
 }
@@ -62,12 +68,13 @@ function Answers({ store, approval, seen }) {
   const { connection } = store;
   const { approval_id, scopes, modes = [], whole_blob_id } = approval;
   const action = useAction();
-  const [denying, setDenying] = useState(false);
+  const form = useForm(connection, `approval:${approval_id}`);
+  const [denying, setDenying] = useState(Boolean(form.values.reason));
   const off = action.busy || !connection.online;
   const mayNotAllow = !seen || off || Boolean(whole_blob_id);
   const lastingScopes = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
   const planModes = connection.me.role === "owner" ? modes : [];
-  const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
+  const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }).then(form.clear));
   const allow = (scope) => () => answer({ decision: "allow", scope });
   const deny = (reason) => answer({ decision: "deny", reason });
   function back({ target }) {
@@ -76,7 +83,7 @@ function Answers({ store, approval, seen }) {
   }
 
   if (approval.choices) {
-    return html`<${Choices} choices=${approval.choices} off=${mayNotAllow} answer=${answer} />
+    return html`<${Choices} form=${form} choices=${approval.choices} off=${mayNotAllow} answer=${answer} />
       <${ErrorMessage} text=${action.error} />`;
   }
   const buttons = html`
@@ -101,7 +108,7 @@ function Answers({ store, approval, seen }) {
     <//>`}
   `;
   return html`
-    ${denying ? html`<${Denial} off=${off} deny=${deny} back=${back} />` : buttons}
+    ${denying ? html`<${Denial} form=${form} off=${off} deny=${deny} back=${back} />` : buttons}
     <${ErrorMessage} text=${action.error} />
   `;
 }
@@ -134,7 +141,7 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
     role=${outcome ? "group" : null} aria-label=${label} tabindex="-1" ref=${card}>
     ${withTask &&
     html`<a class="task" href=${linkTo(connection, "session", session_id)}>
-      <span>${titleOf(info)}</span>
+      <${Prose} text=${titleOf(info)} />
       <span class="row"><${MachineBadge} connection=${connection} /><span class="path grow">${info?.folder}</span></span>
     </a>`}
     <div class="row">
@@ -145,7 +152,7 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
     </div>
     ${!approval.choices && html`<p class="reason"><span class="quiet">Why it asks: </span>${markInvisible(reason)}</p>`}
-    ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
+    ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} tool=${approval.tool} preview=${preview} />`}
     <${ErrorMessage} text=${fetching.error} />
     <p class="quiet">Asked ${relativeTime(approval.time)}${expires && ` · expires ${relativeTime(expires)}`}</p>
     <${Target} connection=${connection} approval=${approval} info=${info} />
@@ -155,7 +162,7 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
         <${Answers} store=${store} approval=${approval} seen=${seen} />
         ${!seen && html`<p class="quiet">Scroll up to its title before you allow it.</p>`}
       </div>`}
-      ${outcome && html`<p class="notice outcome">${outcome}</p>`}
+      ${outcome && html`<p class="notice outcome"><span>${markSentence(outcome)}</span></p>`}
     </div>
   </article>`;
 }

@@ -1,6 +1,11 @@
 // The Preact hooks that several screens use.
 
+import { UNREACHABLE } from "../advice.js";
+import { reconnections } from "../observable.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+
+// The least time between two fetches of a live screen.
+const LIVE_MS = 1000;
 
 /** Redraws the view when an Observable changes. */
 export function useWatch(observable) {
@@ -8,19 +13,21 @@ export function useWatch(observable) {
   useLayoutEffect(() => observable.watch(() => setCount((count) => count + 1)), [observable]);
 }
 
-/** Redraws the view every `ms`, to keep relative times current. */
+/** Redraws the view every `ms`, to keep relative times current. Returns the time of the last tick. */
 export function useClock(ms = 30_000) {
-  const [, setNow] = useState(0);
+  const [now, setNow] = useState(0);
   useEffect(() => {
     const timer = setInterval(() => setNow(Date.now()), ms);
     return () => clearInterval(timer);
-  }, []);
+  }, [ms]);
+  return now;
 }
 
 /** Tracks a button's async work. `run(work)` is ignored while `busy`, and puts a failure's message in `error`. */
 export function useAction() {
   const [state, setState] = useState({ busy: false, error: "" });
   const running = useRef(false);
+  useLayoutEffect(() => reconnections.watch(() => setState((now) => (now.error === UNREACHABLE ? { ...now, error: "" } : now))), []);
   async function run(work) {
     if (running.current) return;
     running.current = true;
@@ -38,21 +45,44 @@ export function useAction() {
 }
 
 /**
- * Fetches a method's result, or an `error`, while online and `enabled`. It fetches again on reconnecting and when
- * `version` changes, and the old result is `outdated` until then.
+ * Loads a screen's data, or an `error`, while online and `enabled`. It loads again on reconnecting, on a return to the
+ * page, on `reload()` and when `version` changes. In the last case the old result is `outdated` until then.
  */
-export function useRequest(connection, method, params, version, enabled = true) {
+export function useLoad(connection, load, version, enabled = true) {
   const [result, setResult] = useState({});
+  const [round, setRound] = useState(0);
+  const reload = () => setRound((count) => count + 1);
+  useEffect(() => {
+    const returned = () => document.hidden || reload();
+    document.addEventListener("visibilitychange", returned);
+    return () => document.removeEventListener("visibilitychange", returned);
+  }, []);
   useEffect(() => {
     if (!connection.online || !enabled) return;
     let current = true;
-    connection
-      .call(method, params)
-      .catch((error) => ({ error: error.message }))
-      .then((fetched) => current && setResult({ ...fetched, fetchedFor: version }));
+    const show = (fetched) => current && setResult({ ...fetched, fetchedFor: version, round });
+    // A lost connection has its banner, and what is on screen stays until the next one.
+    load().then(show, ({ message }) => message === UNREACHABLE || show({ error: message }));
     return () => (current = false);
-  }, [version, enabled, connection.online]);
-  return { ...result, outdated: result.fetchedFor !== version };
+  }, [connection, version, enabled, connection.online, round]);
+  const outdated = result.fetchedFor !== version;
+  return { ...result, outdated, loading: outdated || result.round !== round, reload };
+}
+
+/** `useLoad` for one call. */
+export const useRequest = (connection, method, params, version, enabled) =>
+  useLoad(connection, () => connection.call(method, params), version, enabled);
+
+/** `useLoad` for data that keeps changing. It follows `latest`, such as the last event's seq, one request at a time. */
+export function useLive(connection, load, latest, version) {
+  const asked = useRef();
+  const loaded = useLoad(connection, () => ((asked.current = latest), load()), version);
+  const behind = !loaded.loading && asked.current !== latest && !document.hidden;
+  useEffect(() => {
+    const timer = behind && setTimeout(loaded.reload, LIVE_MS);
+    return () => clearTimeout(timer);
+  }, [behind]);
+  return loaded;
 }
 
 /** Keeps a scrolling box at its end as it grows, unless the user has scrolled away. */

@@ -1,6 +1,6 @@
 // The screen for a session's MCP servers: their status, and switches for them and their tools.
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { useAction } from "./hooks.js";
+import { html } from "../vendor/htm-preact.mjs";
+import { useAction, useRequest } from "./hooks.js";
 import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const TONES = { ready: "good", starting: "busy", failed: "bad", needs_login: "warn", untrusted: "warn" };
@@ -16,7 +16,7 @@ function Server({ server, off, setEnabled }) {
       <span class="grow path">${tool.name}</span>${!tool.enabled && html`<${Badge}>off<//>`}${toggle(tool.enabled, tool.name)}
     </div>`;
   return html`<section class="card stack server" aria-label=${name}>
-    <div class="row">
+    <div class="row wrap">
       <strong class="grow">${name}</strong>
       <${Badge} tone=${TONES[status]}>${status.replace("_", " ")}<//>
       ${status !== "untrusted" && toggle(status !== "off")}
@@ -31,20 +31,18 @@ function Server({ server, off, setEnabled }) {
 }
 
 export function Mcp({ connection, info: { session_id } }) {
-  const [found, setFound] = useState(null);
+  const { servers, warnings, error, loading, reload } = useRequest(connection, "mcp/list", { session_id });
   const action = useAction();
-  const load = async () => setFound(await connection.call("mcp/list", { session_id }));
-  useEffect(() => void (connection.online && action.run(load)), [connection.online]);
-  const setEnabled = (change) => action.run(() => connection.call("mcp/switch", { session_id, ...change }).then(load));
-  const off = action.busy || !connection.online;
+  const setEnabled = (change) => action.run(() => connection.call("mcp/switch", { session_id, ...change }).then(reload));
+  const off = loading || action.busy || !connection.online;
   return html`<div class="scroll">
     <div class="page stack">
       <h2>MCP servers</h2>
-      <${ErrorMessage} text=${action.error} />
-      ${found?.warnings.map((warning) => html`<p class="notice warn">${warning}</p>`)}
-      ${found?.servers.map((server) => html`<${Server} key=${server.name} server=${server} off=${off} setEnabled=${setEnabled} />`)}
-      ${found?.servers.length === 0 && html`<p class="empty">No MCP servers. <code>harness mcp add</code> adds one, and <code>harness import</code> brings yours.</p>`}
-      <${Button} off=${off} onClick=${() => action.run(load)}>${action.busy ? "Checking…" : "Check again"}<//>
+      <${ErrorMessage} text=${action.error || error} />
+      ${warnings?.map((warning) => html`<p class="notice warn">${warning}</p>`)}
+      ${servers?.map((server) => html`<${Server} key=${server.name} server=${server} off=${off} setEnabled=${setEnabled} />`)}
+      ${servers?.length === 0 && html`<p class="empty">No MCP servers. <code>harness mcp add</code> adds one, and <code>harness import</code> brings yours.</p>`}
+      <${Button} off=${off} onClick=${reload}>${loading ? "Checking…" : "Check again"}<//>
     </div>
   </div>`;
 }

@@ -1,54 +1,59 @@
 // The Memory tab: reads, writes, deletes and searches the notes of a session's project.
 import { linkTo } from "../routes.js";
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { html, useState } from "../vendor/htm-preact.mjs";
 import { relativeTime } from "../labels.js";
+import { typedIn, useForm } from "./fields.js";
 import { Confirm } from "./guards.js";
-import { useAction } from "./hooks.js";
-import { Button, Collapsible, Markdown, ErrorMessage, formHandler } from "./parts.js";
+import { useAction, useLoad } from "./hooks.js";
+import { Button, Collapsible, Markdown, ErrorMessage, Prose, formHandler } from "./parts.js";
+
+const formOf = (folder, name = "") => `note:${name}:${folder}`;
 
 /** Edits `note`, or a new one. If another write came first, that text is shown, and saving again replaces it. */
-function Editor({ call, note, onDone }) {
+function Editor({ connection, folder, call, note, onDone }) {
   const action = useAction();
-  const [text, setText] = useState(note?.text ?? "");
+  const form = useForm(connection, formOf(folder, note?.name), { name: "", ...note });
   // The version that this text is based on, which may no longer be the latest.
-  const [version, setVersion] = useState(note?.version);
+  const { name, text, version } = form.values;
   const [theirs, setTheirs] = useState(null);
-  async function save({ name = note.name }) {
+  const done = () => (form.clear(), onDone());
+  async function save() {
     try {
       await call("set", { name, text, version: note || theirs?.name === name ? version : null });
     } catch (error) {
       if (error.data?.kind !== "stale") throw error;
       const current = await call("get", { name }).catch(() => null);
-      setVersion(current?.version);
+      form.set({ version: current?.version ?? null });
       setTheirs(current && { ...current, name });
       throw new Error(`${error.message} Save again to ${current ? "replace the text below" : "bring it back"}.`);
     }
-    onDone();
+    done();
   }
-  return html`<form class="stack" onSubmit=${formHandler((fields) => action.run(() => save(fields)))}>
-    ${!note && html`<label>Name<input name="name" required maxlength="64" autocapitalize="off" /></label>`}
-    <label>Text<textarea rows="8" required value=${text} onInput=${(event) => setText(event.target.value)} /></label>
+  return html`<form class="stack" onSubmit=${formHandler(() => action.run(save))}>
+    ${!note && html`<label>Name<input ...${form.field("name")} required maxlength="64" autocapitalize="off" /></label>`}
+    <label>Text<textarea rows="8" required value=${text ?? ""} onInput=${({ target }) => form.set({ text: target.value, version })} /></label>
     <${ErrorMessage} text=${action.error} />
-    ${theirs && html`<pre class="exact">${theirs.text}</pre>`}
+    ${theirs && html`<${Prose} as="pre" text=${theirs.text} />`}
     <div class="row">
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
-      <${Button} onClick=${onDone}>Cancel<//>
+      <${Button} onClick=${done}>Cancel<//>
     </div>
   </form>`;
 }
 
-function Note({ call, name, updated, onChange }) {
+function Note({ connection, folder, call, name, updated, onChange }) {
   const action = useAction();
+  const [doing, setDoing] = useState(typedIn(connection, formOf(folder, name)) ? "editing" : "reading");
+  // It is not read again during an edit or a confirmation, which are about the version that was shown.
   const [note, setNote] = useState(null);
-  const [doing, setDoing] = useState("reading");
-  useEffect(() => {
-    if (doing === "reading") action.run(async () => setNote(await call("get", { name })));
-  }, [updated, doing]);
+  const { error } = useLoad(connection, () => call("get", { name }).then((found) => setNote({ ...found, name })), updated, doing === "reading" || !note);
   const read = () => setDoing("reading");
   const remove = () => action.run(() => call("delete", { name, version: note.version }).then(onChange));
-  if (doing === "editing") return html`<${Editor} call=${call} note=${note} onDone=${() => (read(), onChange())} />`;
+  if (note && doing === "editing") {
+    return html`<${Editor} connection=${connection} folder=${folder} call=${call} note=${note} onDone=${() => (read(), onChange())} />`;
+  }
   return html`<div class="stack">
-    <${ErrorMessage} text=${action.error} />
+    <${ErrorMessage} text=${action.error || error} />
     ${note &&
     html`<${Markdown} text=${note.text} />
       ${doing === "deleting"
@@ -71,8 +76,8 @@ function Search({ connection, call }) {
         ${note ? `Note ${note}` : html`<a href=${linkTo(connection, "session", session_id)}>The ${author}, in a session</a>`}
         ${` · ${relativeTime(time)}`}
       </p>
-      <p>${text}</p>
-      ${reply && html`<p class="quiet">→ ${reply}</p>`}
+      <${Prose} as="p" text=${text} />
+      ${reply && html`<p class="quiet">→ <${Prose} text=${reply} /></p>`}
     </li>`;
   return html`
     <form class="row" role="search" onSubmit=${formHandler(search)}>
@@ -87,17 +92,18 @@ function Search({ connection, call }) {
 
 export function Memory({ store: { connection }, feed, info: { folder } }) {
   const call = (verb, params) => connection.call(`memory/${verb}`, { folder, ...params });
-  const [{ notes, error }, setList] = useState({});
-  const [adding, setAdding] = useState(false);
-  const load = () => call("list").then(setList, ({ message }) => setList({ notes, error: message }));
+  const [adding, setAdding] = useState(Boolean(typedIn(connection, formOf(folder))));
   // Any call may have changed the notes.
   const lastResult = feed.events.findLast(({ type }) => type === "tool_result")?.seq;
-  useEffect(() => void (connection.online && load()), [lastResult, connection.online]);
+  const { notes, error, reload } = useLoad(connection, () => call("list"), lastResult);
+  const shared = { connection, folder, call };
 
   function row({ name, first_line, updated }) {
-    const summary = html`<strong class="clip">${name}</strong><span class="grow clip">${first_line}</span>`;
+    const summary = html`<strong class="clip">${name}</strong><${Prose} kind="grow clip" text=${first_line} />`;
     return html`<div class="call" key=${name}>
-      <${Collapsible} summary=${summary}><${Note} call=${call} name=${name} updated=${updated} onChange=${load} /><//>
+      <${Collapsible} summary=${summary} startOpen=${Boolean(typedIn(connection, formOf(folder, name)))}>
+        <${Note} ...${shared} name=${name} updated=${updated} onChange=${reload} />
+      <//>
     </div>`;
   }
 
@@ -109,7 +115,7 @@ export function Memory({ store: { connection }, feed, info: { folder } }) {
         ${!adding && html`<${Button} onClick=${() => setAdding(true)}>New note<//>`}
       </div>
       <${ErrorMessage} text=${error} />
-      ${adding && html`<${Editor} call=${call} onDone=${() => (setAdding(false), load())} />`}
+      ${adding && html`<${Editor} ...${shared} onDone=${() => (setAdding(false), reload())} />`}
       ${notes?.length === 0 && html`<p class="quiet">None yet. Ask the model to remember something, or write one.</p>`}
       ${notes?.map(row)}
     </div>

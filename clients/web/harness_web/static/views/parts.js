@@ -1,22 +1,23 @@
 // Small views that several screens use.
 import { toHtml } from "../markdown.js";
+import { RIGHT_TO_LEFT, splitCode, splitProse } from "../prose.js";
 import { html, useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
 import { relativePath, sessionState } from "../labels.js";
 import { Files, linkMarkdown } from "./links.js";
 
-// Characters that take no room, look like a space or reorder their neighbours.
-const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
+const mark = (escape) => html`<mark dir="ltr">${escape}</mark>`;
 
-function escapeCharacter(character) {
-  const hex = character.codePointAt(0).toString(16);
-  if (hex === "d") return "\\r";
-  if (hex.length <= 2) return `\\x${hex.padStart(2, "0")}`;
-  return hex.length <= 4 ? `\\u${hex.padStart(4, "0")}` : `\\U${hex.padStart(8, "0")}`;
+/** Shows invisible characters as marked escapes, so that nothing can hide in a command, a path or a diff. */
+export const markInvisible = (text) => splitCode(text, mark);
+
+/** Shows what a person or a model wrote. Each paragraph runs in its own direction, apart from its surroundings. */
+export function Prose({ text, as = "span", kind = "" }) {
+  return html`<${as} class="prose ${kind}" dir="auto">${splitProse(text ?? "", mark)}<//>`;
 }
 
-/** Shows invisible characters as marked escapes, so that nothing can hide in text that a person approves. */
-export function markInvisible(text) {
-  return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${escapeCharacter(part)}</mark>` : part));
+/** Shows a sentence of Harness's own, which may quote a title, a reason or an answer in a right-to-left script. */
+export function markSentence(text) {
+  return text.split(RIGHT_TO_LEFT).map((part, index) => (index % 2 ? html`<bdi>${splitProse(part, mark)}</bdi>` : splitProse(part, mark)));
 }
 
 /** Files are not looked for while the text is `streaming`. */
@@ -42,7 +43,7 @@ export function StateBadge({ info }) {
 }
 
 export function ErrorMessage({ text }) {
-  return text ? html`<p class="notice bad" role="alert">${text}</p>` : null;
+  return text ? html`<p class="notice bad" role="alert">${markSentence(text)}</p>` : null;
 }
 
 /** A screen's heading. It takes the focus, so that a screen reader says where a link has led. */
@@ -54,9 +55,9 @@ export function Heading({ children }) {
 }
 
 /** A collapsible section, whose content is drawn only while it is open. */
-export function Collapsible({ summary, kind = "", children }) {
-  const [open, setOpen] = useState(false);
-  return html`<details class="fold ${kind}" onToggle=${(event) => setOpen(event.target.open)}>
+export function Collapsible({ summary, kind = "", startOpen = false, children }) {
+  const [open, setOpen] = useState(startOpen);
+  return html`<details class="fold ${kind}" open=${open} onToggle=${(event) => setOpen(event.target.open)}>
     <summary>${summary}</summary>
     ${open && children}
   </details>`;

@@ -1,7 +1,7 @@
 // The session's plan, which stays in view above the transcript.
 import { html } from "../vendor/htm-preact.mjs";
 import { useAction, useRequest } from "./hooks.js";
-import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage, Prose } from "./parts.js";
 
 const TONES = { active: "busy", done: "good", verified: "good", stale: "warn" };
 const isFinished = ({ status }) => status === "done" || status === "verified";
@@ -9,7 +9,7 @@ const isFinished = ({ status }) => status === "done" || status === "verified";
 function Step({ step }) {
   const fields = ["reads", "writes", "needs", "check"].filter((name) => step[name]?.length);
   return html`<li>
-    <div class="row"><span class="grow">${step.text}</span><${Badge} tone=${TONES[step.status]}>${step.status}<//></div>
+    <div class="row"><${Prose} kind="grow" text=${step.text} /><${Badge} tone=${TONES[step.status]}>${step.status}<//></div>
     ${fields.map((name) => html`<p class="path">${name}: ${[step[name]].flat().join(", ")}</p>`)}
   </li>`;
 }
@@ -22,7 +22,7 @@ export function Plan({ connection, feed, info: { session_id } }) {
   if (!steps?.length) return null;
 
   const summary = html`<strong>Plan ${steps.filter(isFinished).length}/${steps.length}</strong>
-    <span class="grow clip">${steps.find(({ status }) => status === "active")?.text}</span>`;
+    <${Prose} kind="grow clip" text=${steps.find(({ status }) => status === "active")?.text} />`;
   const copy = () => copying.run(() => navigator.clipboard.writeText(markdown));
   return html`<section class="plan" aria-label="Plan">
     <${Collapsible} summary=${summary}>

@@ -8,7 +8,8 @@ import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, actorName } from "../labels.js";
 import { Diff } from "./diff.js";
 import { Linked } from "./links.js";
-import { Badge, Button, Collapsible, Markdown, markInvisible } from "./parts.js";
+import { Badge, Button, Collapsible, Markdown, Prose, markInvisible, markSentence } from "./parts.js";
+import { Reuse } from "./reuse.js";
 
 const TONES = { ok: "good", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
 const LIVE_LINES = 12;
@@ -16,7 +17,7 @@ const SHORT_DIFF_LINES = 60;
 
 // Terminal escape codes, such as colours, would show as garbage.
 const stripAnsi = (output) => output.replace(/\x1b\[[\d;?]*[A-Za-z]/g, "").trimEnd();
-const note = (text) => html`<p class="note">${text}</p>`;
+const note = (text) => html`<p class="note">${markSentence(text)}</p>`;
 const scrollable = (text, kind = "") => text && html`<pre class="output ${kind}" tabindex="0"><${Linked} text=${text} /></pre>`;
 const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
 
@@ -37,7 +38,7 @@ function pictures(connection, { session_id, images = [] }) {
 export function Message({ connection, message, state, children }) {
   return html`<div class="message ${state ? "undelivered" : ""}">
     <p class="quiet">${[actorName(message.by), clock(message.time), state].filter(Boolean).join(" · ")}</p>
-    <p class="text">${message.text}</p>
+    <${Prose} as="p" kind="text" text=${message.text} />
     ${message.context?.map(({ label }) => html`<p class="path">Attached: ${markInvisible(label)}</p>`)}
     ${message.attachments?.map(({ path }) => html`<p class="path">Attached: ${path}</p>`)}
     ${pictures(connection, message)} ${children}
@@ -47,7 +48,7 @@ export function Message({ connection, message, state, children }) {
 export function Reply({ text, thinking, streaming }) {
   if (!text && !thinking) return null;
   return html`<div class="reply">
-    ${thinking && html`<${Collapsible} summary="Thinking"><p class="text quiet">${thinking}</p><//>`}
+    ${thinking && html`<${Collapsible} summary="Thinking"><${Prose} as="p" kind="text quiet" text=${thinking} /><//>`}
     ${text && html`<${Markdown} text=${text} streaming=${streaming} />`}
   </div>`;
 }
@@ -89,8 +90,10 @@ function userCommand({ by, setup, command, status, output }) {
 /** The notice of an undo, redo or rewind, with its files named relative to `folder`. */
 export function RestoreReport({ notice: { text, tone, detail }, folder }) {
   const brief = (lines) => markInvisible(withRelativePaths(lines, folder));
+  // The first line quotes the turn's message, and the others are paths.
+  const [heading] = text.split("\n", 1);
   return html`<div class="notice ${tone}">
-    ${brief(text)}${detail && html`<${Collapsible} summary="The whole list">${scrollable(brief(detail))}<//>`}
+    ${markSentence(heading)}${brief(text.slice(heading.length))}${detail && html`<${Collapsible} summary="The whole list">${scrollable(brief(detail))}<//>`}
   </div>`;
 }
 
@@ -100,14 +103,15 @@ function notice(row, { folder }) {
   const { topic, text, tone, detail } = row;
   if (topic === "undo" || topic === "rewind") return html`<${RestoreReport} notice=${row} folder=${folder} />`;
   if (detail) return html`<${Collapsible} summary=${capitalised(text)}>${scrollable(detail)}<//>`;
-  const words = topic === "verdict" || topic === "suggested_check" ? withCode(text) : capitalised(text);
+  const words = topic === "verdict" || topic === "suggested_check" ? withCode(text) : markSentence(capitalised(text));
   return html`<p class=${tone === "info" ? "note" : `notice ${tone}`}>${words}</p>`;
 }
 
 const VIEWS = {
-  message: ({ event, withdrawn }, { connection, onRewind }) =>
+  message: ({ event, withdrawn }, { connection, draft, onRewind }) =>
     html`<${Message} connection=${connection} message=${event} state=${withdrawn && "withdrawn"}>
       ${onRewind && html`<${Button} kind="link" onClick=${onRewind} title="Go back to just before this">Rewind…<//>`}
+      ${withdrawn && draft && html`<${Reuse} draft=${draft} message=${event} />`}
     <//>`,
   assistant_message: ({ text, thinking }) => html`<${Reply} text=${text} thinking=${thinking} />`,
   reviewed: ({ text }) => html`<${Reply} text=${text} />`,
@@ -118,8 +122,8 @@ const VIEWS = {
   notice,
 };
 
-export function Row({ row, connection, sessionId, folder, output, onRewind }) {
+export function Row({ row, connection, draft, sessionId, folder, output, onRewind }) {
   // Streamed text redraws the transcript many times a second, so rows that it does not touch are memoised.
-  const draw = () => VIEWS[row.type]?.(row, { connection, sessionId, folder, liveOutput: output, onRewind }) || null;
+  const draw = () => VIEWS[row.type]?.(row, { connection, draft, sessionId, folder, liveOutput: output, onRewind }) || null;
   return useMemo(draw, [row, output, Boolean(onRewind)]);
 }

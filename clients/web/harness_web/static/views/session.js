@@ -12,7 +12,7 @@ import { Files } from "./links.js";
 import { MachineBadge } from "./machine.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
-import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
+import { Button, Heading, ErrorMessage, Prose, StateBadge } from "./parts.js";
 import { Rewind } from "./rewind.js";
 import { Settings } from "./setup.js";
 import { Timeline } from "./trace.js";
@@ -42,7 +42,7 @@ function Header({ store, feed, info }) {
   return html`<header class="session-header">
     <div class="row">
       <div class="grow">
-        <${Heading}>${titleOf(info)}<//>
+        <${Heading}><${Prose} kind="clip title" text=${titleOf(info)} /><//>
       </div>
       ${status === "paused" && !NOT_RESUMABLE.includes(info.stop_reason) && control("session/resume", "Resume")}
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
@@ -84,7 +84,7 @@ export function Session({ store, id }) {
     if (route.screen === "worktree" && info.worktree) {
       return html`<${Worktree} store=${store} feed=${feed} info=${info} />`;
     }
-    if (route.screen === "timeline") return html`<${Timeline} store=${store} info=${info} />`;
+    if (route.screen === "timeline") return html`<${Timeline} store=${store} feed=${feed} info=${info} />`;
     if (route.screen === "jobs") return html`<${Jobs} connection=${connection} feed=${feed} />`;
     if (route.screen === "memory" && info.folder && connection.may("memory/list")) {
       return html`<${Memory} store=${store} feed=${feed} info=${info} />`;

@@ -1,22 +1,14 @@
 // The forms that set a session's folder, model and mode: New session, and the Settings tab.
 import { newKey } from "../storage.js";
 import { linkTo } from "../routes.js";
-import { html, useMemo, useState } from "../vendor/htm-preact.mjs";
+import { html, useMemo } from "../vendor/htm-preact.mjs";
 import { MODES } from "../labels.js";
+import { useForm } from "./fields.js";
 import { AddedFolders } from "./folders.js";
 import { useAction, useRequest } from "./hooks.js";
 import { Button, Heading, ErrorMessage, formHandler } from "./parts.js";
 
 const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: false };
-
-function useFields(initial) {
-  const [values, setValues] = useState(initial);
-  const field = (name) => ({
-    value: values[name],
-    onInput: ({ target }) => setValues((others) => ({ ...others, [name]: target.value })),
-  });
-  return [values, field];
-}
 
 function SuggestingInput({ label, name, options, ...input }) {
   return html`
@@ -46,14 +38,16 @@ function Mode({ value, onInput, optional = false }) {
 
 export function NewSession({ store }) {
   const folders = store.recentSessions.map(({ folder }) => folder).filter(Boolean);
-  const [values, field] = useFields({ folder: folders[0] ?? "", model: "", mode: "" });
-  const [worktree, setWorktree] = useState(false);
-  const key = useMemo(newKey, [values, worktree]);
+  const form = useForm(store.connection, "new", { folder: folders[0] ?? "", model: "", mode: "", worktree: false });
+  const { field } = form;
+  const { worktree, ...values } = form.values;
+  const key = useMemo(newKey, [JSON.stringify(form.values)]);
   const action = useAction();
   async function create() {
     const chosen = Object.entries(values).map(([name, value]) => [name, value.trim() || null]);
     const params = { ...Object.fromEntries(chosen), worktree, key };
     const { session_id } = await store.connection.call("session/create", params);
+    form.clear();
     location.replace(linkTo(store.connection, "session", session_id));
   }
   return html`<div class="scroll">
@@ -62,7 +56,7 @@ export function NewSession({ store }) {
       <${SuggestingInput} label="Folder" name="folders" options=${folders} ...${field("folder")}
         placeholder="An absolute path on the daemon's machine" />
       <label class="choice">
-        <input type="checkbox" checked=${worktree} onChange=${({ target }) => setWorktree(target.checked)} />
+        <input type="checkbox" checked=${worktree} onChange=${({ target }) => form.set({ worktree: target.checked })} />
         <span><strong>Use a git worktree</strong> <span class="quiet">Changes wait there until you accept them</span></span>
       </label>
       <${Model} store=${store} placeholder="As in your settings" ...${field("model")} />
@@ -74,14 +68,15 @@ export function NewSession({ store }) {
 }
 
 export function Settings({ store, info }) {
-  const [initial] = useState({ title: info.title ?? "", model: info.model, mode: info.mode, folder: info.folder });
-  const [values, field] = useFields(initial);
+  const initial = { title: info.title ?? "", model: info.model, mode: info.mode, folder: info.folder };
+  const { values, field, clear } = useForm(store.connection, `settings:${info.session_id}`, initial);
   const action = useAction();
   async function configure() {
     // Only what was edited is sent, so that a change made elsewhere meanwhile stands.
     const edited = Object.entries(values).filter(([name, value]) => value && value !== initial[name]);
     const params = { session_id: info.session_id, ...Object.fromEntries(edited) };
     if (edited.length) await store.connection.call("session/configure", params);
+    clear();
     store.go("session", info.session_id);
   }
   return html`<div class="scroll">

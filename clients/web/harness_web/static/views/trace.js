@@ -1,11 +1,11 @@
 // The Timeline tab: `session/trace`, as bars on a time axis.
 import { formatCost, formatDuration, formatUsage } from "../figures.js";
-import { html, useEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { html, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, plural, pauseLabel, runsState, sessionState } from "../labels.js";
-import { Badge, Button, ErrorMessage } from "./parts.js";
+import { useClock, useLive } from "./hooks.js";
+import { Badge, Button, ErrorMessage, Prose } from "./parts.js";
 import { Totals } from "./totals.js";
 
-const REFRESH_MS = 1000;
 const TURNS_AT_ONCE = 5;
 const VERDICTS = { verified: ["Verified", "good"], failed: ["Checks failed", "bad"], unchecked: ["Unchecked", "plain"] };
 const STATUSES = { ok: "", error: "failed", open: "not finished", allow: "allowed", deny: "denied" };
@@ -20,24 +20,18 @@ async function fetchTrace(connection, session_id) {
   return trace;
 }
 
-/** Keeps a session's trace current, one request at a time, since each makes the daemon read the whole log. */
-function useTrace(connection, { session_id, last_seq }) {
-  const [result, setResult] = useState({});
-  const latest = useRef();
-  latest.current = last_seq;
-  useEffect(() => {
-    let wanted = connection.online;
-    (async () => {
-      for (let seen = 0; wanted; await new Promise((resolve) => setTimeout(resolve, REFRESH_MS))) {
-        if (seen >= latest.current) continue;
-        seen = latest.current;
-        const fetched = await fetchTrace(connection, session_id).then((trace) => ({ trace, error: "" }), (error) => ({ error: error.message }));
-        if (wanted) setResult((before) => ({ ...before, ...fetched }));
-      }
-    })();
-    return () => (wanted = false);
-  }, [connection.online]);
-  return result;
+/** A trace ends at the session's last event. This adds the time since then to a running turn and its open entries. */
+function untilNow(trace) {
+  const last = trace.turns.at(-1);
+  if (last.stop_reason) return trace;
+  const since = Math.max(Date.now() - Date.parse(last.start) - last.totals.duration_ms, 0);
+  const longer = (timed) => ({ ...timed, duration_ms: timed.duration_ms + since });
+  return {
+    ...trace,
+    totals: longer(trace.totals),
+    turns: [...trace.turns.slice(0, -1), { ...last, totals: longer(last.totals) }],
+    entries: trace.entries.map((each) => (each.turn === last.number && each.status === "open" ? longer(each) : each)),
+  };
 }
 
 function title({ kind, name, step }) {
@@ -66,7 +60,7 @@ function Entry({ entry, axis }) {
   const facts = [timed && formatDuration(duration_ms), usage && formatUsage(usage), usage && formatCost(cost), state, !failed && detail];
   return html`<li class="entry of-${kind} ${failed ? "failed" : ""}">
     <p class=${kind === "step" || kind === "call" ? "clip" : ""} title=${text}>
-      <strong>${title(entry)}</strong> ${text}
+      <strong>${title(entry)}</strong> <bdi>${text}</bdi>
     </p>
     <p class="quiet">${facts.filter(Boolean).join(" · ")}</p>
     ${failed && detail && html`<p class="why">${detail}</p>`}
@@ -87,11 +81,11 @@ function Turn({ turn, entries, waits }) {
   const facts = [began, formatDuration(totals.duration_ms), formatCost(totals.cost), turn.copied && "copied by a fork"];
   return html`<section class="card turn" aria-label="Turn ${number}">
     <header>
-      <div class="row">
+      <div class="row wrap">
         <h2 class="grow">Turn ${number}</h2>
         ${badges.map(([label, tone]) => html`<${Badge} tone=${tone}>${label}<//>`)}
       </div>
-      <p>${goal}</p>
+      <${Prose} as="p" text=${goal} />
       <p class="quiet">${facts.filter(Boolean).join(" · ")}</p>
     </header>
     <div class="axis quiet" aria-hidden="true">
@@ -102,14 +96,16 @@ function Turn({ turn, entries, waits }) {
   </section>`;
 }
 
-export function Timeline({ store: { connection }, info }) {
-  const { trace, error } = useTrace(connection, info);
+export function Timeline({ store: { connection }, feed, info }) {
+  const load = async () => ({ trace: await fetchTrace(connection, info.session_id) });
+  const { trace, error } = useLive(connection, load, feed.events.at(-1)?.seq);
+  useClock(info.status === "running" ? 1000 : undefined);
   const [shown, setShown] = useState(TURNS_AT_ONCE);
   const [waits, setWaits] = useState(false);
   if (!trace) return html`<div class="page">${error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}</div>`;
   if (!trace.turns.length) return html`<p class="empty">No turn has started yet.</p>`;
 
-  const { totals, turns, entries, tools } = trace;
+  const { totals, turns, entries, tools } = untilNow(trace);
   const tiles = [
     ["Time", formatDuration(totals.duration_ms), totals.waiting_ms > 0 && `${formatDuration(totals.waiting_ms)} waiting for a person`],
     ["Cost", totals.cost === null ? "unknown" : formatCost(totals.cost), `${plural(totals.steps, "step")}, ${plural(totals.calls, "call")}`],
@@ -125,7 +121,6 @@ export function Timeline({ store: { connection }, info }) {
   }
   return html`<div class="scroll" tabindex="0" role="region" aria-label="Timeline">
     <div class="page stack trace">
-      <${ErrorMessage} text=${error} />
       <${Totals} tiles=${tiles} usage=${totals.usage} />
       <p class="quiet">Tools: ${tools.join(", ") || "none"}</p>
       ${totals.waiting_ms > 0 &&

@@ -92,7 +92,7 @@ export function Transcript({ store, feed, info, onRewind }) {
   );
   const mayRewind = connection.may("session/rewind");
   const draw = (row, turn_id) =>
-    html`<${Row} key=${row.key} row=${row} connection=${connection} sessionId=${info.session_id}
+    html`<${Row} key=${row.key} row=${row} connection=${connection} draft=${connection.may("session/send") && store.draftOf(info.session_id)} sessionId=${info.session_id}
       folder=${workingFolder(info)} output=${feed.live.get(row.id)?.tool_output} onRewind=${turn_id && (() => onRewind(turn_id))} />`;
 
   // Older rows go in above, and what the user was reading stays where it was.

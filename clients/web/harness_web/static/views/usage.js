@@ -3,10 +3,12 @@ import { formatCost, formatUsage, midnight } from "../figures.js";
 import { linkTo } from "../routes.js";
 import { html } from "../vendor/htm-preact.mjs";
 import { plural } from "../labels.js";
-import { useRequest } from "./hooks.js";
+import { useClock, useLive } from "./hooks.js";
 import { Heading, ErrorMessage } from "./parts.js";
 import { Totals } from "./totals.js";
 
+// The daemon does not announce every change of the totals, so they are read again this often.
+const REFRESH_MS = 3000;
 const PERIODS = { 1: "Today", 7: "7 days", 30: "30 days", 365: "Year" };
 
 function cost(row) {
@@ -50,9 +52,9 @@ function Report({ report: { total, days, projects, models } }) {
 export function Usage({ connection, period }) {
   const length = Object.hasOwn(PERIODS, period) ? period : "30";
   const starts = Array.from({ length }, (_, daysAgo) => midnight(daysAgo));
-  const { error, ...report } = useRequest(connection, "usage/get", { days: starts }, length);
+  const { error, ...report } = useLive(connection, () => connection.call("usage/get", { days: starts }), useClock(REFRESH_MS), length);
   const link = ([days, label]) => html`<a href=${linkTo(connection, "usage", days)} aria-current=${days === length ? "page" : null}>${label}</a>`;
-  return html`<div class="scroll">
+  return html`<div class="scroll" tabindex="0" role="region" aria-label="Usage">
     <div class="page stack">
       <${Heading}>Usage<//>
       <nav class="tabs" aria-label="Period">${Object.entries(PERIODS).map(link)}</nav>

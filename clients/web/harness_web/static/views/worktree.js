@@ -1,4 +1,5 @@
 // The Worktree tab: the changes in a session's worktree, to accept, discard or restore.
+import { advised } from "../advice.js";
 import { html, useState } from "../vendor/htm-preact.mjs";
 import { plural, relativeTime } from "../labels.js";
 import { lastChange } from "./changes.js";
@@ -28,7 +29,8 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
       setReport("");
       setAsking(null);
       try {
-        setReport((await connection.call(`worktree/${verb}`, { session_id, ...more })).message);
+        const outcome = await connection.call(`worktree/${verb}`, { session_id, ...more });
+        setReport(advised({ ...outcome, kind: verb === "discard" ? "discarded" : "conflicted" }));
       } finally {
         setTries(tries + 1);
       }

@@ -20,6 +20,7 @@ from harness_server.sessions.log import SessionLog
 from harness_server.sessions.subagents.external.acp_client import AcpClient
 from harness_server.sessions.subagents.external.recorder import Recorder
 from harness_server.state import transitions
+from harness_server.state.journal import keep_if_cancelled
 from harness_server.state.turn import OpenCall, Spent
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
@@ -66,11 +67,14 @@ class ExternalAgent(Struct):
             raise Unreachable("is no longer in the settings.")
         env = {**call_config.env, **self.config.variables(agent.pass_env), **agent.env}
         peer = StdioProcess([agent.command, *agent.args], str(self.config.folder), env, self.reaper)
-        client = AcpClient(peer)
+        client, recorder = AcpClient(peer), Recorder(self.log, call_config)
         try:
             await self._checkpoint()
             await peer.start()
-            await self._within_limits(self._prompt(client, Recorder(self.log, call_config)))
+            await self._within_limits(self._prompt(client, recorder))
+        except asyncio.CancelledError:
+            await keep_if_cancelled(self.log, recorder.cut_reply())
+            raise
         except EOFError as error:
             await peer.stop()
             output = clip(call_config.redactor.redact(peer.recent_output).strip()[-2000:], 2000)

@@ -63,6 +63,10 @@ class Recorder:
             string(each.get("path")) for key in ("locations", "content") for each in mappings(fields.get(key))
         ]
 
+    def cut_reply(self) -> list[Record]:
+        """Returns what the agent has said since its last call, if anything."""
+        return [self._reply(Usage(estimated=True), incomplete=True)] if self._size else []
+
     def last_reply(self, outcome: Json) -> Record:
         used = mapping(outcome.get("usage"))
         read, written = count(used.get("cachedReadTokens")), count(used.get("cachedWriteTokens"))
@@ -111,7 +115,7 @@ class Recorder:
         self._streams = {kind: self._config.redactor.stream() for kind in _CHUNKS.values()}
         self._text: dict[str, list[str]] = {kind: [] for kind in _CHUNKS.values()}
 
-    def _reply(self, usage: Usage, *, last: bool = False) -> Record:
+    def _reply(self, usage: Usage, *, last: bool = False, incomplete: bool = False) -> Record:
         for kind in self._streams:
             self._stream_text(kind, "", final=True)
         cost = None if last and self._cost is None else (self._cost or 0.0) - self._cost_logged
@@ -119,7 +123,7 @@ class Recorder:
         text, thinking = "".join(self._text["text"]), "".join(self._text["thinking"])
         took = round((time.monotonic() - self._began) * 1000)
         model = self._journal.state.model
-        event = ev.AssistantMessage(self._item_id, model, text, cost, took, usage, thinking)
+        event = ev.AssistantMessage(self._item_id, model, text, cost, took, usage, thinking, incomplete)
         self._begin_reply()
         return Record(event)
 

@@ -1,0 +1,200 @@
+"""What holds on every screen: typed text is kept, data is live, prose reads well and everything fits."""
+
+import json
+import threading
+
+import pytest
+from playwright.async_api import expect
+
+from harness.formatting import escape_prose
+from support import tiny_mcp
+from support.accessibility import assert_accessible, assert_fits
+from support.model_server import Reply, call
+from support.prose import CASES
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+QUESTION = "איזה קובץ למחוק? ⚠️ 10\xa0MB"
+ESCAPED = """async (texts) => {
+    const { splitProse } = await import("./prose.js");
+    return texts.map((text) => splitProse(text, String).join(""));
+}"""
+# Whether an element's first character is drawn to the right of its third.
+RUNS_LEFTWARDS = """(element) => {
+    const text = document.createTreeWalker(element, NodeFilter.SHOW_TEXT).nextNode(), range = new Range();
+    const left = (at) => (range.setStart(text, at), range.setEnd(text, at + 1), range.getClientRects()[0].x);
+    return left(0) > left(2);
+}"""
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def tab_to(page, target):
+    """Reaches an element with the Tab key alone."""
+    await expect(target).to_be_visible()
+    for _ in range(60):
+        if await target.evaluate("(element) => element === document.activeElement"):
+            return
+        await page.keyboard.press("Tab")
+    raise AssertionError(f"Tab does not reach {target}")
+
+
+async def press(page, target):
+    await tab_to(page, target)
+    await expect(target).to_be_enabled()
+    await page.keyboard.press("Enter")
+
+
+async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
+    session = await web.box.session(Reply("Half a thought", hold=threading.Event()), "Second.")
+    page = await web.paired(size, at=f"session={session.id}", slow=True)
+    link, box, keys = web.links[page], page.get_by_label("Message"), page.keyboard
+    await box.click()
+    async with link.held():
+        for text in ("first", "second"):
+            await box.focus()
+            await keys.type(text)
+            for _ in range(2):
+                await (keys.press("Enter") if size == "desktop" else button(page, "Send").tap(force=True))
+        await box.focus()
+        await keys.type("third")
+    await expect(page.locator(".undelivered")).to_contain_text("queued")
+    await expect(page.locator(".reply")).to_contain_text("Half")
+    assert [each["text"] for each in link.sent("session/send")] == ["first", "second"]
+
+    await button(page, "Cancel turn").click()
+    await expect(button(page, "Edit and resend")).to_be_visible()
+    await page.reload()
+    await expect(page.locator(".reply")).to_contain_text("Half")
+    await button(page, "Edit and resend").dblclick(force=True)
+    await expect(box).to_have_value("second\n\nthird")
+
+
+async def test_forms_outlive_back_and_a_reload_and_prose_is_not_escaped(web, size):
+    reply = "שלום, `a.py` \u202eexe.txt &#x202e;"
+    steps = call("question", text=QUESTION, choices=["כן ❤️"]), call("shell", command="touch 'a\xa0b'"), reply
+    session = await web.box.session(*steps, mode="ask")
+    await session.turn("مرحبا بالعالم")
+    page = await web.paired(size, at=f"session={session.id}")
+    card = page.get_by_role("article")
+    assert await page.evaluate(ESCAPED, list(CASES)) == [escape_prose(each) for each in CASES]
+    await expect(card.locator("pre")).to_have_text(QUESTION)
+    await expect(card.locator("mark")).to_have_count(0)
+    assert await card.locator("pre").evaluate(RUNS_LEFTWARDS)
+
+    async def outlives(label, text):
+        await page.get_by_label(label, exact=True).fill(text)
+        await page.get_by_role("link", name="Usage").click()
+        await page.reload()
+        await page.go_back()
+        await expect(page.get_by_label(label, exact=True)).to_have_value(text)
+
+    await page.get_by_label("Your own answer").fill("  ")
+    await expect(button(page, "Answer")).to_be_disabled()
+    await outlives("Your own answer", "the old one")
+    await button(page, "Answer").click()
+    await expect(card.locator("pre mark")).to_have_text("\\xa0")
+    await button(page, "Deny…").click()
+    await outlives("Reason, for the model (optional)", "לא עכשיו")
+    await button(page, "Send denial").click()
+    await expect(page.locator(".reply mark")).to_have_text(["\\u202e"] * 2)
+    await expect(page.locator(".reply p")).to_have_css("direction", "rtl")
+    assert all(words in json.dumps(web.box.messages(), ensure_ascii=False) for words in ("old one", "עכשיו"))
+
+    await page.get_by_role("link", name="Settings").click()
+    await outlives("Title", "Half a title")
+    await page.get_by_role("link", name="Memory").click()
+    await button(page, "New note").click()
+    await outlives("Text", "Half a note")
+
+
+async def test_screens_stay_live_and_recover_from_a_lost_connection(web):
+    hold = threading.Event()
+    session = await web.box.session(Reply("Done.", hold=hold))
+    page = await web.paired("phone", at="usage", slow=True)
+    await expect(page.get_by_text("No model was used")).to_be_visible()
+    hold.set()
+    await session.turn()
+    await expect(page.get_by_role("region", name="By model")).to_contain_text("1 step")
+
+    await page.goto(f"{web.url}#timeline={session.id}")
+    await expect(page.get_by_role("region", name="Turn 1")).to_be_visible()
+    web.box.model.script(Reply("Never.", hold=threading.Event()))
+    await session.send()
+    turn = page.get_by_role("region", name="Turn 2")
+    await expect(turn).to_contain_text("Running")
+    await expect(turn).not_to_have_text(await turn.text_content())
+
+    await page.goto(f"{web.url}#new")
+    await page.get_by_label("Folder").fill("/no/such/folder")
+    error = page.locator("form").get_by_role("alert")
+    async with web.links[page].down():
+        await button(page, "Start").click()
+        await expect(error).to_contain_text("cannot be reached")
+    await expect(error).to_have_count(0)
+    await button(page, "Start").click()
+    await expect(error).to_have_text("/no/such/folder is not a folder on the daemon's machine. Check it.")
+
+
+async def test_screens_fit_pass_axe_and_work_by_keyboard(web, size):
+    web.box.configure('server.listen = "127.0.0.1:0"\n' + tiny_mcp.settings())
+    job = call("shell", command="echo up; sleep 600", background=True)
+    steps = (
+        job,
+        "Started.\n\n- שלום, `a.py` עולם!\n\n```\n" + "wide " * 60 + "\n```",
+        call("question", text=QUESTION),
+    )
+    session = await web.box.session(*steps, mode="sandbox-edit")
+    await session.turn()
+    await session.turn("مرحبا بالعالم")
+    pairing, page = await web.pairing(), await web.page(size)
+    keys = page.keyboard
+
+    async def check(ready):
+        await expect(ready).to_be_visible()
+        # One scheme to each size, which halves the time.
+        await assert_accessible(page, ["dark" if size == "phone" else "light"])
+        if size == "phone":
+            for width, text in ((320, "100%"), (390, "200%")):
+                await page.set_viewport_size({"width": width, "height": 844})
+                await page.evaluate("(size) => document.documentElement.style.fontSize = size", text)
+                await assert_fits(page)
+            await page.evaluate("document.documentElement.style.fontSize = ''")
+
+    async def visit(name, ready):
+        await press(page, page.get_by_role("link", name=name).first)
+        await check(ready)
+
+    async def write(label, text):
+        await tab_to(page, page.get_by_label(label, exact=True))
+        await keys.insert_text(text)
+
+    await page.goto(web.url)
+    await check(page.get_by_label("Pairing code"))
+    await write("Pairing code", pairing["code"])
+    await keys.press("Enter")
+    await check(page.get_by_role("article"))
+    await visit("Usage", page.get_by_text("By model"))
+    await page.goto(f"{web.url}#session={session.id}")
+    await check(page.get_by_role("article"))
+    await visit("Timeline", page.get_by_role("region", name="Turn 1"))
+    await visit("Jobs", button(page, "Stop"))
+    await press(page, button(page, "Stop"))
+    await expect(page.get_by_role("region", name="Job 1")).to_contain_text("Stopped")
+    await visit("Memory", button(page, "New note"))
+    await press(page, button(page, "New note"))
+    await write("Name", "habits")
+    await write("Text", "Use tabs.")
+    await press(page, button(page, "Save"))
+    await press(page, page.locator(".memory summary"))
+    await check(button(page, "Edit"))
+    await visit("Settings", button(page, "Save"))
+    await visit("MCP servers", page.get_by_text("6 of 6 tools on"))
+    await press(page, button(page, "Turn off tiny"))
+    await expect(button(page, "Turn on tiny")).to_be_visible()
+    await page.goto(f"{web.url}#new")
+    await check(button(page, "Start"))
+    await press(page, button(page, "Start"))
+    await expect(page.get_by_label("Message")).to_be_visible()

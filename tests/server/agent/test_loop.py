@@ -122,6 +122,7 @@ async def test_cancel_disconnects_from_the_model_and_keeps_its_text(box):
     await session.send()
     await session.rpc.until(lambda: session.deltas("text"))
     await session.call("cancel")
+    await session.stopped()
     await eventually(box.model.requests[0].abandoned.is_set)
     streamed = "".join(each["text"] for each in session.deltas("text"))
     (kept,) = session.all("assistant_message")

@@ -11,21 +11,6 @@ from support.model_server import Reply, call
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
-# A slow network: nothing leaves the page until `release()`.
-HOLD = """() => {
-    const send = WebSocket.prototype.send, held = [];
-    WebSocket.prototype.send = function (data) { held.push(() => this.send(data)); };
-    window.release = () => { WebSocket.prototype.send = send; held.forEach((each) => each()); };
-}"""
-# The next request arrives, and the connection is lost before its answer.
-LOSE_ANSWER = """() => {
-    const send = WebSocket.prototype.send;
-    WebSocket.prototype.send = function (data) {
-        if (data.includes("session/send")) WebSocket.prototype.send = send;
-        send.call(this, data);
-        if (data.includes("session/send")) this.close();
-    };
-}"""
 DROP = """(files) => {
     const dataTransfer = new DataTransfer();
     for (const [name, type, bytes] of files) {
@@ -53,7 +38,7 @@ async def test_the_message_box_has_the_chats_habits(web):
     web.box.write("logged.txt", "not asked for")
     steps = call("write_file", path="a", content="x"), "One.", Reply("Two.", hold=threading.Event())
     session = await web.box.session(*steps, "Three.", mode="read-only")
-    page = await web.paired("desktop", at=f"session={session.id}")
+    page = await web.paired("desktop", at=f"session={session.id}", slow=True)
     box, keys, alert = page.get_by_label("Message"), page.keyboard, page.get_by_role("alert")
     chips, sent = page.locator(".chips span"), page.locator(".message .text")
 
@@ -94,7 +79,7 @@ async def test_the_message_box_has_the_chats_habits(web):
     await page.get_by_label("Remove broken.png").click()
     await expect(chips).to_have_text(["shot.png", "log.txt"])
 
-    await page.evaluate(HOLD)
+    web.links[page].hold()
     await box.press("Enter")
     await keys.press("Enter")
     await keys.insert_text("second")
@@ -102,7 +87,7 @@ async def test_the_message_box_has_the_chats_habits(web):
     await keys.insert_text(" one")
     await keys.press("Enter")
     await keys.insert_text("third")
-    await page.evaluate("release()")
+    web.links[page].release()
     await expect(page.locator(".reply").last).to_contain_text("Tw")
     await expect(sent).to_have_text([typed, "second one"])
     await expect(box).to_have_value("third")
@@ -124,17 +109,20 @@ async def test_the_message_box_has_the_chats_habits(web):
     await expect(page.get_by_text("There is nothing to take back")).to_be_visible()
 
     # What follows a refused message waits, and neither is lost.
-    await page.evaluate(HOLD)
+    web.links[page].hold()
     await enter("/export")
     await enter("fourth")
-    await page.evaluate("release()")
+    web.links[page].release()
     await expect(alert).to_contain_text(["harness attach", "The one before it was not sent"])
     await alert.get_by_role("button", name="Edit").last.click()
     await expect(box).to_have_value("fourth")
     await alert.get_by_role("button", name="Discard").click()
 
-    await page.evaluate(LOSE_ANSWER)
-    await box.press("Enter")
+    async with web.links[page].held("replies"):
+        await box.press("Enter")
+        await session.rpc.until(lambda: len(session.all("user_message")) == 3)
+        async with web.links[page].down():
+            await expect(page.locator(".outbox")).to_contain_text("connection was lost")
     await page.locator(".outbox").get_by_role("button", name="Retry").click()
     await expect(page.locator(".outbox")).to_have_count(0)
     await expect(page.locator(".reply").last).to_have_text("Three.")

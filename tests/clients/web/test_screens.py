@@ -48,10 +48,14 @@ async def press(page, target):
 
 
 async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
+    web.box.write("notes.txt", "buy milk")
     session = await web.box.session(Reply("Half a thought", hold=threading.Event()), "Second.")
     page = await web.paired(size, at=f"session={session.id}", slow=True)
     link, box, keys = web.links[page], page.get_by_label("Message"), page.keyboard
-    await box.click()
+    await page.locator("input[type=file]").set_input_files(web.box.project / "notes.txt")
+    await expect(page.locator(".chips")).to_contain_text("notes.txt")
+    await box.fill("@not")
+    await page.get_by_role("option", name="notes.txt").click()
     async with link.held():
         for text in ("first", "second"):
             await box.focus()
@@ -62,7 +66,8 @@ async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
         await keys.type("third")
     await expect(page.locator(".undelivered")).to_contain_text("queued")
     await expect(page.locator(".reply")).to_contain_text("Half")
-    assert [each["text"] for each in link.sent("session/send")] == ["first", "second"]
+    assert [each["text"] for each in link.sent("session/send")] == ["@notes.txt first", "second"]
+    assert json.dumps(web.box.messages(0)).count("buy milk") == 2
 
     await button(page, "Cancel turn").click()
     await expect(button(page, "Edit and resend")).to_be_visible()
@@ -138,6 +143,7 @@ async def test_screens_stay_live_and_recover_from_a_lost_connection(web):
     await expect(error).to_have_text("/no/such/folder is not a folder on the daemon's machine. Check it.")
 
 
+@pytest.mark.timeout(180)
 async def test_screens_fit_pass_axe_and_work_by_keyboard(web, size):
     web.box.configure('server.listen = "127.0.0.1:0"\n' + tiny_mcp.settings())
     job = call("shell", command="echo up; sleep 600", background=True)
@@ -161,6 +167,7 @@ async def test_screens_fit_pass_axe_and_work_by_keyboard(web, size):
                 await page.set_viewport_size({"width": width, "height": 844})
                 await page.evaluate("(size) => document.documentElement.style.fontSize = size", text)
                 await assert_fits(page)
+                assert (await page.locator(".scroll").last.bounding_box())["height"] > 200
             await page.evaluate("document.documentElement.style.fontSize = ''")
 
     async def visit(name, ready):

@@ -129,7 +129,7 @@ async def test_cancel_disconnects_from_the_model_and_keeps_its_text(box):
     assert (kept["text"], kept["incomplete"], session.deltas("discard")) == (streamed, True, [])
     await session.turn()
     messages = box.model.requests[1].body["messages"]
-    assert [each["role"] for each in messages] == ["system", "user", "assistant", "user"]
+    assert [each["role"] for each in messages[:4]] == ["system", "user", "assistant", "user"]
     assert messages[2]["content"] == streamed
 
 

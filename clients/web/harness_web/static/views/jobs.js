@@ -83,10 +83,10 @@ function JobCard({ connection, job }) {
   const [label, tone] = jobState(job);
   const stop = () => action.run(() => connection.call("job/stop", { session_id, number }));
   return html`<section class="card stack job" aria-label="Job ${number}">
-    <div class="row">
+    <div class="row wrap">
       <strong>Job ${number}</strong>
       <${Badge} tone=${tone}>${label}<//>
-      <span class="grow quiet">started ${formatAge(job.started)} ago${job.parent_id && " by a subagent"}</span>
+      <span class="quiet">started ${formatAge(job.started)} ago${job.parent_id && " by a subagent"}</span>
     </div>
     <pre class="exact command">${markInvisible(job.command)}</pre>
     ${isRunning(job) &&

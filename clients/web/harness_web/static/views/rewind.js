@@ -4,7 +4,7 @@ import { describeChanges, SCOPES } from "../rewinding.js";
 import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { lastChange } from "./changes.js";
 import { useRequest } from "./hooks.js";
-import { Button, ErrorMessage, FileList, markInvisible } from "./parts.js";
+import { Button, ErrorMessage, FileList, Prose, markInvisible } from "./parts.js";
 import { useRestore } from "./restore.js";
 
 /** The scopes and the Rewind button. `turns` are the chosen turn and all later ones. */
@@ -61,7 +61,7 @@ export function Rewind({ store, feed, info, chosen, onChoose }) {
     return html`<li key=${point.turn_id}>
       <button type="button" aria-expanded=${String(open)} onClick=${() => onChoose(open ? null : point.turn_id)}>
         <span class="quiet">Turn ${point.turn} · ${relativeTime(point.time)}</span>
-        <span class=${open ? "text" : "clip"}>${point.text}</span>
+        <${Prose} kind=${open ? "text" : "clip"} text=${point.text} />
         <span class="path clip">${markInvisible(describeChanges(point))}</span>
       </button>
       ${open && html`<${RewindForm} store=${store} feed=${feed} info=${info} turns=${turns.slice(index)} outdated=${outdated} />`}

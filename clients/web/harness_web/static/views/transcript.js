@@ -7,7 +7,7 @@ import { Cards } from "./cards.js";
 import { KeepCheck } from "./check.js";
 import { useAction, useFollow } from "./hooks.js";
 import { RunningJobs } from "./jobs.js";
-import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage, Prose } from "./parts.js";
 import { Plan } from "./plan.js";
 import { useRestore } from "./restore.js";
 import { Message, Reply, Row } from "./rows.js";
@@ -65,7 +65,7 @@ function groupRewound(rows, events) {
 
 function RewoundRows({ rows, draw }) {
   const first = rows.find(({ type }) => type === "message");
-  const summary = html`<${Badge} tone="warn">rewound<//><s class="grow clip">${first?.event.text ?? "Earlier turns"}</s>`;
+  const summary = html`<${Badge} tone="warn">rewound<//><${Prose} as="s" kind="grow clip" text=${first?.event.text ?? "Earlier turns"} />`;
   return html`<${Collapsible} kind="rewound" summary=${summary}>
     <div class="stack"><p class="quiet">The model no longer has this part of the conversation.</p>${rows.map(draw)}</div>
   <//>`;

@@ -10,6 +10,7 @@ from harness_protocol import results as r
 from harness_protocol.editors import AttachEditor, EditorAnswer
 from harness_protocol.importing import ImportPlan
 from harness_protocol.mcp import McpList, McpLogin
+from harness_protocol.search import FoundSessions, SearchSessions
 from harness_protocol.traces import Trace, UsageReport
 from harness_protocol.values import Device, Grant, Note, Role, SessionInfo
 
@@ -48,6 +49,8 @@ SESSION_CREATE = Method("session/create", "owner", p.CreateSession, r.NewSession
     "Start a session. A repeated `key` returns the first one.")
 SESSION_LIST = Method("session/list", "viewer", p.ListSessions, r.SessionPage,
     "List sessions. From then on the connection gets `session/changed` for all of them.")
+SESSION_SEARCH = Method("session/search", "viewer", SearchSessions, FoundSessions,
+    "Find sessions by their text, folder and status. Those that need a person come first.")
 SESSION_GET = Method("session/get", "viewer", p.InSession, SessionInfo,
     "Get a session's status, usage and cost.")
 SESSION_SEND = Method("session/send", "owner", p.Send, r.Sent,

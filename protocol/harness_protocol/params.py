@@ -200,6 +200,8 @@ class PageEvents(InSession, frozen=True):
     after: Seq | None = None
     before: Seq | None = None
     limit: PageSize = 1000
+    # If any are given, only events of these types.
+    types: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
 
 
 class PageTrace(InSession, frozen=True):

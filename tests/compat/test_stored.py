@@ -80,6 +80,9 @@ async def test_all_that_was_stored_is_found_whole(own_box, home):
                 assert like(listed[session_id], kept["info"]) == kept["info"]
             events = (await rpc.log(session_id))[: len(kept["events"])]
             assert like(events, kept["events"]) == kept["events"]
+            if title := kept["info"]["title"]:
+                found = await client.search(title.rstrip("…"))
+                assert session_id in [each.session.session_id for each in found]
             # The API skips what it cannot read.
             parsed = await (await client.session(session_id)).events(after=0)
             assert [each.seq for each in parsed[: len(events)]] == [each["seq"] for each in events]

@@ -101,6 +101,8 @@ async def test_wrong_codes(box):
 
 
 @table(
+    search_query=(("session/search", {"query": "a" * 501}), "500"),
+    event_types=(("session/events", {"session_id": "a", "types": ["a"] * 101}), "100"),
     client_tools=(("session/create", {"client_tools": [tool()] * 101}), "100"),
     around_selection=(
         (

@@ -26,6 +26,7 @@ from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.mcp import McpServer
 from harness_protocol.methods import Method, P, R
 from harness_protocol.results import Explanation, SkillList
+from harness_protocol.search import FoundSession, SearchSessions, SessionGroup
 from harness_protocol.traces import UsageReport
 from harness_protocol.values import (
     Check,
@@ -191,6 +192,28 @@ class Client:
             if not (cursor := page.cursor):
                 break
         return found
+
+    async def search(
+        self,
+        query: str = "",
+        folder: StrPath | None = None,
+        *,
+        status: SessionGroup | None = None,
+        limit: int | None = None,
+    ) -> list[FoundSession]:
+        """Finds sessions by their text, folder and status. Those that need a person come first."""
+        found: list[FoundSession] = []
+        path, cursor = None if folder is None else self.absolute(folder), None
+        while limit is None or len(found) < limit:
+            page = await self.call(
+                m.SESSION_SEARCH, SearchSessions(query, path, status, cursor, limit or 100)
+            )
+            if page.indexing and not cursor:
+                continue
+            found += page.results
+            if not (cursor := page.cursor):
+                break
+        return found[:limit]
 
     async def usage(self, days: int = 30) -> UsageReport:
         """Reports tokens and cost for the last `days`, today included, in this machine's time zone."""

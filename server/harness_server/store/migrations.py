@@ -137,6 +137,24 @@ MIGRATIONS = [
     ALTER TABLE saved ADD COLUMN time TEXT NOT NULL DEFAULT '';
     UPDATE saved SET time = (SELECT updated FROM sessions WHERE sessions.id = saved.session_id);
     """,
+    """
+    -- What `session/search` has indexed. An event's text is the row of `event_text` with the same id.
+    CREATE TABLE indexed_sessions (
+        session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+        through INTEGER NOT NULL
+    );
+    CREATE TABLE indexed_events (
+        id INTEGER PRIMARY KEY,
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        seq INTEGER NOT NULL,
+        source TEXT NOT NULL,
+        UNIQUE (session_id, seq)
+    );
+    CREATE VIRTUAL TABLE event_text USING fts5 (text, columnsize = 0);
+    CREATE TRIGGER indexed_event_deleted AFTER DELETE ON indexed_events BEGIN
+        DELETE FROM event_text WHERE rowid = old.id;
+    END;
+    """,
 ]
 
 

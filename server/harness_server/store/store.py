@@ -11,6 +11,7 @@ from harness_protocol.errors import NotFound
 from harness_protocol.events import Event, SessionConfigured
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.params import ListSessions
+from harness_protocol.search import FoundSessions, SearchSessions
 from harness_protocol.values import SessionInfo
 from harness_server.store import metadata as md
 from harness_server.store.approvals import Approvals, track_approval
@@ -23,6 +24,7 @@ from harness_server.store.projects import move_project
 from harness_server.store.records import Record
 from harness_server.store.saved import SavedVersions, track_saved
 from harness_server.store.search_index import SearchIndex, add_session
+from harness_server.store.session_search import search_sessions
 from harness_server.store.shorten import EVENT_BLOB, shorten
 from harness_server.store.usage import UsageStore, track_usage
 
@@ -166,6 +168,9 @@ class Store:
         page = [_decode_info(info) for _, info in fitting(enumerate(rows[:limit]))]
         return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
 
+    async def search(self, params: SearchSessions) -> FoundSessions:
+        return await search_sessions(self._database, params)
+
     async def records(self, session_id: str, after: int, through: int) -> list[Record]:
         query = "SELECT body, private FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq"
         values = session_id, after, through
@@ -180,17 +185,19 @@ class Store:
         return next(iter(await self._database.query(query, session_id)), None)
 
     async def page(
-        self, session_id: str, after: int | None, before: int | None, limit: int
+        self, session_id: str, after: int | None, before: int | None, limit: int, types: Sequence[str] = ()
     ) -> list[tuple[int, bytes]]:
         """Reads a frame's worth of events as (seq, JSON): those following `after`, or else the latest."""
 
         def work(db: Connection) -> list[tuple[int, bytes]]:
             query = (
                 "SELECT seq, body FROM events WHERE session_id = ? AND seq > ? AND seq < ? "
+                f"{'AND type IN (SELECT value FROM json_each(?))' if types else ''} "
                 f"ORDER BY seq {'DESC' if after is None else 'ASC'} LIMIT ?"
             )
-            bounds = (after or 0, 2**62 if before is None else before, min(limit, MAX_PAYLOAD))
-            with closing(db.execute(query, (session_id, *bounds))) as rows:
+            bounds = (after or 0, 2**62 if before is None else before)
+            only = [_encode(types).decode()] if types else []
+            with closing(db.execute(query, (session_id, *bounds, *only, min(limit, MAX_PAYLOAD)))) as rows:
                 return sorted(fitting((seq, shorten(body)) for seq, body in rows))
 
         return await self._database.read(work)

@@ -20,7 +20,7 @@ LEAST_ROLE = {
     "session/context session/overview session/diff worktree/diff blob/read approval/list "
     "approval/get approval/answered "
     "approval/subscribe daemon/status device/leave session/plan session/trace usage/get job/list "
-    "job/output",
+    "session/search job/output",
     "approver": "approval/resolve session/cancel job/stop",
 }
 

@@ -1,5 +1,6 @@
 import sys
 from contextlib import redirect_stderr
+from typing import get_args
 
 import click
 
@@ -7,10 +8,11 @@ from harness import Client, Session
 from harness import events as ev
 from harness_cli.commands.follow import events_option, follow_turn, wait_option
 from harness_cli.common import all_events, client_command, json_option, session_command
-from harness_cli.output.listings import session_row, show_context
+from harness_cli.output.listings import session_row, show_context, show_found_session
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import echo, echo_err, print_json, print_table, short_id
 from harness_protocol.rewinds import Rewinds
+from harness_protocol.search import SessionGroup
 
 
 @click.group(invoke_without_command=True)
@@ -31,6 +33,37 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
         print_table(("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"), rows)
         if shown and len(found) > shown:
             echo_err("There are more: use --limit.", dim=True)
+
+
+@sessions.command()
+@click.argument("words", nargs=-1)
+@click.option("--here", is_flag=True, help="Only those of the current folder.")
+@click.option("--status", type=click.Choice(get_args(SessionGroup)), help="Only those in this state.")
+@click.option("--limit", type=click.IntRange(1), help="How many. The default is 20, or all with --json.")
+@json_option
+@client_command
+async def search(
+    client: Client,
+    words: tuple[str, ...],
+    here: bool,
+    status: SessionGroup | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Search all sessions' text. Those that need you come first."""
+    shown = limit or (None if as_json else 20)
+    # Words that were quoted for the shell stay together.
+    query = " ".join(f'"{word}"' if " " in word and '"' not in word else word for word in words)
+    found = await client.search(query, "." if here else None, status=status, limit=shown and shown + 1)
+    if as_json:
+        print_json(found[:shown])
+        return
+    for result in found[:shown]:
+        show_found_session(result)
+    if not found:
+        echo_err("No session matches.")
+    elif shown and len(found) > shown:
+        echo_err("There are more: use --limit.", dim=True)
 
 
 @sessions.command()

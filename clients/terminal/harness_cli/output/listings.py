@@ -20,11 +20,13 @@ from harness_cli.output.screen import (
     warn,
 )
 from harness_protocol.results import ContextUse, Permissions, SettingsView
+from harness_protocol.search import FoundSession
 from harness_protocol.values import Grant, Hit, NoteInfo
 
 
 def session_row(info: SessionInfo) -> tuple[str, ...]:
-    state = (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or ""
+    verdict = None if info.verdict == "unchecked" else info.verdict
+    state = (verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or ""
     return (
         short_id(info.session_id),
         "awaiting_human" if info.host_approvals else state,
@@ -33,6 +35,20 @@ def session_row(info: SessionInfo) -> tuple[str, ...]:
         one_line(Path(info.folder).name, 24) if info.folder else "-",
         one_line(("↳ " if info.parent_id else "") + (info.title or ""), 60),
     )
+
+
+def show_found_session(found: FoundSession) -> None:
+    """Prints a session's row, and under it each match with the `seq` of its event."""
+    name, state, active, _, folder, title = session_row(found.session)
+    state = "unaccepted" if found.unaccepted and state in ("idle", "verified") else state
+    echo("  ".join((name, state, active, folder, title)), bold=True)
+    for match in found.matches:
+        echo(f"  {match.seq:>5} {match.source:<5} ", end="", dim=True)
+        for index, part in enumerate(match.excerpt):
+            echo(part, end="", fg="yellow" if index % 2 else None)
+        echo()
+    if more := found.match_count - len(found.matches):
+        echo(f"        and {more:,} more", dim=True)
 
 
 def mention_running_jobs(jobs: list[Job], session: Session) -> None:

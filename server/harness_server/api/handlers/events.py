@@ -56,7 +56,9 @@ async def unsubscribe(caller: Caller, params: p.InSession) -> r.Done:
 @handles(m.SESSION_EVENTS)
 async def events(caller: Caller, params: p.PageEvents) -> r.EventPage | Raw:
     await caller.services.store.info(params.session_id)
-    page = await caller.services.store.page(params.session_id, params.after, params.before, params.limit)
+    page = await caller.services.store.page(
+        params.session_id, params.after, params.before, params.limit, params.types
+    )
     return Raw(msgspec.json.encode({"events": [Raw(body) for _, body in page]}))
 
 

@@ -14,6 +14,7 @@ import { handleKeys } from "./keys";
 import "web/base.css";
 import "web/screens.css";
 import "web/cards.css";
+import "web/find.css";
 import "./theme.css";
 
 // The vendored file is minified, and has no types.

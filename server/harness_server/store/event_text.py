@@ -45,8 +45,8 @@ def fold(text: str) -> str:
 
 @cache
 def _fold_character(character: str) -> str:
-    base, *marks = unicodedata.normalize("NFD", character)
-    plain = base if all("\u0300" <= mark <= "\u036f" for mark in marks) else character
+    parts = unicodedata.normalize("NFD", character)
+    plain = parts[0] if all("\u0300" <= mark <= "\u036f" for mark in parts[1:]) else character
     return plain.lower()[0].replace("\u03c2", "\u03c3")  # Greek has a final sigma.
 
 

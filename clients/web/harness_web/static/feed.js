@@ -15,6 +15,7 @@ export class Feed extends Observable {
   /** The background jobs, oldest first, or null until the daemon has listed them. */
   jobs = null;
   loaded = false;
+  deleted = false;
   stalled = "";
   failure = "";
 
@@ -54,6 +55,11 @@ export class Feed extends Observable {
 
   async loadOlder() {
     const { events } = await this.#call("session/events", { before: this.events[0].seq, limit: PAGE });
+    this.prepend(events);
+  }
+
+  /** Adds earlier events, which must reach the first loaded one. */
+  prepend(events) {
     this.events = [...events.filter(({ seq }) => seq < this.events[0].seq), ...this.events];
     this.#fetchTruncated(events);
     this.changed();
@@ -111,7 +117,7 @@ export class Feed extends Observable {
     else if (method === "session/delta") this.#applyDelta(params);
     else if (method === "job/changed") this.jobs = params.jobs;
     else if (method === "session/stalled") this.stalled = params.message;
-    else if (method === "session/changed" && params.deleted) this.failure = "This session was deleted.";
+    else if (method === "session/changed" && params.deleted) this.deleted = true;
     this.changed();
   }
 

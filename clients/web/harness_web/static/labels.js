@@ -47,7 +47,7 @@ export function sessionState({ status, stop_reason, compacting, verdict, host_ap
   if (stop_reason === "error") return ["Failed", "bad"];
   if (verdict === "failed") return ["Checks failed", "bad"];
   if (stop_reason === "done" && verdict && ran?.length) return runsState(ran);
-  if (stop_reason === "done" && verdict) return verdict === "verified" ? ["Verified", "good"] : ["Done, unchecked", "plain"];
+  if (stop_reason === "done" && verdict === "verified") return ["Verified", "good"];
   if (stop_reason === "done") return ["Done", "good"];
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
 }
@@ -65,6 +65,14 @@ export function approvalTitle(approval) {
   if (title || choices) return title ?? "Answer a question";
   if (preview.kind === "diff" && preview.path) return `Change ${basename(preview.path)}`;
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
+}
+
+/** Gives a time of day, with its date unless that is today, and its year unless that is this one. */
+export function dateAndTime(time) {
+  const [then, now] = [new Date(time), new Date()];
+  const date = then.toDateString() !== now.toDateString() && { month: "short", day: "numeric" };
+  const year = then.getFullYear() !== now.getFullYear() && { year: "numeric" };
+  return then.toLocaleString([], { ...year, ...date, hour: "2-digit", minute: "2-digit" });
 }
 
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });

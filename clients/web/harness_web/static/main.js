@@ -2,6 +2,7 @@
 import { Machines } from "./machines.js";
 import { parseRoute } from "./routes.js";
 import { guardTaps } from "./taps.js";
+import { newKey } from "./storage.js";
 import { html, render } from "./vendor/htm-preact.mjs";
 import { App } from "./views/app.js";
 
@@ -9,7 +10,9 @@ const machines = new Machines();
 
 /** Shows the screen that the URL names. */
 function navigate() {
-  const route = parseRoute(location.hash);
+  // Each entry in the history gets a name, by which Back finds the place that it had.
+  if (!history.state) history.replaceState(newKey(), "");
+  const route = { ...parseRoute(location.hash), entry: history.state };
   if (route.screen !== "code") return machines.show(route);
   // A pairing code must not stay in the history, or be shared with the address.
   history.replaceState(null, "", location.pathname);

@@ -61,15 +61,12 @@ export class Store extends Observable {
     return [...this.sessions.values()].sort((a, b) => b.updated.localeCompare(a.updated));
   }
 
-  async loadSessions(cursor = this.cursor) {
-    const page = await this.connection.call("session/list", { cursor });
-    if (!cursor) {
-      // Sessions may have been deleted meanwhile, so only those on screen are kept. Their views fetch them again.
-      const shown = new Set([this.route.id, ...[...this.approvals.values()].map((each) => each.session_id)]);
-      for (const id of this.sessions.keys()) if (!shown.has(id)) this.sessions.delete(id);
-    }
+  async loadSessions() {
+    const page = await this.connection.call("session/list", {});
+    // Sessions may have been deleted meanwhile, so only those on screen are kept. Their views fetch them again.
+    const shown = new Set([this.route.id, ...[...this.approvals.values()].map((each) => each.session_id)]);
+    for (const id of this.sessions.keys()) if (!shown.has(id)) this.sessions.delete(id);
     for (const info of page.sessions) this.sessions.set(info.session_id, info);
-    this.cursor = page.cursor;
     this.changed();
   }
 
@@ -88,7 +85,6 @@ export class Store extends Observable {
 
   #clear() {
     this.sessions = new Map();
-    this.cursor = null;
     this.approvals = new Map();
     /** The latest approvals to have left the inbox, each with its `outcome`. */
     this.answered = [];
@@ -114,7 +110,7 @@ export class Store extends Observable {
 
   async #load() {
     this.failure = "";
-    await this.loadSessions(null);
+    await this.loadSessions();
     const gone = new Set(this.approvals.keys());
     let cursor = null;
     do {

@@ -243,7 +243,7 @@ class SessionWorktree:
                 cli_advice=f"First run `harness worktree accept {name}` "
                 f"or `harness worktree discard {name}`.",
                 kind="unaccepted",
-                session_id=self._session_id,
+                session_id=self._log.info.session_id,
             )
 
     def _conflict_advice(self, merge: Merge) -> tuple[str, str | None]:

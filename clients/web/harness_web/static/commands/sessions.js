@@ -3,12 +3,11 @@ import { MODES } from "../labels.js";
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
-/** Opens another session, and takes along what has been typed since the command. */
-function switchTo(store, from, to) {
+/** Takes what has been typed since the command along to another session. */
+function carryDraft(store, from, to) {
   const draft = store.draftOf(to);
   draft.put(store.draftOf(from).take());
   draft.wantsFocus = true;
-  store.go("session", to);
 }
 
 export async function startSimilar({ store, info }) {
@@ -19,13 +18,20 @@ export async function startSimilar({ store, info }) {
   const { session_id, folder, model, mode, effort, added_folders: add_folders } = info;
   const { events } = await connection.call("session/events", { session_id, after: 0, limit: 1 });
   const settings = { folder, model, mode, effort, bare: events[0].bare, worktree: Boolean(info.worktree), add_folders };
-  switchTo(store, from, (await connection.call("session/create", settings)).session_id);
+  const { session_id: to } = await connection.call("session/create", settings);
+  carryDraft(store, from, to);
+  store.go("session", to);
+}
+
+export function openFork(store, session_id) {
+  store.draftOf(session_id).show({ output: "This is a copy, working on the same files. The original is still among your sessions." });
+  store.go("session", session_id);
 }
 
 export async function fork({ store, info, call }) {
   const { session_id } = await call("session/fork");
-  store.draftOf(session_id).show({ output: "This is a copy. /resume returns to the original." });
-  switchTo(store, info.session_id, session_id);
+  carryDraft(store, info.session_id, session_id);
+  openFork(store, session_id);
 }
 
 /** Makes a command that sets one of the session's settings to its argument. Without one, it offers the choices. */

@@ -1,18 +1,19 @@
 // The app's frame: the navigation bar, the banners and the current screen.
-import { html, useLayoutEffect } from "../vendor/htm-preact.mjs";
+import { SessionSearch } from "../search.js";
+import { html, useLayoutEffect, useMemo } from "../vendor/htm-preact.mjs";
 import { Device, SignIn } from "./device.js";
 import { useClock, useWatch } from "./hooks.js";
 import { Inbox } from "./inbox.js";
 import { Button, ErrorMessage } from "./parts.js";
 import { Session } from "./session.js";
-import { NewSessionLink, SessionList, Sessions } from "./sessions.js";
+import { Sessions, Sidebar } from "./sessions.js";
 import { NewSession } from "./setup.js";
 import { Usage } from "./usage.js";
 
 const IN_SESSION = ["session", "changes", "rewind", "timeline", "jobs", "worktree", "memory", "mcp", "settings"];
 
 /** Gives the navigation link to highlight for the current route, and the screen to show. */
-function chooseScreen(machines) {
+function chooseScreen(machines, search) {
   const { stores, route } = machines;
   const store = machines.current ?? machines.own;
   const { connection } = store;
@@ -21,7 +22,7 @@ function chooseScreen(machines) {
   if (screen === "new" && store.loaded && connection.may("session/create")) {
     return ["sessions", html`<${NewSession} key=${machine} store=${store} />`];
   }
-  if (screen === "sessions" || screen === "new") return ["sessions", html`<${Sessions} stores=${stores} />`];
+  if (screen === "sessions" || screen === "new") return ["sessions", html`<${Sessions} search=${search} />`];
   if (screen === "usage") return ["usage", html`<${Usage} key=${machine} connection=${connection} period=${id} />`];
   if (screen === "device") return ["device", html`<${Device} connection=${connection} />`];
   return ["inbox", html`<${Inbox} store=${store} stores=${stores} linkedId=${screen === "approval" ? id : ""} />`];
@@ -43,11 +44,13 @@ export function App({ machines }) {
   const { stores, route } = machines;
   const store = machines.current ?? machines.own;
   const { connection } = store;
+  const search = useMemo(() => new SessionSearch(), []);
+  search.cover(stores);
   const waiting = stores.reduce((sum, { approvals }) => sum + approvals.size, 0);
   useLayoutEffect(() => void (document.title = waiting ? `(${waiting}) Harness` : "Harness"), [waiting]);
   if (connection.status === "signed-out") return html`<${SignIn} connection=${connection} />`;
 
-  const [section, screen] = chooseScreen(machines);
+  const [section, screen] = chooseScreen(machines, search);
   const link = (name, label) => html`<a href="#${name}" aria-current=${name === section ? "page" : null}>${label}</a>`;
   return html`
     <header class="bar">
@@ -62,10 +65,7 @@ export function App({ machines }) {
     </header>
     <${Banners} connection=${connection} />
     <div class="columns">
-      ${route.screen !== "sessions" &&
-      html`<aside class="stack" aria-label="Sessions">
-        <${NewSessionLink} stores=${stores} /><${SessionList} stores=${stores} />
-      </aside>`}
+      ${route.screen !== "sessions" && html`<${Sidebar} search=${search} />`}
       <main><${ErrorMessage} text=${store.failure} />${screen}</main>
     </div>
     <p class="unseen" aria-live="polite">${store.announcement}</p>

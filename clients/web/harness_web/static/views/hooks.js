@@ -90,7 +90,10 @@ export function useFollow() {
   const box = useRef();
   const following = useRef(true);
   const [away, setAway] = useState(false);
-  const toEnd = () => (box.current.scrollTop = box.current.scrollHeight);
+  function toEnd() {
+    following.current = true;
+    box.current.scrollTop = box.current.scrollHeight;
+  }
   useLayoutEffect(() => {
     const element = box.current;
     let top = 0;

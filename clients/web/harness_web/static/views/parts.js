@@ -56,7 +56,8 @@ export function Heading({ children }) {
 
 /** A collapsible section, whose content is drawn only while it is open. */
 export function Collapsible({ summary, kind = "", startOpen = false, children }) {
-  const [open, setOpen] = useState(startOpen);
+  const [toggled, setOpen] = useState(null);
+  const open = toggled ?? startOpen;
   return html`<details class="fold ${kind}" open=${open} onToggle=${(event) => setOpen(event.target.open)}>
     <summary>${summary}</summary>
     ${open && children}

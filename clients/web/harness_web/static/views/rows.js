@@ -5,10 +5,12 @@ import { withRelativePaths } from "../rewinding.js";
 import { asText } from "../transcript.js";
 import { linkTo } from "../routes.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
-import { capitalised, actorName } from "../labels.js";
+import { hasMatch } from "../matches.js";
+import { capitalised, actorName, dateAndTime } from "../labels.js";
 import { Diff } from "./diff.js";
 import { Linked } from "./links.js";
 import { Badge, Button, Collapsible, Markdown, Prose, markInvisible, markSentence } from "./parts.js";
+import { Anchor } from "./place.js";
 import { Reuse } from "./reuse.js";
 
 const TONES = { ok: "good", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
@@ -19,7 +21,6 @@ const SHORT_DIFF_LINES = 60;
 const stripAnsi = (output) => output.replace(/\x1b\[[\d;?]*[A-Za-z]/g, "").trimEnd();
 const note = (text) => html`<p class="note">${markSentence(text)}</p>`;
 const scrollable = (text, kind = "") => text && html`<pre class="output ${kind}" tabindex="0"><${Linked} text=${text} /></pre>`;
-const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
 
 function Picture({ connection, sessionId, image }) {
   const [url, setUrl] = useState(null);
@@ -37,7 +38,7 @@ function pictures(connection, { session_id, images = [] }) {
 
 export function Message({ connection, message, state, children }) {
   return html`<div class="message ${state ? "undelivered" : ""}">
-    <p class="quiet">${[actorName(message.by), clock(message.time), state].filter(Boolean).join(" · ")}</p>
+    <p class="quiet">${[actorName(message.by), dateAndTime(message.time), state].filter(Boolean).join(" · ")}</p>
     <${Prose} as="p" kind="text" text=${message.text} />
     ${message.context?.map(({ label }) => html`<p class="path">Attached: ${markInvisible(label)}</p>`)}
     ${message.attachments?.map(({ path }) => html`<p class="path">Attached: ${path}</p>`)}
@@ -45,10 +46,10 @@ export function Message({ connection, message, state, children }) {
   </div>`;
 }
 
-export function Reply({ text, thinking, streaming }) {
+export function Reply({ text, thinking, streaming, query }) {
   if (!text && !thinking) return null;
   return html`<div class="reply">
-    ${thinking && html`<${Collapsible} summary="Thinking"><${Prose} as="p" kind="text quiet" text=${thinking} /><//>`}
+    ${thinking && html`<${Collapsible} summary="Thinking" startOpen=${Boolean(query) && hasMatch(thinking, query)}><${Prose} as="p" kind="text quiet" text=${thinking} /><//>`}
     ${text && html`<${Markdown} text=${text} streaming=${streaming} />`}
   </div>`;
 }
@@ -61,17 +62,17 @@ function headline(name, subject, status, outcome, summary, line) {
     <${Badge} tone=${TONES[status]}>${outcome ?? status}<//>`;
 }
 
-function call(row, { connection, sessionId, liveOutput }) {
+function call(row, { connection, sessionId, liveOutput, matched }) {
   const { name, display, status, outcome, decision, child_id, output = "", images } = row;
   // A hidden call stays if it had an approval, as the record of what was asked and answered.
-  if (display.output === "hidden" && status === "ok" && !decision) return null;
+  if (display.output === "hidden" && status === "ok" && !decision && !matched) return null;
   const diff = row.diff && html`<${Diff} text=${row.diff} />`;
   const short = diff && row.diff.split("\n").length <= SHORT_DIFF_LINES;
   const given = Object.entries(row.arguments).map(([key, value]) => `${key}: ${asText(value)}`);
   const line = row.diff ? firstChangedLine(row.diff) : Number(row.arguments.offset) || undefined;
   const full = display.output === "full";
   return html`<div class="call">
-    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary, line)}>
+    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary, line)} startOpen=${matched}>
       ${scrollable(given.join("\n"), "quiet")} ${!full && scrollable(stripAnsi(output))}
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>
@@ -81,10 +82,10 @@ function call(row, { connection, sessionId, liveOutput }) {
   </div>`;
 }
 
-function userCommand({ by, setup, command, status, output }) {
+function userCommand({ by, setup, command, status, output }, { matched }) {
   const who = setup ? "The worktree's set-up" : (by?.name ?? "A user");
   const summary = headline(`${who} ran`, command, status);
-  return html`<div class="call"><${Collapsible} summary=${summary}>${scrollable(stripAnsi(output))}<//></div>`;
+  return html`<div class="call"><${Collapsible} summary=${summary} startOpen=${matched}>${scrollable(stripAnsi(output))}<//></div>`;
 }
 
 /** The notice of an undo, redo or rewind, with its files named relative to `folder`. */
@@ -108,12 +109,12 @@ function notice(row, { folder }) {
 }
 
 const VIEWS = {
-  message: ({ event, withdrawn }, { connection, draft, onRewind }) =>
+  message: ({ event, withdrawn }, { connection, draft, onRewind, fork }) =>
     html`<${Message} connection=${connection} message=${event} state=${withdrawn && "withdrawn"}>
-      ${onRewind && html`<${Button} kind="link" onClick=${onRewind} title="Go back to just before this">Rewind…<//>`}
+      ${onRewind && html`<div class="links">${fork}<${Button} kind="link" onClick=${onRewind} title="Go back to just before this">Rewind…<//></div>`}
       ${withdrawn && draft && html`<${Reuse} draft=${draft} message=${event} />`}
     <//>`,
-  assistant_message: ({ text, thinking }) => html`<${Reply} text=${text} thinking=${thinking} />`,
+  assistant_message: ({ text, thinking }, { query }) => html`<${Reply} text=${text} thinking=${thinking} query=${query} />`,
   reviewed: ({ text }) => html`<${Reply} text=${text} />`,
   user_command: userCommand,
   call,
@@ -122,8 +123,10 @@ const VIEWS = {
   notice,
 };
 
-export function Row({ row, connection, draft, sessionId, folder, output, onRewind }) {
+/** Draws a row. One that has `matched` a search's `query` is unfolded. */
+export function Row({ row, connection, draft, sessionId, folder, output, onRewind, fork, matched, query }) {
   // Streamed text redraws the transcript many times a second, so rows that it does not touch are memoised.
-  const draw = () => VIEWS[row.type]?.(row, { connection, draft, sessionId, folder, liveOutput: output, onRewind }) || null;
-  return useMemo(draw, [row, output, Boolean(onRewind)]);
+  const draw = () => VIEWS[row.type]?.(row, { connection, draft, sessionId, folder, liveOutput: output, onRewind, fork, matched, query }) || null;
+  const drawn = useMemo(draw, [row, output, Boolean(onRewind), matched]);
+  return html`<${Anchor} seq=${parseInt(row.key)} match=${matched} />${drawn}`;
 }

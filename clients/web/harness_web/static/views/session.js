@@ -2,7 +2,7 @@
 import { Feed } from "../feed.js";
 import { formatCost } from "../figures.js";
 import { linkTo } from "../routes.js";
-import { html, useLayoutEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
+import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
 import { titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
@@ -10,6 +10,7 @@ import { useAction, useWatch } from "./hooks.js";
 import { isRunning, Jobs } from "./jobs.js";
 import { Files } from "./links.js";
 import { MachineBadge } from "./machine.js";
+import { ManageSession } from "./manage.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
 import { Button, Heading, ErrorMessage, Prose, StateBadge } from "./parts.js";
@@ -26,6 +27,8 @@ function Header({ store, feed, info }) {
   const { connection, route } = store;
   const { session_id, status } = info;
   const action = useAction();
+  const [managing, setManaging] = useState(false);
+  const more = useRef();
   const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
   const ran = feed.events.findLast(({ type }) => type === "turn_started" || type === "turn_ended")?.ran;
   const running = feed.jobs?.filter(isRunning).length;
@@ -46,7 +49,11 @@ function Header({ store, feed, info }) {
       </div>
       ${status === "paused" && !NOT_RESUMABLE.includes(info.stop_reason) && control("session/resume", "Resume")}
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
+      ${connection.may("session/delete") &&
+      html`<button class="more" ref=${more} aria-label="More actions" title="Fork, compact or delete" aria-expanded=${String(managing)}
+        onClick=${() => setManaging(!managing)}>⋯</button>`}
     </div>
+    ${managing && html`<${ManageSession} store=${store} feed=${feed} info=${info} onDone=${() => (setManaging(false), more.current.focus())} />`}
     <p class="quiet facts" title=${info.folder}>
       <${MachineBadge} connection=${connection} />
       <span role="status"><${StateBadge} info=${{ ...info, ran }} /></span>
@@ -73,6 +80,7 @@ export function Session({ store, id }) {
   }, [connection.online]);
 
   const info = store.sessions.get(id);
+  if (feed.deleted) return html`<div class="page stack"><${Heading}>This session was deleted.<//><a href="#sessions">See the other sessions</a></div>`;
   if (feed.failure) return html`<div class="page stack"><${Heading}>Session<//><${ErrorMessage} text=${feed.failure} /></div>`;
   if (!info || !feed.loaded) return html`<p class="empty">Loading…</p>`;
 
@@ -94,7 +102,7 @@ export function Session({ store, id }) {
       return html`<${Settings} store=${store} info=${info} />`;
     }
     return html`
-      <${Transcript} store=${store} feed=${feed} info=${info} onRewind=${(turn_id) => (setRewindTo(turn_id), store.go("rewind", id))} />
+      <${Transcript} key=${route.entry} store=${store} feed=${feed} info=${info} onRewind=${(turn_id) => (setRewindTo(turn_id), store.go("rewind", id))} />
       ${connection.may("session/send") && html`<${Composer} store=${store} feed=${feed} info=${info} />`}
     `;
   }

@@ -72,6 +72,7 @@ export function Settings({ store, info }) {
   const { values, field, clear } = useForm(store.connection, `settings:${info.session_id}`, initial);
   const action = useAction();
   async function configure() {
+    if (values.title !== initial.title && !values.title.trim()) throw new Error("A title cannot be blank. Give it a word or two.");
     // Only what was edited is sent, so that a change made elsewhere meanwhile stands.
     const edited = Object.entries(values).filter(([name, value]) => value && value !== initial[name]);
     const params = { session_id: info.session_id, ...Object.fromEntries(edited) };

@@ -7,7 +7,9 @@ import { Cards } from "./cards.js";
 import { KeepCheck } from "./check.js";
 import { useAction, useFollow } from "./hooks.js";
 import { RunningJobs } from "./jobs.js";
+import { ForkFromMessage } from "./manage.js";
 import { Badge, Button, Collapsible, ErrorMessage, Prose } from "./parts.js";
+import { Anchor, usePlace } from "./place.js";
 import { Plan } from "./plan.js";
 import { useRestore } from "./restore.js";
 import { Message, Reply, Row } from "./rows.js";
@@ -63,10 +65,10 @@ function groupRewound(rows, events) {
   return grouped;
 }
 
-function RewoundRows({ rows, draw }) {
+function RewoundRows({ rows, match, draw }) {
   const first = rows.find(({ type }) => type === "message");
   const summary = html`<${Badge} tone="warn">rewound<//><${Prose} as="s" kind="grow clip" text=${first?.event.text ?? "Earlier turns"} />`;
-  return html`<${Collapsible} kind="rewound" summary=${summary}>
+  return html`<${Anchor} seq=${parseInt(rows[0].key)} /><${Collapsible} kind="rewound" summary=${summary} startOpen=${rows.includes(match)}>
     <div class="stack"><p class="quiet">The model no longer has this part of the conversation.</p>${rows.map(draw)}</div>
   <//>`;
 }
@@ -77,38 +79,42 @@ function firstMessages(events) {
   return new Map(deliveries.filter((each, index) => each.turn_id !== deliveries[index - 1]?.turn_id).map((each) => [each.message_id, each.turn_id]));
 }
 
+/** Finds the row that shows the event `at`. A result is shown in its call's row. */
+function rowOf(rows, events, at) {
+  const event = events.find(({ seq }) => seq === at);
+  if (!event) return null;
+  const id = event.call_id ?? event.check_id;
+  if (id) return rows.findLast((row) => row.id === id && parseInt(row.key) <= at);
+  return rows.find((row) => (row.event ?? row).seq === at);
+}
+
 export function Transcript({ store, feed, info, onRewind }) {
   const { connection } = store;
-  const { box, away, toEnd, stopFollowing, startAt } = useFollow();
+  const follow = useFollow();
+  const { box, away, stopFollowing, startAt } = follow;
+  const place = usePlace(store, feed, info.session_id, follow);
+  const { events, past, loading } = place;
   const action = useAction();
-  const first = feed.events[0]?.seq;
   const { rows, queued } = useMemo(
-    () => buildTranscript([...feed.queuedBefore.filter(({ seq }) => seq < first), ...feed.events]),
-    [feed.events],
+    () => buildTranscript([...(past ? [] : feed.queuedBefore.filter(({ seq }) => seq < events[0].seq)), ...events]),
+    [events],
   );
-  const [grouped, turnIds, justRewound] = useMemo(
-    () => [groupRewound(rows, feed.events), firstMessages(feed.events), endsInRewind(feed.events)],
-    [rows],
+  // An earlier part may end before a message's turn starts.
+  const shown = useMemo(() => [...rows, ...(past ? queued : []).map((event) => ({ type: "message", key: event.seq, event }))], [rows]);
+  const [grouped, turnIds, justRewound, match] = useMemo(
+    () => [groupRewound(shown, [...events, ...place.laterRewinds]), firstMessages(events), endsInRewind(events), rowOf(shown, events, place.at)],
+    [shown],
   );
   const mayRewind = connection.may("session/rewind");
   const draw = (row, turn_id) =>
     html`<${Row} key=${row.key} row=${row} connection=${connection} draft=${connection.may("session/send") && store.draftOf(info.session_id)} sessionId=${info.session_id}
-      folder=${workingFolder(info)} output=${feed.live.get(row.id)?.tool_output} onRewind=${turn_id && (() => onRewind(turn_id))} />`;
-
-  // Older rows go in above, and what the user was reading stays where it was.
-  const fromEnd = useRef(null);
-  function older() {
-    stopFollowing();
-    fromEnd.current = box.current.scrollHeight - box.current.scrollTop;
-    action.run(() => feed.loadOlder());
-  }
-  useLayoutEffect(() => {
-    if (fromEnd.current !== null) box.current.scrollTop = box.current.scrollHeight - fromEnd.current;
-  }, [first]);
+      folder=${workingFolder(info)} output=${feed.live.get(row.id)?.tool_output} onRewind=${turn_id && (() => onRewind(turn_id))}
+      fork=${turn_id && html`<${ForkFromMessage} store=${store} message=${row.event} events=${events} turn_id=${turn_id} />`}
+      matched=${row === match} query=${row === match && store.route.q} />`;
 
   // A screen reader announces each reply once it is whole, and not word by word.
   const reply = rows.findLast((row) => row.type === "assistant_message" && row.text);
-  const announced = useRef(reply?.seq ?? 0);
+  const announced = useRef(feed.events.at(-1).seq);
   useLayoutEffect(() => {
     if (reply?.seq > announced.current) store.announce(reply.text.slice(0, 1000));
   }, [reply?.seq]);
@@ -120,29 +126,37 @@ export function Transcript({ store, feed, info, onRewind }) {
   const streaming = [...feed.live].filter(([, item]) => item.text || item.thinking);
   // Opening a collapsed section must not scroll it out of sight.
   const onClick = ({ target }) => target.closest("summary") && stopFollowing();
+  // The button goes once it has been used, and the keyboard's focus must not go with it.
+  const jump = (move) => () => (move(), box.current.focus({ preventScroll: true }));
+  const liveEnd = html`
+    ${ended?.suggested_check && connection.may("check/add") &&
+    html`<${KeepCheck} key=${`check ${ended.seq}`} connection=${connection} session_id=${info.session_id} command=${ended.suggested_check} />`}
+    ${mayRewind && justRewound && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
+    ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} streaming />`)}
+    <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
+    ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} feed=${feed} info=${info} />`}
+    ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
+    ${queued.map((each) => html`<${QueuedMessage} key=${each.message_id} connection=${connection} message=${each} />`)}
+    <${ErrorMessage} text=${feed.stalled} />
+  `;
   return html`<div class="follow">
     <${Plan} connection=${connection} feed=${feed} info=${info} />
     <${RunningJobs} store=${store} feed=${feed} info=${info} />
+    <${ErrorMessage} text=${place.error || action.error} />
+    <div class="to-start">
+      ${place.pastStart && html`<${Button} aria-label="Go to the beginning" title="Go to the beginning" onClick=${jump(place.toStart)}>↑<//>`}
+    </div>
     <section class="scroll" aria-label="Transcript" tabindex="0" ref=${box} onClick=${onClick}>
       <div class="page stack transcript">
-        ${feed.hasOlder && html`<${Button} off=${action.busy} onClick=${older}>Show earlier<//>`}
-        <${ErrorMessage} text=${action.error} />
-        ${grouped.map((row) =>
+        ${place.hasOlder && html`<${Button} off=${action.busy} onClick=${() => action.run(place.loadOlder)}>Show earlier<//>`}
+        ${loading ? html`<p class="empty">Loading…</p>` : grouped.map((row) =>
           row.rewound
-            ? html`<${RewoundRows} key=${row.key} rows=${row.rewound} draw=${(each) => draw(each)} />`
+            ? html`<${RewoundRows} key=${row.key} rows=${row.rewound} match=${match} draw=${(each) => draw(each)} />`
             : draw(row, mayRewind && row.type === "message" && turnIds.get(row.event.message_id)),
         )}
-        ${ended?.suggested_check && connection.may("check/add") &&
-        html`<${KeepCheck} key=${`check ${ended.seq}`} connection=${connection} session_id=${info.session_id} command=${ended.suggested_check} />`}
-        ${mayRewind && justRewound && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
-        ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} streaming />`)}
-        <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
-        ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} feed=${feed} info=${info} />`}
-        ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
-        ${queued.map((each) => html`<${QueuedMessage} key=${each.message_id} connection=${connection} message=${each} />`)}
-        <${ErrorMessage} text=${feed.stalled} />
+        ${past ? html`<${Button} key="later" off=${action.busy} onClick=${() => action.run(place.loadNewer)}>Show later<//>` : !loading && liveEnd}
       </div>
     </section>
-    ${away && html`<${Button} kind="latest" onClick=${toEnd}>↓ Latest<//>`}
+    ${(away || past) && html`<${Button} kind="latest" onClick=${jump(place.toEnd)}>↓ Latest<//>`}
   </div>`;
 }

@@ -1,4 +1,5 @@
 // The panel's entry point: a frame around the web app's session and inbox views.
+import { revealOutcomes } from "web/outcomes.js";
 import { setStorage } from "web/storage.js";
 import { Store } from "web/store.js";
 import { guardTaps } from "web/taps.js";
@@ -80,6 +81,7 @@ function followLink(event: MouseEvent): void {
 }
 
 guardTaps();
+revealOutcomes();
 addEventListener("click", followLink, { capture: true });
 listen((message) => {
   if (message.type === "show") store.show(message.route);

@@ -51,7 +51,8 @@ class Approvals:
         def work(db: Connection) -> Approval:
             if not (row := db.execute(query, (approval_id,)).fetchone()):
                 raise NotFound(f"There is no approval {approval_id}. Its session may have been deleted.")
-            return _read(db, *row, limit=LISTED_APPROVAL_BYTES)
+            session_id, asked, settled = row
+            return _read(db, session_id, asked, settled, LISTED_APPROVAL_BYTES)
 
         return await self._database.read(work)
 

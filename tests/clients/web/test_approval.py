@@ -57,10 +57,8 @@ async def test_a_card_that_has_just_moved_takes_no_tap_and_a_scope_shows_its_rul
     await first.turn("first")
     second = await web.box.session(call("shell", command="mkdir two"), "ok", "ok")
     await second.turn("second")
-    linked = second.all("approval_requested")[0]["approval_id"]
-    page = await web.paired("phone", at=f"approval={linked}")
+    page = await web.paired("phone")
     card = page.get_by_role("article", name="for second")
-    await expect(card).to_be_focused()
     await expect(button(card, "Allow")).to_be_enabled()
 
     await page.evaluate(TAP_AS_THE_LIST_SHIFTS)

@@ -1,5 +1,6 @@
 // The web app's entry point: connects to the machines, and routes by the URL.
 import { Machines } from "./machines.js";
+import { revealOutcomes } from "./outcomes.js";
 import { parseRoute } from "./routes.js";
 import { guardTaps } from "./taps.js";
 import { newKey } from "./storage.js";
@@ -21,6 +22,7 @@ function navigate() {
 }
 
 guardTaps();
+revealOutcomes();
 addEventListener("hashchange", navigate);
 navigate();
 machines.start();

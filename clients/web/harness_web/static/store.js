@@ -3,10 +3,12 @@ import { wholeEvent } from "./blobs.js";
 import { Draft } from "./draft.js";
 import { formatDecision } from "./notices.js";
 import { Observable, reconnections } from "./observable.js";
-import { capitalised, approvalTitle, titleOf } from "./labels.js";
+import { capitalised, approvalTitle } from "./labels.js";
 import { linkTo } from "./routes.js";
 
-const ANSWERS_KEPT = 5;
+export const ANSWERS_LISTED = 5;
+// Settled approvals hold their previews, and a page can stay open for days.
+const SETTLED_KEPT = 50;
 
 export class Store extends Observable {
   route = { screen: "inbox", id: "" };
@@ -64,7 +66,7 @@ export class Store extends Observable {
   async loadSessions() {
     const page = await this.connection.call("session/list", {});
     // Sessions may have been deleted meanwhile, so only those on screen are kept. Their views fetch them again.
-    const shown = new Set([this.route.id, ...[...this.approvals.values()].map((each) => each.session_id)]);
+    const shown = new Set([this.route.id, ...[...this.approvals.values(), ...this.settled.values()].map((each) => each.session_id)]);
     for (const id of this.sessions.keys()) if (!shown.has(id)) this.sessions.delete(id);
     for (const info of page.sessions) this.sessions.set(info.session_id, info);
     this.changed();
@@ -83,11 +85,17 @@ export class Store extends Observable {
     this.changed();
   }
 
+  /** Finds out how an approval was settled. It throws if the daemon does not know it. */
+  async fetchSettled(approval_id) {
+    const { request, resolution } = await this.connection.call("approval/get", { approval_id });
+    if (resolution) this.#settle(request, resolution);
+  }
+
   #clear() {
     this.sessions = new Map();
     this.approvals = new Map();
-    /** The latest approvals to have left the inbox, each with its `outcome`. */
-    this.answered = [];
+    /** By id, approvals that wait no more, each with its `outcome` in words and the `resolution` event, if there is one. */
+    this.settled = new Map();
     this.returned = new Map();
     this.drafts = new Map();
     this.loaded = false;
@@ -104,7 +112,8 @@ export class Store extends Observable {
       this.#add(params);
       this.announce(`Approval needed: ${approvalTitle(params)}`);
     } else if (method === "approval/changed" && params.type === "approval_resolved") {
-      this.#remove(params.approval_id, capitalised(formatDecision(params)));
+      const approval = this.approvals.get(params.approval_id);
+      if (approval) this.#settle(approval, params);
     }
   }
 
@@ -121,9 +130,17 @@ export class Store extends Observable {
       }
       cursor = page.cursor;
     } while (cursor);
-    for (const id of gone) this.#remove(id, "Resolved while this device was offline");
+    for (const approval of [...gone].map((id) => this.approvals.get(id)).filter(Boolean)) {
+      await this.fetchSettled(approval.approval_id).catch((error) => {
+        if (!error.code) throw error;
+        this.#settle(approval, null, "No longer waiting");
+      });
+    }
     this.loaded = true;
     this.changed();
+    // Another machine's daemon may be too old to list them, and its inbox works without.
+    const answered = await this.connection.call("approval/answered", { limit: ANSWERS_LISTED }).catch(() => ({ approvals: [] }));
+    for (const { request, resolution } of answered.approvals.toReversed()) this.#settle(request, resolution);
   }
 
   /** Shows the daemon's error. A lost connection has its own banner, and loading starts again with the next one. */
@@ -134,8 +151,8 @@ export class Store extends Observable {
 
   #sessionChanged(info) {
     if (info.deleted) {
-      for (const { approval_id, session_id } of this.approvals.values()) {
-        if (session_id === info.session_id) this.#remove(approval_id, "Its session was deleted");
+      for (const approval of this.approvals.values()) {
+        if (approval.session_id === info.session_id) this.#settle(approval, null, "Its session was deleted");
       }
       this.sessions.delete(info.session_id);
     } else this.sessions.set(info.session_id, info);
@@ -143,21 +160,27 @@ export class Store extends Observable {
   }
 
   #add(approval) {
+    // A page of the list can be older than a notification.
+    if (this.settled.has(approval.approval_id)) return;
     if (!this.approvals.has(approval.approval_id)) this.approvals.set(approval.approval_id, approval);
-    if (!this.sessions.has(approval.session_id)) {
-      // If this fails, the session or the connection has gone, and both are reported anyway.
-      this.fetchSession(approval.session_id).catch(() => {});
-    }
+    this.#fetchTask(approval.session_id);
     this.changed();
   }
 
-  #remove(id, outcome) {
-    const approval = this.approvals.get(id);
-    if (!approval) return;
-    this.approvals.delete(id);
-    const task = titleOf(this.sessions.get(approval.session_id));
-    this.answered = [{ ...approval, task, outcome }, ...this.answered].slice(0, ANSWERS_KEPT);
-    this.announcement = `${outcome}: ${approvalTitle(approval)}`;
+  #settle(approval, resolution, outcome = capitalised(formatDecision(resolution))) {
+    const id = approval.approval_id;
+    if (this.approvals.delete(id)) this.announcement = `${outcome}: ${approvalTitle(approval)}`;
+    this.settled.set(id, { ...(this.settled.get(id) ?? approval), resolution, outcome });
+    const oldest = [...this.settled.keys()].find((each) => each !== this.route.id);
+    if (this.settled.size > SETTLED_KEPT) this.settled.delete(oldest);
+    this.#fetchTask(approval.session_id);
     this.changed();
+  }
+
+  /** Fetches a session that an approval names, and its parent. If that fails, it or the connection has gone, which is reported anyway. */
+  async #fetchTask(session_id) {
+    if (!this.sessions.has(session_id)) await this.fetchSession(session_id).catch(() => {});
+    const parent_id = this.sessions.get(session_id)?.parent_id;
+    if (parent_id) await this.#fetchTask(parent_id);
   }
 }

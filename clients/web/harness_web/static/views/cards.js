@@ -1,6 +1,6 @@
 // A list of approvals. An answered card keeps its place until the user pauses, so none slides under a finger.
 import { linkTo } from "../routes.js";
-import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
+import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { Approval } from "./approval.js";
 import { whenQuiet } from "./guards.js";
 
@@ -12,7 +12,7 @@ const isPending = ({ store, approval }) => store.approvals.has(approval.approval
 
 /** Finds the card to scroll to: the first pending one after an answered card that crosses the top of the screen. */
 function nextCard() {
-  for (const card of document.querySelectorAll(".approval.answered")) {
+  for (const card of document.querySelectorAll(".approval.answered:not(.kept)")) {
     const edge = card.closest(".scroll").getBoundingClientRect().top;
     const { top, bottom } = card.getBoundingClientRect();
     if (top >= edge || bottom <= edge) continue;
@@ -26,10 +26,13 @@ function nextCard() {
  * that each name their own. `sessionId` is set in a transcript, whose
  * scrolling would bring a new card to an answered one's place, so there new cards wait until those have left.
  */
-export function Cards({ store, approvals, entries = approvals.map((approval) => ({ store, approval })), sessionId, linkedId, onShow }) {
+export function Cards({ store, approvals, entries = approvals.map((approval) => ({ store, approval })), sessionId, onShow }) {
   const shown = useRef(new Map()).current;
   const next = useRef();
-  const answered = () => [...shown.keys()].filter((key) => !isPending(shown.get(key)));
+  // The cards whose outcome the user did not expect, which stay until they are dismissed.
+  const kept = useRef(new Set()).current;
+  const [, redraw] = useState();
+  const answered = () => [...shown.keys()].filter((key) => !isPending(shown.get(key)) && !kept.has(key));
   const confirming = answered().length;
   for (const each of entries) {
     if (shown.has(keyOf(each)) || !(sessionId && confirming)) shown.set(keyOf(each), each);
@@ -47,10 +50,18 @@ export function Cards({ store, approvals, entries = approvals.map((approval) => 
     next.current = null;
   }, [confirming]);
 
-  const outcome = ({ store, approval }) => store.answered.find((each) => each.approval_id === approval.approval_id)?.outcome ?? "No longer waiting";
+  function keep(key, wanted) {
+    if (kept.has(key) === wanted) return;
+    if (wanted) kept.add(key);
+    else kept.delete(key);
+    redraw({});
+  }
+  function dismiss(key) {
+    shown.delete(key);
+    keep(key, false);
+  }
   return [...shown].map(
     ([key, each]) => html`<${Approval} key=${key} store=${each.store} approval=${each.approval} onShow=${onShow}
-      withTask=${each.approval.session_id !== sessionId} linked=${each.store === store && each.approval.approval_id === linkedId}
-      outcome=${isPending(each) ? "" : outcome(each)} />`,
+      withTask=${each.approval.session_id !== sessionId} onKeep=${(wanted) => keep(key, wanted)} onDismiss=${() => dismiss(key)} />`,
   );
 }

@@ -2,6 +2,7 @@
 
 import { UNREACHABLE } from "../advice.js";
 import { reconnections } from "../observable.js";
+import { toast } from "../toast.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 
 // The least time between two fetches of a live screen.
@@ -27,6 +28,8 @@ export function useClock(ms = 30_000) {
 export function useAction() {
   const [state, setState] = useState({ busy: false, error: "" });
   const running = useRef(false);
+  const gone = useRef(false);
+  useLayoutEffect(() => () => (gone.current = true), []);
   useLayoutEffect(() => reconnections.watch(() => setState((now) => (now.error === UNREACHABLE ? { ...now, error: "" } : now))), []);
   async function run(work) {
     if (running.current) return;
@@ -39,6 +42,8 @@ export function useAction() {
       error = failure.message;
     }
     running.current = false;
+    // The view that would show the error has left the screen.
+    if (error && gone.current) toast(error);
     setState({ busy: false, error });
   }
   return { ...state, run };

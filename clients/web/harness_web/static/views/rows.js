@@ -77,7 +77,7 @@ function call(row, { connection, sessionId, liveOutput, matched }) {
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>
     ${liveOutput && status === "running" && html`<pre>${stripAnsi(liveOutput).split("\n").slice(-LIVE_LINES).join("\n")}</pre>`}
-    ${child_id && html`<p class="note"><a href=${linkTo(connection, "session", child_id)}>Open the subagent</a></p>`}
+    ${child_id && html`<p class="note"><a href=${linkTo(connection, "session", child_id)}>Open the subagent ${child_id.slice(0, 8)}</a></p>`}
     ${full && scrollable(stripAnsi(output))} ${short && diff} ${decision && note(capitalised(decision))}
   </div>`;
 }

@@ -14,6 +14,7 @@ def button(scope, name):
 
 async def aim(page, size, target):
     """Stops the page's clock. Returns a function that taps where `target` is now."""
+    await target.scroll_into_view_if_needed()
     await expect(target).to_be_enabled()
     await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 5)
     box = await target.bounding_box()

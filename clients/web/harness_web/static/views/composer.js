@@ -4,7 +4,6 @@ import { findMentions } from "../mentions.js";
 import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { Chips, Outbox } from "./chips.js";
 import { Menu, useCompletion } from "./completion.js";
-import { useSettled } from "./guards.js";
 import { useWatch } from "./hooks.js";
 import { Button, ErrorMessage } from "./parts.js";
 import { useRestore } from "./restore.js";
@@ -73,10 +72,7 @@ export function Composer({ store, feed, info }) {
   const runRestore = (method, params) => (setRestoring(true), restore.run(method, params));
   const chips = store.hostChips(info);
   const working = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
-  // The second half of a double tap on Rewind must not send the message that it has just returned.
-  const [returns, setReturns] = useState(0);
-  const settled = useSettled(returns) || !returns;
-  const blocked = switching || !connection.online || !settled;
+  const blocked = switching || !connection.online;
   const off = blocked || draft.empty;
 
   useLayoutEffect(() => {
@@ -96,7 +92,6 @@ export function Composer({ store, feed, info }) {
   useLayoutEffect(() => {
     if (!store.returned.delete(session_id)) return;
     if (!`\n\n${text}\n\n`.includes(`\n\n${returned}\n\n`)) draft.put({ text: returned });
-    setReturns(returns + 1);
     focus();
   }, [returned]);
 

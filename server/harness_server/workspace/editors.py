@@ -68,19 +68,36 @@ class Editors:
         self, action: EditorAction, session_ids: Sequence[str], paths: Collection[str]
     ) -> asyncio.Task[Answers]:
         """Sends a request now to each editor that has some of `paths`, for the first of `session_ids`."""
-        sent: list[tuple[Editor, str, asyncio.Future[EditorAnswer]]] = []
-        for editor in self._attached:
-            attachments = (editor.attachments.get(key) for key in (None, *session_ids))
-            own = {path for each in attachments if each and action in each.actions for path in each.paths}
-            for batch in islice(_batches(_overlap(paths, own)), MAX_REQUESTS):
-                request = EditorRequest(secrets.token_hex(8), action, session_ids[0], batch)
-                future = editor.waiting[request.request_id] = asyncio.Future()
-                sent.append((editor, request.request_id, future))
-                editor.notify("editor/request", msgspec.json.encode(request))
+        sent = [each for editor in self._attached for each in _send(editor, action, session_ids, paths)]
         return asyncio.create_task(_collect(sent))
 
+    async def save(self, session_ids: Sequence[str], paths: Collection[str]) -> Answers:
+        """Asks one editor at a time, since two that save one file at once would overwrite each other."""
+        answers = Answers()
+        for editor in list(self._attached):
+            if editor in self._attached:
+                own = await _collect(list(_send(editor, "save", session_ids, paths)))
+                answers.given.extend(own.given)
+                answers.missing.extend(own.missing)
+        return answers
 
-async def _collect(sent: Sequence[tuple[Editor, str, asyncio.Future[EditorAnswer]]]) -> Answers:
+
+_Sent = tuple[Editor, str, asyncio.Future[EditorAnswer]]
+
+
+def _send(
+    editor: Editor, action: EditorAction, session_ids: Sequence[str], paths: Collection[str]
+) -> Iterator[_Sent]:
+    attachments = (editor.attachments.get(key) for key in (None, *session_ids))
+    own = {path for each in attachments if each and action in each.actions for path in each.paths}
+    for batch in islice(_batches(_overlap(paths, own)), MAX_REQUESTS):
+        request = EditorRequest(secrets.token_hex(8), action, session_ids[0], batch)
+        future = editor.waiting[request.request_id] = asyncio.Future()
+        editor.notify("editor/request", msgspec.json.encode(request))
+        yield editor, request.request_id, future
+
+
+async def _collect(sent: Sequence[_Sent]) -> Answers:
     try:
         if awaited := [future for editor, _, future in sent if not editor.is_hung]:
             await asyncio.wait(awaited, timeout=SECONDS_TO_ANSWER)

@@ -55,7 +55,8 @@ class Buffers(Struct):
         if not self.attached:
             return []
         wanted = {clean(str(path)) for path in paths}
-        answers = await self.ask("save", wanted)
+        await self.reloaded()
+        answers = await self._editors.save(self._session_ids, wanted)
         unsaved = await _unsaved(answers, wanted)
         records = [_warning(f"{name} {_NO_ANSWER}") for name in self._not_yet_warned(answers.missing)]
         if new := self._not_yet_warned(unsaved):

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from support.box import eventually
 from support.model_streams import call
 from support.repos import repository
 from support.rpc import RpcError
@@ -104,7 +105,7 @@ async def test_what_is_typed_is_read_and_outlasts_an_edit_a_command_and_an_undo(
     assert not [each for each in await session.rpc.log(session.id) if each.get("kind") == "editor"]
 
 
-async def test_typing_while_an_edit_waits_makes_the_approval_stale(box, editor):
+async def test_typing_while_an_edit_waits_makes_it_stale_and_editors_save_in_turn(box, editor):
     calc = box.project / "calc.py"
     session = await box.session(SWAP, SWAP, "done", mode="ask")
     await session.turn()
@@ -117,6 +118,22 @@ async def test_typing_while_an_edit_waits_makes_the_approval_stale(box, editor):
         assert await session.answer("allow", edited=edited) == {"decision": "stale"}
         await session.stopped()
         assert calc.read_text() == text
+
+    # A second editor is asked to save only once the first is done.
+    editors = [editor, Editor(await box.rpc("vi"))]
+    await editors[1].call("editor/attach", paths=[str(box.project)])
+    for each in editors:
+        each.hung, each.requests = True, []
+    box.model.script(call("read_file", path="calc.py"), "done")
+    await session.send("read it")
+    while editors:
+        await eventually(lambda: any(each.requests for each in editors))
+        for each in editors:
+            await each.call("daemon/status")
+        (asked,) = [each for each in editors if each.requests]
+        editors.remove(asked)
+        await asked.socket.close()
+    await session.stopped()
 
 
 async def test_a_file_that_cannot_be_saved_is_not_written_and_everyone_is_told(box, editor):

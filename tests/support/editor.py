@@ -45,9 +45,12 @@ class Editor:
         (self._data / scope).mkdir(exist_ok=True)
         (self._data / scope / "settings.json").write_text(json.dumps(settings))
 
-    async def open(self, file=None, theme="Default Dark Modern"):
+    async def another_window(self):
+        return Editor(await self.page.context.browser.new_page(), self._url, self._data)
+
+    async def open(self, file=None, theme="Default Dark Modern", folder=None):
         self._write("User", SETTINGS | {"workbench.colorTheme": theme})
-        await self.page.goto(self._url)
+        await self.page.goto(f"{self._url.partition('?')[0]}?folder={folder}" if folder else self._url)
         await expect(self.status).to_be_visible(timeout=60_000)
         if file:
             await self.page.get_by_role("treeitem", name=file).dblclick()

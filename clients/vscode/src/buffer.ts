@@ -6,7 +6,7 @@ import { backdate, stampOf } from "./disk";
 import { type Change, FileHistory } from "./history";
 import { conflictLine, merge, setText, textOf } from "./merge";
 import { escapeText } from "./notify";
-import { hasDirtyTab, warnNotMerged } from "./tabs";
+import { hasDirtyTab, isInFront, warnDeleted, warnNotMerged } from "./tabs";
 
 // The editor reports a first keystroke as a change to a clean buffer, and only then that it is dirty.
 const STAYS_CLEAN_MS = 1000;
@@ -14,6 +14,7 @@ const STAYS_CLEAN_MS = 1000;
 const BEFORE_SAVE_MS = 1000;
 const REFUSALS = 5;
 const STATUS_MS = 8000;
+const DELETED = "deleted";
 
 export class TextBuffer {
   /** True while the buffer is being changed by a merge, and not by the user. */
@@ -77,7 +78,7 @@ export class TextBuffer {
     if (text === this.history.base) return true;
     if (conflictLine(text) >= 0) return false;
     const trySave = async () => {
-      const saved = await this.document.save();
+      const saved = await this.saveAsTyped();
       await this.history.read();
       // The editor also says false if the user typed during the save.
       return saved || this.saves > saves;
@@ -104,9 +105,19 @@ export class TextBuffer {
 
   /** Tells the user, once for each write, that the buffer lacks a change to its file. */
   async warn(): Promise<void> {
-    const stamp = (await stampOf(this.path)) || "deleted";
-    if (stamp !== this.stamps.warned) warnNotMerged(this.path);
+    const stamp = (await stampOf(this.path)) || DELETED;
+    if (stamp !== this.stamps.warned) (stamp === DELETED ? warnDeleted : warnNotMerged)(this.path);
     this.stamps.warned = stamp;
+  }
+
+  /** A formatter must not rewrite a half-typed line. Only the document in front can be saved without one. */
+  private async saveAsTyped(): Promise<boolean> {
+    const { uri } = this.document;
+    // The command skips the event that calls this.
+    if (isInFront(uri)) await this.onWillSave();
+    if (!isInFront(uri)) return this.document.save();
+    await vscode.commands.executeCommand("workbench.action.files.saveWithoutFormatting");
+    return !this.isDirty;
   }
 
   private mergePending(): Promise<boolean> {

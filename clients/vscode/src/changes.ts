@@ -10,6 +10,8 @@ import { APPLIED_SCHEME, changeOf, fetchVersions, queryOf, rightSides, showFiles
 
 // The lines of context that a hunk has on each side.
 const CONTEXT = 3;
+// In a remote window, the keyboard is another machine's.
+const MODIFIER = vscode.env.remoteName ? "Ctrl/Cmd" : process.platform === "darwin" ? "Cmd" : "Ctrl";
 const RESTORING = ["undone", "redone", "rewound"];
 
 export class Changes implements vscode.TextDocumentContentProvider, vscode.InlayHintsProvider {
@@ -87,9 +89,9 @@ export class Changes implements vscode.TextDocumentContentProvider, vscode.Inlay
   async provideInlayHints(document: vscode.TextDocument, range: vscode.Range): Promise<vscode.InlayHint[]> {
     return (await this.hunksIn(document.uri)).flatMap((hunk) => {
       const { end } = document.lineAt(Math.min(hunk.first, document.lineCount - 1)).range;
-      const label = new vscode.InlayHintLabelPart(
-        hunk.last > hunk.first ? `  ↶ Undo lines ${hunk.first + 1}-${hunk.last + 1}` : "  ↶ Undo",
-      );
+      const lines = hunk.last > hunk.first ? ` lines ${hunk.first + 1}-${hunk.last + 1}` : "";
+      // A label ignores a plain click.
+      const label = new vscode.InlayHintLabelPart(`  ↶ ${MODIFIER}-click to undo${lines}`);
       label.command = { title: "Undo This Change", command: "harness.undoHunk", arguments: [hunk] };
       const hint = new vscode.InlayHint(end, [label]);
       hint.paddingLeft = true;

@@ -19,6 +19,8 @@ function lines({ start_line, end_line }: Selection): string {
   return start_line === end_line ? `${start_line}` : `${start_line}-${end_line}`;
 }
 
+const textOf = (chip: Pick<Chip, "context"> | undefined) => chip?.context.map(({ text }) => text).join("");
+
 async function chipOf(context: [Selection, ...Selection[]]): Promise<Chip> {
   const [{ path, text, start_line, untitled }] = context;
   const where = text && start_line ? `:${context.map(lines).join(",")}` : "";
@@ -40,6 +42,8 @@ export class EditorContext implements vscode.Disposable {
   private added: Chip[] = [];
   /** The chip that the user took off. It stays off until they select something else or go to another file. */
   private removed: Chip | undefined;
+  /** The selection that the session has been sent. It stays off, or every message would repeat it. */
+  private sent: Chip | undefined;
   private timer: NodeJS.Timeout | undefined;
   private reads = 0;
   private readonly listeners: vscode.Disposable[];
@@ -63,7 +67,7 @@ export class EditorContext implements vscode.Disposable {
   get chips(): Chip[] {
     const { following, added } = this;
     if (!following || added.some(({ id }) => id === following.id)) return added;
-    return [...added, { ...following, off: Boolean(this.removed) }];
+    return [...added, { ...following, off: Boolean(this.removed ?? this.sent) }];
   }
 
   /** Keeps the active editor's selection for the next message. With none, it brings back a removed chip. */
@@ -71,7 +75,7 @@ export class EditorContext implements vscode.Disposable {
     const [first, ...rest] = vscode.window.activeTextEditor
       ? readSelections(vscode.window.activeTextEditor)
       : [];
-    this.removed = undefined;
+    this.removed = this.sent = undefined;
     if (first) {
       const chip = await chipOf([first, ...rest]);
       this.added = [...this.added.filter(({ id }) => id !== chip.id), chip];
@@ -81,8 +85,22 @@ export class EditorContext implements vscode.Disposable {
 
   apply({ change, id }: ChipAction): void {
     this.added = this.added.filter((each) => each.id !== id);
-    if (change === "restore") this.removed = undefined;
-    else if (change === "remove" && this.following?.id === id) this.removed = this.following;
+    const following = this.following?.id === id ? this.following : undefined;
+    if (change === "restore") this.removed = this.sent = undefined;
+    else if (change === "remove" && following) this.removed = following;
+    else if (following && textOf(following)) this.sent = following;
+    this.changed.fire();
+  }
+
+  /** Takes the chip off if a command has sent its selection. */
+  markSent(context: Selection[]): void {
+    if (textOf({ context }) === textOf(this.following)) this.sent = this.following;
+    this.changed.fire();
+  }
+
+  /** Offers a selection again, for a conversation that may not have it. */
+  forgetSent(): void {
+    this.sent = undefined;
     this.changed.fire();
   }
 
@@ -106,6 +124,7 @@ export class EditorContext implements vscode.Disposable {
     const [now, off] = [chip?.context[0], this.removed];
     if (now && off && (now.text ? chip?.id !== off.id : now.path !== off.context[0]?.path))
       this.removed = undefined;
+    if (chip?.id !== this.sent?.id || textOf(chip) !== textOf(this.sent)) this.sent = undefined;
     this.following = chip;
     this.changed.fire();
   }

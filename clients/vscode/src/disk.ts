@@ -31,7 +31,7 @@ export async function readText(document: vscode.TextDocument): Promise<string | 
 
 /**
  * Makes a file look old for the save that is about to replace it. The editor refuses to save over a newer file, and has
- * no API to say that the buffer already holds that file's changes.
+ * no API to say that the buffer already holds that file's changes. The save gives it a new time, so builds see it.
  */
 export async function backdate(path: string): Promise<void> {
   const { atime, mtime, mtimeMs } = await stat(path);

@@ -20,6 +20,7 @@ const tabsOf = (approval_id: string) => allTabs().filter((tab) => approvalIn(tab
 export class Edits {
   private settling: NodeJS.Timeout | undefined;
   private heldUntil = 0;
+  private opening = 0;
   /** Until the first list has come, a restored tab's approval only seems to be answered. */
   private listed = false;
   /** The approvals that this window is answering, and those that it has answered. */
@@ -62,9 +63,8 @@ export class Edits {
     const [first] = await Promise.all(files.map((wanted) => this.proposals.fetch(wanted)));
     const { folder } = await this.daemon.call("session/get", { session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
-    this.holdAllow();
-    if (preview.paths) await showFiles(escapeText(`Proposed patch${project}`), files);
-    else {
+    await this.whileHeld(async () => {
+      if (preview.paths) return showFiles(escapeText(`Proposed patch${project}`), files);
       const title = `${basename(path)} (proposed ${first?.before === null ? "file" : "edit"})${project}`;
       // In the active group, the diff would hide the document that is being typed in, even without the focus.
       const beside = !asked && activeTab() ? vscode.ViewColumn.Beside : undefined;
@@ -72,10 +72,9 @@ export class Edits {
       const sides = diffUris({ session_id, approval_id, path });
       const options = { viewColumn, preserveFocus: !asked, preview: false };
       await vscode.commands.executeCommand("vscode.diff", ...sides, escapeText(title), options);
-    }
+    });
     // The edit may have been answered while its diff opened.
     await this.tidy();
-    this.holdAllow();
   }
 
   async allow(uri?: vscode.Uri): Promise<void> {
@@ -104,13 +103,23 @@ export class Edits {
     return id;
   }
 
+  /** Keeps Allow off for however long a diff takes to open, and briefly after. */
+  private async whileHeld(open: () => Promise<void>): Promise<void> {
+    this.opening++;
+    this.holdAllow();
+    await open().finally(() => {
+      this.opening--;
+      this.holdAllow();
+    });
+  }
+
   private holdAllow(ms = SETTLE_MS): void {
     this.heldUntil = Math.max(this.heldUntil, Date.now() + ms);
     const hold = (held: boolean) =>
       void vscode.commands.executeCommand("setContext", "harness.settling", held);
     hold(true);
     clearTimeout(this.settling);
-    this.settling = setTimeout(() => hold(false), this.heldUntil - Date.now());
+    this.settling = setTimeout(() => hold(this.opening > 0), this.heldUntil - Date.now());
   }
 
   /** Sends an answer from anywhere in this window with what the user has typed in the diff. */

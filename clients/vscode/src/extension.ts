@@ -17,12 +17,12 @@ import { openPreview } from "./previews";
 import { Progress } from "./progress";
 import { fromProblems, withSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
 import { Proposals } from "./proposals";
-import { address, pair } from "./remote";
+import { address, ONLY_ITS_DISK, pair } from "./remote";
 import { Sessions } from "./sessions";
 import { showStatus } from "./status";
 import { escapeText, showInfo, showError } from "./notify";
 import { provideUncertain } from "./uncertain";
-import { redo, rewind, undo, undoFile, undoHunk } from "./undo";
+import { onRestored, redo, rewind, undo, undoFile, undoHunk } from "./undo";
 import { trackDiffInFront } from "./versions";
 
 export function activate(context: vscode.ExtensionContext): void {
@@ -47,6 +47,7 @@ export function activate(context: vscode.ExtensionContext): void {
     if (!id) return false;
     await panel.show({ screen: "session", id }, { preserveFocus: true });
     await sessions.send(id, prompt);
+    editorContext.markSent(prompt.context);
     return true;
   }
 
@@ -88,7 +89,7 @@ export function activate(context: vscode.ExtensionContext): void {
   async function pairAndConnect(): Promise<void> {
     if (!(await pair(context.secrets))) return;
     await daemon.reconnect();
-    showInfo(`Paired with ${address()}`);
+    showInfo(`Paired with ${address()}. ${ONLY_ITS_DISK}`);
   }
 
   function connected<A extends unknown[]>(work: (...args: A) => Promise<unknown>) {
@@ -131,6 +132,11 @@ export function activate(context: vscode.ExtensionContext): void {
     showStatus(daemon, approvals, progress, panel),
     editorContext,
     editorContext.onChange(() => panel.setChips(editorContext.chips)),
+    sessions.onChange(() => editorContext.forgetSent()),
+    onRestored(() => editorContext.forgetSent()),
+    daemon.onNotification(({ method, params }) => {
+      if (method === "session/event" && params.type === "rewound") editorContext.forgetSent();
+    }),
     offerQuickFix(),
     provideUncertain(),
     ...proposals.register(),

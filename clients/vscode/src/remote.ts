@@ -24,6 +24,8 @@ export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL
   return { target, token };
 }
 
+export const ONLY_ITS_DISK =
+  "A paired daemon sees its own disk, but not this window's unsaved changes or errors.";
 export const PAIR_AGAIN = 'Run "Harness: Pair with a Remote Daemon", or empty the setting harness.url.';
 
 /** Asks for a pairing link, and stores the token that it yields. Returns false if the user cancels. */

@@ -6,6 +6,7 @@ import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import type { Panel } from "./panel";
 import type { Progress } from "./progress";
+import { ONLY_ITS_DISK } from "./remote";
 
 const ICONS = { working: "sync~spin", paused: "debug-pause", failed: "error", done: "pass" };
 
@@ -50,7 +51,8 @@ export function showStatus(
     const detail =
       info && `${String(titleOf(info))}: ${String(sessionState(info as Required<SessionInfo>)[0])}`;
     const count = `Pending approvals in all sessions: ${waiting.length}`;
-    item.tooltip = daemon.me ? [detail, count].filter(Boolean).join("\n") : daemon.problem;
+    const paired = !daemon.isLocal && ONLY_ITS_DISK;
+    item.tooltip = daemon.me ? [detail, count, paired].filter(Boolean).join("\n") : daemon.problem;
     const tone = waiting.length || state === "paused" ? "warning" : state === "failed" && "error";
     item.backgroundColor = tone ? new vscode.ThemeColor(`statusBarItem.${tone}Background`) : undefined;
     const elsewhere = waiting.some(({ session_id }) => session_id !== info?.session_id);

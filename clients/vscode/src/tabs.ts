@@ -19,6 +19,18 @@ export const isText = ({ input }: vscode.Tab) =>
 export const hasDirtyTab = (uri: vscode.Uri) =>
   allTabs().some((tab) => tab.isDirty && isText(tab) && fileOf(tab)?.fsPath === uri.fsPath);
 
+export function isInFront(uri: vscode.Uri): boolean {
+  const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
+  return input instanceof vscode.TabInputText && input.uri.toString() === uri.toString();
+}
+
+export function warnDeleted(path: string): void {
+  const text =
+    `${basename(path)} was deleted or renamed on disk. Your unsaved changes are only in its tab: ` +
+    "save it to bring the file back, or copy them to the new one.";
+  void vscode.window.showWarningMessage(escapeText(text));
+}
+
 export function warnNotMerged(path: string): void {
   const text =
     `${basename(path)} changed on disk, and that cannot be merged with your unsaved changes. ` +

@@ -1,12 +1,14 @@
 """Buffers and the disk, and the errors that the editor's language servers find."""
 
 import json
+import re
 import threading
 
 import pytest
 from playwright.async_api import expect
 
 from support.box import eventually
+from support.editor import SETTINGS
 from support.model_server import Reply, call
 
 pytestmark = pytest.mark.timeout(240)
@@ -138,6 +140,77 @@ async def test_what_is_typed_during_a_command_is_merged_with_its_changes(editor,
     assert path.read_text().endswith(
         "<<<<<<< Your unsaved changes\n# mine\n=======\n# theirs\n>>>>>>> Changed on disk\n"
     )
+
+
+async def test_two_windows_unsaved_changes_to_one_file_are_both_saved(editor, own_box):
+    box = own_box
+    path = box.write("calc.py", CALC)
+    (link := box.project.with_name("link")).symlink_to(box.project)
+    session = await box.session(mode="full-access")
+    await open_attached(editor, "calc.py")
+    other = await editor.another_window()
+    await other.open("calc.py", folder=link)
+    await expect(other.status).not_to_contain_text("offline")
+    expected = CALC
+    for number in range(4):
+        await type_at_end(editor, f"# end {number}\n")
+        await other.page.keyboard.press("Control+Home")
+        await other.page.keyboard.insert_text(f"# top {number}\n")
+        await expect(dirty(other)).to_have_count(1)
+        expected = f"# top {number}\n{expected}# end {number}\n"
+        box.model.script(call("read_file", path="calc.py"), "Read.")
+        await session.turn("read it")
+        await eventually(lambda text=expected: path.read_text() == text)
+        for window in (editor, other):
+            await expect(shown(window)).to_contain_text(re.compile(rf"top\s{number}.*end\s{number}"))
+
+
+async def test_typing_outlasts_an_approval_a_formatter_an_encoding_and_a_rename(editor, own_box, monkeypatch):
+    monkeypatch.setitem(SETTINGS, "files.trimTrailingWhitespace", True)
+    monkeypatch.setitem(SETTINGS, "files.insertFinalNewline", True)
+    monkeypatch.setitem(SETTINGS, "files.encoding", "windows1252")
+    box = own_box
+    path = box.write("calc.py", CALC)
+    read = call("read_file", path="calc.py")
+    session = await box.session(read, SWAP, read, SWAP, "Swapped.")
+    await open_attached(editor, "calc.py")
+    await session.turn("swap them")
+    await type_at_end(editor, "total = ")
+    while "b * a" not in path.read_text():
+        await session.answer("allow")
+        await session.stopped()
+    await expect(shown(editor)).to_contain_text("b * a")
+    assert path.read_text() == CALC.replace("a * b", "b * a") + "total = "
+
+    # The file is outside the workspace, and not UTF-8.
+    session = await box.session(mode="full-access")
+    (outside := box.project.with_name("menu.txt")).write_bytes(b"caf\xe9\r\ntea\r\nend\r\n")
+    await editor.page.locator(".command-center-center").click()
+    await editor.page.locator(".quick-input-box input").fill(str(outside))
+    await editor.choices.filter(has_text="menu.txt").first.click()
+    await shown(editor).get_by_text("café").click()
+    go = await start_command(session, box, f"sed -i s/tea/cocoa/ {outside}")
+    await type_at_end(editor, "crème")
+    go.touch()
+    await session.stopped()
+    await expect(shown(editor)).to_contain_text("cocoa")
+    box.model.script(call("read_file", path=str(outside)), "Read.")
+    await session.turn("read it")
+    await eventually(lambda: outside.read_bytes() == b"caf\xe9\r\ncocoa\r\nend\r\ncr\xe8me")
+    assert outside.stat().st_mtime > 0
+
+    await editor.tab("calc.py").click()
+    await shown(editor).get_by_text("total").click()
+    go = await start_command(session, box, "mv calc.py sums.py")
+    await type_at_end(editor, "12345")
+    go.touch()
+    await session.stopped()
+    await expect(editor.toasts).to_contain_text("calc.py was deleted or renamed on disk")
+    box.model.script(call("shell", command="ls"), "Ran.")
+    await session.turn("list them")
+    assert not path.exists()
+    await save(editor)
+    assert path.read_text().endswith("total = 12345\n")
 
 
 async def test_a_buffer_left_unsaved_in_a_closed_window_gets_the_edits_made_meanwhile(editor, own_box):

@@ -63,6 +63,7 @@ async def test_it_pairs_answers_from_the_inbox_and_is_revoked(editor, own_box):
     await editor.command("Harness: Pair with a Remote Daemon")
     await editor.answer("The link", pairing["url"])
     await expect(editor.toasts).to_contain_text("Paired with")
+    await expect(editor.toasts).to_contain_text("not this window's unsaved changes")
 
     await editor.status.get_by_text("1 waiting").click()
     await editor.panel.get_by_role("button", name="Allow", exact=True).click()

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from support.model_server import call
+from support.model_server import Fail, call
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -49,11 +49,16 @@ async def test_the_chip_follows_the_editor_and_goes_with_a_message(editor, own_b
     await editor.shows("Attached: calc.py:4-5")
     await editor.screenshot("selection")
 
+    # A selection goes once, unless it is attached again.
+    attach = panel.get_by_role("button", name="Attach calc.py:4-5")
+    await expect(attach).to_be_visible()
+    assert await ask(editor, box, "Go on") == ""
+    await attach.click()
     await panel.get_by_role("button", name="Remove calc.py:4-5").click()
-    await expect(panel.get_by_role("button", name="Attach calc.py:4-5")).to_be_focused()
+    await expect(attach).to_be_focused()
     await editor.screenshot("selection_removed")
     assert await ask(editor, box, "Without it") == ""
-    await panel.get_by_role("button", name="Attach calc.py:4-5").press("Enter")
+    await attach.press("Enter")
     await expect(panel.get_by_role("button", name="Remove calc.py:4-5")).to_be_visible()
 
     # To the editor and back by key, with a selection that stays while the cursor moves on.
@@ -61,7 +66,7 @@ async def test_the_chip_follows_the_editor_and_goes_with_a_message(editor, own_b
     await expect(editor.page.locator(".editor-instance .monaco-editor.focused")).to_be_visible()
     await press(editor, "Control+Shift+'")
     await expect(panel.get_by_label("Message")).to_be_focused()
-    await press(editor, "Control+'")
+    await press(editor, "Control+k", "h")
     await expect(editor.page.locator(".editor-instance .monaco-editor.focused")).to_be_visible()
     await press(editor, "Control+Home", "Control+'")
     await expect(panel.get_by_label("Message")).to_be_focused()
@@ -110,6 +115,8 @@ async def test_another_projects_session_gets_a_selection_only_if_the_user_agrees
         await editor.screenshot("another_project")
         await editor.dialog.get_by_role("button", name=choice).click()
         assert (AREA in await asking) == agreed
+        await editor.panel.get_by_role("button", name="Attach calc.py:4-5").click()
+        await expect(editor.panel.get_by_role("button", name="Remove calc.py:4-5")).to_be_visible()
 
     box.model.script("From a new one.")
     for choice in ("Cancel", "Start a New Session"):
@@ -117,6 +124,7 @@ async def test_another_projects_session_gets_a_selection_only_if_the_user_agrees
         await editor.answer("What should Harness do", "Explain")
         await editor.dialog.get_by_role("button", name=choice).click()
     await editor.shows("From a new one.")
+    await expect(editor.panel.get_by_role("button", name="Attach calc.py:4-5")).to_be_visible()
     assert box.messages()[-1]["content"].endswith(AREA)
     titles = {each["folder"]: each["title"] for each in (await session.rpc.call("session/list"))["sessions"]}
     assert titles == {str(other): "elsewhere", str(box.project): "Explain"}
@@ -156,6 +164,12 @@ async def test_the_status_bar_and_keys_run_a_session_whose_panel_is_hidden(edito
 
     await session.call("configure", mode="ask")
     await editor.command("View: Show Explorer")
+    box.model.script(Fail(400, "refused"))
+    await session.turn("fail")
+    await expect(editor.status).to_have_text("Harness: failed")
+    box.model.script(Fail(401, "wrong key"))
+    await session.turn("pause")
+    await expect(editor.status).to_have_text("Harness: paused")
     box.model.script(*(call("write_file", path=name, content="x") for name in ("a.txt", "b.txt")), "Over.")
     await session.send("write")
     await expect(editor.status).to_have_text("Harness: 1 waiting")

@@ -24,6 +24,7 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
     box, keys = own_box, editor.page.keyboard
     path = box.write("stats.py", BUGGY)
     box.model.script(Reply("The stray `- 1` lowers every mean.", [FIX]), "It is **fixed**.", "Glad to help.")
+    await editor.page.set_viewport_size({"width": 1600, "height": 760})
     await editor.open("stats.py")
     await expect(editor.status).to_have_text("Harness: offline")
     assert not box.running
@@ -46,8 +47,9 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
         terminal = tmux.open("attach", session["session_id"], ready="no, and say why")
         await editor.widen_panel(400)
         await expect(editor.panel.get_by_role("button", name="Allow", exact=True)).to_be_enabled()
-        await editor.screenshot("waiting")
         await editor.tab("proposed edit").click()
+        await expect(editor.button("Allow Edit")).to_be_enabled()
+        await editor.screenshot("waiting")
         await editor.button("Allow Edit").click()
         await editor.shows("It is fixed.")
         assert path.read_text() == FIXED

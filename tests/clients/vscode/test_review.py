@@ -174,7 +174,7 @@ async def test_a_hunk_is_undone_in_the_turns_diff_and_redone(editor, own_box):
     await open_session(editor, session, None)
     await editor.command("Harness: Show Last Turn's Changes")
     view = editor.page.locator(".multiDiffEditor")
-    label = view.get_by_text("Undo lines 2-3")
+    label = view.get_by_text("click to undo lines 2-3")
     await expect(label).to_be_visible()
     await editor.screenshot("hunks")
     await label.click(modifiers=["Control"])

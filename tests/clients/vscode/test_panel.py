@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -148,9 +149,9 @@ async def test_attachments_outlast_a_hidden_panel_and_the_chats_features_work(ed
 
     own_box.model.script(call("write_file", path="new.py", content="pass\n"), "Written.", "A summary.")
     await enter(editor, "add a file")
-    await editor.shows("Verified")
+    await editor.shows("the checks passed")
     await panel.locator(".call summary", has_text="echo").locator("strong").click()
     await panel.get_by_role("link", name="calc.py:9").click()
     await expect(editor.page.locator('[id="status.editor.selection"]')).to_contain_text("Ln 9,")
     await enter(editor, "/compact")
-    await editor.shows("Compacted")
+    await editor.shows(re.compile("compacted: ", re.I))

@@ -98,4 +98,6 @@ async def test_a_link_shows_its_own_approval_and_whose_it_is_before_and_after_a_
     await other.call("cancel")
     await page.goto(f"{web.url}#inbox")
     await page.reload()
-    await expect(page.get_by_role("region", name="Just answered")).to_contain_text(f"{whose} of “build the shop”")
+    await expect(page.get_by_role("region", name="Just answered")).to_contain_text(
+        f"{whose} of “build the shop”"
+    )

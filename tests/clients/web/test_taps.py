@@ -40,7 +40,7 @@ async def test_a_second_tap_or_enter_is_ignored_with_a_sign_and_a_first_one_acts
     await expect(page.get_by_label("Reason")).to_be_focused()
     await page.keyboard.down("Enter")
     await expect(sign).to_contain_text("Ignored")
-    await page.clock.run_for(2000)
+    await page.clock.run_for(10_000)
     await page.keyboard.down("Enter")
     await page.keyboard.up("Enter")
     await page.clock.resume()
@@ -56,6 +56,7 @@ async def test_a_second_tap_or_enter_is_ignored_with_a_sign_and_a_first_one_acts
     await expect(withdraw).to_have_count(2)
     await tap()
     await expect(sign).to_contain_text("Ignored")
+    await page.clock.run_for(10_000)
     await page.clock.resume()
 
     await page.goto(f"{web.url}#inbox")
@@ -65,3 +66,11 @@ async def test_a_second_tap_or_enter_is_ignored_with_a_sign_and_a_first_one_acts
     await expect(page.get_by_role("article")).to_have_count(2)
     await tap()
     assert (await session.next("approval_resolved"))["decision"] == "allow"
+
+    # The answered card leaves, and the next one's Allow takes its place.
+    await expect(page.locator(".outcome")).to_have_text("Allowed by my phone (web)")
+    await page.clock.run_for(2100)
+    await expect(page.locator(".answered")).to_have_count(0)
+    await tap()
+    await expect(sign).to_contain_text("Ignored")
+    assert len(link.sent("approval/resolve")) == 1 and page.url.endswith("#inbox")

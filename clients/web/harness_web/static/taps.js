@@ -6,7 +6,7 @@
 // - it approves or destroys, and has just appeared, moved, come on or changed its meaning.
 import { toast } from "./toast.js";
 
-const CONTROL = "button, a[href], summary, label.choice, [role=button], [role=option]";
+const CONTROL = "button, a[href], summary, label:has([type=checkbox], [type=radio]), [role=button], [role=option]";
 const GUARDED = "button:is(.primary, .danger, .scope, [data-guard]):not([type=submit], .composer .primary)";
 const ACTS_ONCE = "button:not([aria-expanded], [aria-pressed], [data-repeats])";
 // Longer than it takes to stop a finger that is already on its way down.

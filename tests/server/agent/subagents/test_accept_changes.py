@@ -36,7 +36,9 @@ def worktrees(box):
 
 
 def warned_of(session):
-    return re.findall(r"harness worktree diff (\w+)", str([each["message"] for each in session.all("warning")]))
+    return re.findall(
+        r"harness worktree diff (\w+)", str([each["message"] for each in session.all("warning")])
+    )
 
 
 async def test_two_subagents_edit_one_file_in_parallel_and_undo_covers_both(repo, scripts):

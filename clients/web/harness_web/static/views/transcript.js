@@ -19,7 +19,7 @@ function QueuedMessage({ connection, message }) {
   const { session_id, message_id, delivery } = message;
   const withdraw = () => action.run(() => connection.call("session/withdraw", { session_id, message_id }));
   return html`<${Message} connection=${connection} message=${message} state=${delivery === "steer" ? "steering" : "queued"}>
-    ${connection.may("session/withdraw") && html`<${Button} off=${action.busy} onClick=${withdraw}>Withdraw<//>`}
+    ${connection.may("session/withdraw") && html`<${Button} off=${action.busy} guard=${message_id} onClick=${withdraw}>Withdraw<//>`}
     <${ErrorMessage} text=${action.error} />
   <//>`;
 }

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -57,6 +58,10 @@ async def test_any_text_finds_its_event_until_the_session_is_deleted(box):
     [match] = (await search(session.rpc, "walrus"))["results"][0]["matches"]
     assert (match["seq"], match["source"]) == (session.all("tool_result")[0]["seq"], "tool")
     assert (await session.call("events", types=["tool_result"]))["events"] == session.all("tool_result")
+
+    printed = (await asyncio.to_thread(box.cli, "sessions", "search", "filler walrus")).stdout
+    assert session.id[:8] in printed
+    assert f"{match['seq']} tool  …" in printed
 
     for title in ("Pelicans", "Ocelots"):
         await session.call("configure", title=title)

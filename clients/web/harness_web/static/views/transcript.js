@@ -154,7 +154,7 @@ export function Transcript({ store, feed, info, onRewind }) {
             ? html`<${RewoundRows} key=${row.key} rows=${row.rewound} match=${match} draw=${(each) => draw(each)} />`
             : draw(row, mayRewind && row.type === "message" && turnIds.get(row.event.message_id)),
         )}
-        ${past ? html`<${Button} key="later" off=${action.busy} onClick=${() => action.run(place.loadNewer)}>Show later<//>` : !loading && liveEnd}
+        ${past ? html`<${Button} key="later" kind="later" off=${action.busy} onClick=${() => action.run(place.loadNewer)}>Show later<//>` : !loading && liveEnd}
       </div>
     </section>
     ${(away || past) && html`<${Button} kind="latest" onClick=${jump(place.toEnd)}>↓ Latest<//>`}

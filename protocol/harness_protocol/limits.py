@@ -13,6 +13,8 @@ MAX_VALUES = 1_000_000
 MAX_USAGE_DAYS = 1000
 # The close code of a connection whose device has been revoked.
 REVOKED = 4401
+# The close code for a page whose origin is not admitted.
+NOT_ADMITTED = 4403
 
 # The default receive limit of most WebSocket libraries.
 MAX_FRAME_OUT = MIB

@@ -232,6 +232,12 @@ DEVICE_PAIR = Method("device/pair", "owner", p.Pair, r.Pairing,
     "Get a code that works once, for five minutes. It opens a loopback listener if there is none.")
 DEVICE_CLAIM = Method("device/claim", None, p.Claim, r.Claimed,
     "Trade a code for a token. It may come before `initialize`.")
+DEVICE_PEEK = Method("device/peek", None, p.Claim, r.Offer,
+    "Get the name and role that a pairing code gives, without using it up.")
+ORIGIN_LIST = Method("origin/list", "owner", p.Params, r.OriginList,
+    "List the other origins whose pages may connect.")
+ORIGIN_WITHDRAW = Method("origin/withdraw", "owner", p.WithdrawOrigin, r.DeviceList,
+    "Stop admitting an origin. Returns the devices that were paired from it, which are revoked.")
 DEVICE_LIST = Method("device/list", "owner", p.Params, r.DeviceList,
     "List the paired devices.")
 DEVICE_LEAVE = Method("device/leave", "viewer", p.Params, Device,

@@ -480,6 +480,12 @@ class ListModels(WithEnvironment, frozen=True):
 class Pair(Params, frozen=True):
     name: Name
     role: v.Role
+    # The address of another daemon's page. Its origin is admitted, and the code works only from there.
+    origin: Annotated[str, Meta(max_length=2000)] | None = None
+
+
+class WithdrawOrigin(Params, frozen=True):
+    origin: Annotated[str, Meta(max_length=2000)]
 
 
 class Claim(Params, frozen=True):

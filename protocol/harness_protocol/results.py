@@ -406,6 +406,17 @@ class HitList(Struct, frozen=True):
     hits: list[v.Hit]
 
 
+class Offer(Struct, frozen=True):
+    """The device that a pairing code would make."""
+
+    name: str
+    role: Annotated[str, one_of(v.Role)]
+
+
+class OriginList(Struct, frozen=True):
+    origins: list[str]
+
+
 class DeviceList(Struct, frozen=True):
     devices: list[v.Device]
 

@@ -98,6 +98,8 @@ class Device(Struct, frozen=True):
     # The id of the device that paired this one.
     paired_by: str = "owner"
     connected: bool = False
+    # Set if it was paired from another daemon's page. Its token works from that origin only.
+    origin: str | None = None
 
 
 class Usage(Struct, frozen=True):

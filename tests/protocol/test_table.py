@@ -11,7 +11,7 @@ from support.model_server import call
 
 
 def test_every_method_has_a_handler():
-    assert set(HANDLERS) | {"initialize", "device/claim"} == set(METHODS)
+    assert set(HANDLERS) | {"initialize", "device/claim", "device/peek"} == set(METHODS)
 
 
 def test_the_committed_openrpc_file_is_current():

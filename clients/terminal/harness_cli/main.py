@@ -47,6 +47,7 @@ _MODULES = {
     "web": "commands.devices",
     "pair": "commands.devices",
     "devices": "commands.devices",
+    "machines": "commands.machines",
     "acp": "commands.acp",
     "import": "commands.importing",
     "login": "commands.login",

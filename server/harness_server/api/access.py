@@ -10,8 +10,8 @@ from collections.abc import Callable
 import structlog
 from msgspec import Struct
 
-from harness_protocol.errors import HarnessError, InvalidParams, NotFound, Overloaded, Unauthorized
-from harness_protocol.results import Claimed
+from harness_protocol.errors import Forbidden, HarnessError, InvalidParams, NotFound, Overloaded, Unauthorized
+from harness_protocol.results import Claimed, Offer
 from harness_protocol.values import Device, Role
 from harness_server.store.devices import Devices
 from harness_server.store.records import digest, new_id, now
@@ -31,6 +31,7 @@ class _PairingCode(Struct, frozen=True):
     role: Role
     by: str
     until: float
+    origin: str | None
 
 
 class Access:
@@ -45,8 +46,15 @@ class Access:
         # For each open connection, the callback that closes it and its device's id.
         self.connections: dict[Callable[[], None], str] = {}
 
-    async def identify(self, token: str, peer: str) -> Device:
-        """Returns a token's device. A valid token is never rate-limited, so nobody can lock the owner out."""
+    async def identify(self, token: str, peer: str, foreign_origin: str | None = None) -> Device:
+        """Returns a token's device, if it is used from where it was paired."""
+        device = await self._device_of(token, peer)
+        if device.origin != foreign_origin:
+            raise Unauthorized("The token was paired for another page. Pair this one.", kind="wrong_origin")
+        return device
+
+    async def _device_of(self, token: str, peer: str) -> Device:
+        # A valid token is never rate-limited, so nobody can lock the owner out.
         if hmac.compare_digest(token.encode(), self._owner_token.encode()):
             return OWNER
         if (device := await self._devices.with_token(token)) and not self.is_revoked(device.device_id):
@@ -56,20 +64,41 @@ class Access:
             "token", peer, "The token is missing, wrong or revoked. `harness pair` lets a device in."
         )
 
-    def offer(self, name: str, role: Role, by: str) -> str:
+    def offer(self, name: str, role: Role, by: str, origin: str | None = None) -> str:
         code = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(3))
         self._codes = {key: offer for key, offer in self._codes.items() if offer.until > self._clock()}
-        self._codes[_key(code)] = _PairingCode(name, role, by, self._clock() + CODE_SECONDS)
+        self._codes[_key(code)] = _PairingCode(name, role, by, self._clock() + CODE_SECONDS, origin)
         return code
 
-    async def claim(self, code: str, peer: str) -> Claimed:
+    def withdraw_codes(self, origin: str) -> None:
+        self._codes = {key: offer for key, offer in self._codes.items() if offer.origin != origin}
+
+    def peek(self, code: str, peer: str, origin: str | None = None) -> Offer:
+        offer = self._valid_offer(code, peer, origin)
+        return Offer(offer.name, offer.role)
+
+    def _valid_offer(self, code: str, peer: str, origin: str | None) -> _PairingCode:
         self._refuse_if_guessing("code", peer)
-        offer = self._codes.pop(_key(code), None)
+        offer = self._codes.get(_key(code))
         if not offer or offer.until < self._clock() or self.is_revoked(offer.by):
             raise self._wrong_guess(
                 "code", peer, "That code is wrong, used or over five minutes old. Get a new one."
             )
-        device, token = Device(new_id(), offer.name, offer.role, now(), offer.by), secrets.token_urlsafe(32)
+        if offer.origin not in (None, origin):
+            raise Forbidden(
+                f"That link is for the page at {offer.origin}. Paste it there, under Device.",
+                kind="wrong_origin",
+            )
+        return offer
+
+    async def claim(
+        self, code: str, peer: str, origin: str | None = None, *, foreign: bool = False
+    ) -> Claimed:
+        """Uses up a code. If the page's `origin` is `foreign`, the token works only from there."""
+        offer = self._valid_offer(code, peer, origin)
+        del self._codes[_key(code)]
+        device = Device(new_id(), offer.name, offer.role, now(), offer.by, origin=origin if foreign else None)
+        token = secrets.token_urlsafe(32)
         await self._devices.add(device, token)
         log.info("paired", device_id=device.device_id, name=device.name, role=device.role, peer=peer)
         return Claimed(token, device.device_id)

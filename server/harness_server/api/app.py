@@ -15,13 +15,18 @@ from starlette.types import Scope
 from starlette.websockets import WebSocket
 
 from harness_protocol.errors import HarnessError, Overloaded, Unauthorized
+from harness_protocol.limits import NOT_ADMITTED
+from harness_server.api import admission
 from harness_server.api.caller import Daemon
 from harness_server.api.connection import Connection, is_over_tcp, peer_of
 from harness_server.api.preview_router import PreviewRouter
+from harness_server.api.previews import origins
 
 _PAGE_HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+        # The user can pair the page with a daemon at any address, and it reaches each only by WebSocket.
+        "connect-src ws: wss:; "
         "manifest-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "x-content-type-options": "nosniff",
@@ -42,11 +47,18 @@ def build_app(daemon: Daemon) -> Starlette:
         return refused(request) if "origin" in request.headers else None
 
     async def rpc(socket: WebSocket) -> None:
-        if denial := refused(socket):
+        public_url = daemon.services.settings.last_good().server.public_url
+        foreign = _foreign_origin(socket, public_url)
+        admitted = foreign in admission.admitted(daemon) and not _is_wrong_host(socket, public_url)
+        if admitted or not (denial := refused(socket)):
+            await socket.accept()
+            await Connection(socket, daemon, foreign).serve()
+        elif socket.query_params.get("refusal") == "close" and not _is_wrong_host(socket, public_url):
+            # A page cannot read a handshake's status, and would take the daemon to be down.
+            await socket.accept()
+            await socket.close(NOT_ADMITTED, "This origin is not admitted")
+        else:
             await socket.send_denial_response(denial)
-            return
-        await socket.accept()
-        await Connection(socket, daemon).serve()
 
     async def health(request: Request) -> Response:
         if denial := refused_page(request):
@@ -93,21 +105,35 @@ async def _no_socket(socket: WebSocket) -> None:
 
 def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
     """Returns why a request's Host or Origin is refused, if it is. Any web page can reach a loopback port."""
-    host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
-    over_tcp = is_over_tcp(connection)
-    secure = connection.scope["scheme"] in ("https", "wss")
-    public = urlsplit((public_url or "").lower())
-    # Over the daemon's own TLS, a browser has already matched the name against the certificate.
-    direct = secure or _is_address(host)
-    if over_tcp and not direct and (public.hostname is None or _hostname(host) != public.hostname):
+    if _is_wrong_host(connection, public_url):
         return "Refused: the Host header does not name this daemon. Set server.public_url to use that name.\n"
-    own = {f"{'https' if secure else 'http'}://{host}"} if direct else set()
-    if public_url:
-        default_port = ":443" if public.scheme == "https" else ":80"
-        own.add(f"{public.scheme}://{public.netloc.removesuffix(default_port)}")
-    if origin is not None and origin.lower() not in own:
-        return "Refused: a foreign Origin. Only the daemon's own pages may connect from a browser.\n"
+    if _foreign_origin(connection, public_url) is not None:
+        return "Refused: a foreign Origin. An owner can admit a page with `harness pair --origin`.\n"
     return None
+
+
+def _is_secure(connection: HTTPConnection) -> bool:
+    return connection.scope["scheme"] in ("https", "wss")
+
+
+def _is_direct(connection: HTTPConnection) -> bool:
+    # Over the daemon's own TLS, a browser has already matched the name against the certificate.
+    return _is_secure(connection) or _is_address(connection.headers.get("host", ""))
+
+
+def _is_wrong_host(connection: HTTPConnection, public_url: str | None) -> bool:
+    public = urlsplit(public_url or "").hostname
+    named = public is not None and _hostname(connection.headers.get("host", "")) == public
+    return is_over_tcp(connection) and not _is_direct(connection) and not named
+
+
+def _foreign_origin(connection: HTTPConnection, public_url: str | None) -> str | None:
+    """Returns the origin of the page that made a request, unless it is one of the daemon's own pages."""
+    origin, host = connection.headers.get("origin"), connection.headers.get("host", "").lower()
+    own = {f"{'https' if _is_secure(connection) else 'http'}://{host}"} if _is_direct(connection) else set()
+    if public_url:
+        own.add(origins.normalize(public_url))
+    return None if origin is None or origin.lower() in own else origin.lower()
 
 
 def _hostname(host: str) -> str | None:

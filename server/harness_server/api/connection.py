@@ -10,12 +10,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.frames import CloseCode
 
 from harness_protocol import PROTOCOL, VERSION, errors
-from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, REVOKED, SECONDS_TO_INITIALIZE
-from harness_protocol.methods import DEVICE_CLAIM, EDITOR_ANSWER, INITIALIZE, METHODS
+from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, NOT_ADMITTED, REVOKED, SECONDS_TO_INITIALIZE
+from harness_protocol.methods import DEVICE_CLAIM, DEVICE_PEEK, EDITOR_ANSWER, INITIALIZE, METHODS
 from harness_protocol.params import Initialize
 from harness_protocol.results import Initialized
 from harness_protocol.values import Actor, Role
-from harness_server.api import jsonrpc
+from harness_server.api import admission, jsonrpc
 from harness_server.api.caller import Caller, Daemon
 from harness_server.api.handlers import HANDLERS
 from harness_server.api.jsonrpc import Rejected, Request
@@ -30,7 +30,8 @@ MAX_LARGE_BACKLOG = 2
 
 
 class Connection:
-    def __init__(self, socket: WebSocket, daemon: Daemon) -> None:
+    def __init__(self, socket: WebSocket, daemon: Daemon, foreign_origin: str | None) -> None:
+        self._foreign_origin = foreign_origin
         self._socket = socket
         self._daemon = daemon
         self._transport: Transport = socket.scope["extensions"][EXTENSION]
@@ -138,11 +139,20 @@ class Connection:
         return reply if request.wants_reply else None
 
     async def _call(self, request: Request, replied: asyncio.Future[None]) -> object:
+        access, foreign = self._daemon.access, self._foreign_origin
+        # The setting may have been edited since the handshake.
+        if foreign and foreign not in admission.admitted(self._daemon):
+            self._outbox.close()
+            self._transport.hang_up(NOT_ADMITTED, "This origin is no longer admitted")
+            raise errors.Forbidden("This origin is no longer admitted.")
         if request.method == INITIALIZE.name:
             return await self._initialize(jsonrpc.params_of(request, INITIALIZE))
-        if request.method == DEVICE_CLAIM.name:
+        if request.method in (DEVICE_CLAIM.name, DEVICE_PEEK.name):
             code = jsonrpc.params_of(request, DEVICE_CLAIM).code
-            return await self._daemon.access.claim(code, peer_of(self._socket))
+            peer, origin = peer_of(self._socket), self._socket.headers.get("origin", "").lower()
+            if request.method == DEVICE_PEEK.name:
+                return access.peek(code, peer, origin)
+            return await access.claim(code, peer, origin, foreign=bool(foreign))
         if not self._caller:
             raise errors.Unauthorized("Call `initialize` with a token first.", kind="not_initialized")
         # A revoked device's frames may have been read before its connection was closed.
@@ -160,7 +170,9 @@ class Connection:
     async def _initialize(self, params: Initialize) -> Initialized:
         if self._caller:
             raise errors.Conflict("This connection is already initialized.", kind="already_initialized")
-        device = await self._daemon.access.identify(params.token or "", peer_of(self._socket))
+        device = await self._daemon.access.identify(
+            params.token or "", peer_of(self._socket), self._foreign_origin
+        )
         if params.protocol != PROTOCOL:
             raise errors.InvalidParams(
                 f"This daemon (Harness {VERSION}) speaks `protocol` {PROTOCOL}. Upgrade the older side.",
@@ -170,12 +182,23 @@ class Connection:
         self._transport.accept_large_frames()
         self._daemon.access.connections[self._close_as_revoked] = device.device_id
         actor = Actor(device.device_id, device.name, params.client.name)
-        role, url = cast(Role, device.role), _daemon_url(self._socket)
+        role, url = cast(Role, device.role), self._daemon_url()
         caller = self._caller = Caller(self._daemon, self._outbox, role, actor, url)
         methods = [name for name, method in METHODS.items() if method.allows(caller.role)]
         return Initialized(
             PROTOCOL, VERSION, caller.role, {"methods": methods}, device.device_id, device.name
         )
+
+    def _daemon_url(self) -> str | None:
+        """Returns the origin at which the client reaches the daemon, or None on the Unix socket."""
+        socket = self._socket
+        if not is_over_tcp(socket):
+            return None
+        # The daemon's own page knows best, since a proxy may have rewritten the scheme and the Host.
+        if not self._foreign_origin and (origin := socket.headers.get("origin")):
+            return origin
+        scheme = "https" if socket.scope["scheme"] == "wss" else "http"
+        return f"{scheme}://{socket.headers.get('host', '')}"
 
     def _close_as_revoked(self) -> None:
         self._outbox.close()
@@ -188,14 +211,6 @@ def peer_of(connection: HTTPConnection) -> str:
 
 def is_over_tcp(connection: HTTPConnection) -> bool:
     return (connection.scope.get("server") or (None, None))[1] is not None
-
-
-def _daemon_url(socket: WebSocket) -> str | None:
-    if not is_over_tcp(socket):
-        return None
-    # A browser's Origin comes first, since a proxy may have rewritten the scheme and the Host.
-    scheme = "https" if socket.scope["scheme"] == "wss" else "http"
-    return socket.headers.get("origin") or f"{scheme}://{socket.headers.get('host', '')}"
 
 
 def _is_concurrent(request: Request) -> bool:

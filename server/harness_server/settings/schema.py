@@ -34,6 +34,13 @@ Regex = Annotated[str, Meta(description=REGEX)]
 HostAndPort = Annotated[
     str, Meta(pattern=r"^\S+:\d{1,5}$", description='host:port, such as "127.0.0.1:7420"')
 ]
+Origin = Annotated[
+    str,
+    Meta(
+        pattern=r"^https?://([A-Za-z0-9._-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?$",
+        description='an address with no path or wildcard, such as "https://harness.example.com"',
+    ),
+]
 PreviewUrl = Annotated[
     str,
     Meta(
@@ -129,6 +136,7 @@ class ServerSettings(Struct, frozen=True):
     listen: HostAndPort | None = None
     public_url: Url | None = None
     preview_urls: tuple[PreviewUrl, ...] = ()
+    allowed_origins: tuple[Origin, ...] = ()
     tls_cert: FullPath | None = None
     tls_key: FullPath | None = None
     allow_plain_text: bool = False

@@ -104,9 +104,10 @@ async def test_roles_hide_what_they_may_not_do_and_a_revoked_device_is_cut_off(w
     assert (await session.next("turn_ended"))["stop_reason"] == "cancelled"
 
     await page.get_by_role("link", name="Device").click()
+    await button(page, "Sign out…").click()
     await button(page, "Sign out").click()
     await expect(page.get_by_label("Pairing code")).to_be_visible()
-    assert await page.evaluate("localStorage.length") == 0
+    await page.wait_for_function("() => localStorage.length === 0")
 
 
 async def test_a_subagent_is_answered_on_its_parents_page_and_opened_from_it(web):

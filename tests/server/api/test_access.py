@@ -20,7 +20,7 @@ LEAST_ROLE = {
     "session/context session/overview session/diff worktree/diff blob/read approval/list "
     "approval/get approval/answered "
     "approval/subscribe daemon/status device/leave session/plan session/trace usage/get job/list "
-    "session/search job/output",
+    "session/search job/output changes/list changes/file changes/checks",
     "approver": "approval/resolve session/cancel job/stop",
 }
 
@@ -59,7 +59,7 @@ async def test_every_method_as_every_role_and_with_no_token(own_box):
         for name in METHODS:
             # An unknown param is refused after the role is checked, and before anything is done.
             code = (await rpc.error(name, not_a_param=1)).code
-            is_open = name in names or name in ("initialize", "device/claim")
+            is_open = name in names or name in ("initialize", "device/claim", "device/peek")
             assert code == (-32602 if is_open else -32003 if role else -32002), (role, name)
 
 

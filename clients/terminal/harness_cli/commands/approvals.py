@@ -1,13 +1,18 @@
 """`harness approvals`, `approve` and `deny`: list and answer pending approvals."""
 
-from typing import get_args
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import Any, get_args
 
 import click
+import msgspec
 
 from harness import Client
 from harness.formatting import offered_rule
-from harness_cli.common import ERROR, client_command, json_option
+from harness_cli.common import ERROR, Target, async_command, json_option
 from harness_cli.input.approval import resolve_choice
+from harness_cli.machines import LOCAL, WAIT_SECONDS, Machines
 from harness_cli.output.preview import show_request
 from harness_cli.output.screen import (
     display_path,
@@ -18,32 +23,117 @@ from harness_cli.output.screen import (
     print_error,
     print_json,
     short_id,
+    warn,
 )
-from harness_protocol.values import Mode, Scope
+from harness_protocol.errors import HarnessError, InvalidParams, NotFound
+from harness_protocol.events import ApprovalRequested
+from harness_protocol.values import Mode, Scope, SessionInfo
 
 approval_argument = click.argument("approval_id", metavar="ID")
+timeout_option = click.option(
+    "--timeout",
+    "seconds",
+    type=click.FloatRange(0, 3600, min_open=True),
+    default=WAIT_SECONDS,
+    metavar="SECONDS",
+    help="How long to wait for a saved machine.",
+)
+Pending = list[tuple[ApprovalRequested, SessionInfo]]
 
 
 @click.command()
 @json_option
-@client_command
-async def approvals(client: Client, as_json: bool) -> None:
-    """List the calls that are waiting for approval, in all sessions."""
-    pending = await client.approvals()
+@timeout_option
+@async_command
+async def approvals(target: Target, as_json: bool, seconds: float) -> int | None:
+    """List the calls that are waiting for approval, in all sessions and on all saved machines."""
+    machines, listed, failed = Machines(target, seconds), [], []
+    async for name, answer in _list_pending(machines):
+        if isinstance(answer, HarnessError):
+            failed.append(name)
+            warn(f"{name} is left out. {one_line(str(answer.message), 300)}")
+            continue
+        for request, info in answer:
+            listed.append(msgspec.to_builtins(request) | ({"machine": name} if name else {}))
+            if not as_json:
+                _show(name, request, info)
     if as_json:
-        print_json(pending)
-        return
-    for request in pending:
-        info = await (await client.session(request.session_id)).info()
-        echo(short_id(request.approval_id), end="", bold=True)
-        folder = display_path(info.folder) if info.folder else "."
-        where = "" if folder == "." else f" ({escape_line(folder)})"
-        echo(f"  session {short_id(info.session_id)}: {one_line(info.title or '', 60)}{where}")
+        print_json(listed)
+    elif listed:
+        echo_err("Answer with `harness approve ID` or `harness deny ID`.")
+    else:
+        echo_err(f"Nothing waits for approval{' on the machines that answered' if failed else ''}.")
+    return ERROR if failed else None
+
+
+async def _list_pending(machines: Machines) -> AsyncIterator[tuple[str, Pending | HarnessError]]:
+    """Yields each machine's name and approvals. The name is empty where there is only one."""
+
+    async def read(client: Client) -> Pending:
+        pending = []
+        for request in await client.approvals():
+            # A session may be deleted between the two calls.
+            with suppress(NotFound):
+                pending.append((request, await (await client.session(request.session_id)).info()))
+        return pending
+
+    if machines.several:
+        async for answer in machines.ask_all([LOCAL, *machines.saved], read):
+            yield answer
+    else:
+        async with machines.target.connect() as client:
+            yield "", await read(client)
+
+
+def _show(machine: str, request: ApprovalRequested, info: SessionInfo) -> None:
+    echo(escape_line(f"{machine}:{short_id(request.approval_id)}".removeprefix(":")), end="", bold=True)
+    folder = info.folder or "."
+    if info.folder and machine in ("", LOCAL):
+        folder = display_path(folder)
+    where = "" if folder == "." else f" ({folder})"
+    echo(escape_line(f"  session {short_id(info.session_id)}: {one_line(info.title or '', 60)}{where}"))
+    try:
         show_request(request, err=False)
-        echo()
-    echo_err(
-        "Answer with `harness approve ID` or `harness deny ID`." if pending else "Nothing waits for approval."
-    )
+    except (ValueError, OverflowError):
+        warn("the rest of that approval cannot be read.")
+    echo()
+
+
+async def _find_machine(machines: Machines, prefix: str) -> str:
+    """Returns the one machine that has an approval with this id."""
+    matches, silent = [], []
+    async for name, answer in machines.ask_all([LOCAL, *machines.saved], Client.approvals):
+        if isinstance(answer, HarnessError):
+            silent.append(name)
+        elif any(each.approval_id.startswith(prefix) for each in answer):
+            matches.append(name)
+    if len(matches) > 1:
+        choices = " or ".join(f"{name}:{prefix}" for name in sorted(matches))
+        raise InvalidParams(f"Several machines have such an approval. Write {choices}.", kind="ambiguous")
+    if silent:
+        raise InvalidParams(
+            f"{', '.join(sorted(silent))} did not answer, and may have an approval {prefix}. "
+            f"Name the machine, as in {(matches or silent)[0]}:{prefix}.",
+            kind="ambiguous",
+        )
+    # The local daemon says whether the id is unknown or already answered.
+    return matches[0] if matches else LOCAL
+
+
+def on_its_machine(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
+    """Turns a coroutine that takes a client and an id into a click callback that takes `[MACHINE:]ID`."""
+
+    @functools.wraps(command)
+    async def connected(target: Target, /, approval_id: str, seconds: float, **rest: Any) -> int | None:
+        machines = Machines(target, seconds)
+        name, _, prefix = approval_id.rpartition(":")
+        if not machines.several:
+            async with target.connect() as client:
+                return await command(client, approval_id, **rest)
+        async with machines.connect(name or await _find_machine(machines, prefix)) as client:
+            return await command(client, prefix, **rest)
+
+    return timeout_option(async_command(connected))
 
 
 @click.command()
@@ -56,7 +146,7 @@ async def approvals(client: Client, as_json: bool) -> None:
 )
 @click.option("--mode", type=click.Choice(["sandbox-edit"]), help="For a plan: carry it out in this mode.")
 @click.option("--answer", metavar="TEXT", help="For a question: a choice's number, or your own words.")
-@client_command
+@on_its_machine
 async def approve(
     client: Client, approval_id: str, scope: Scope, answer: str | None, mode: Mode | None
 ) -> int | None:
@@ -79,7 +169,7 @@ async def approve(
 @click.command()
 @approval_argument
 @click.option("--reason", help="A reason for the model, or what to do instead.")
-@client_command
+@on_its_machine
 async def deny(client: Client, approval_id: str, reason: str | None) -> None:
     """Deny a pending call. The turn continues without it."""
     await client.deny(approval_id, reason)

@@ -21,7 +21,7 @@ from harness_cli.output.screen import (
     warn,
 )
 from harness_protocol import methods
-from harness_protocol.params import Pair, Params, RevokeDevice
+from harness_protocol.params import Pair, Params, RevokeDevice, WithdrawOrigin
 from harness_protocol.values import Role
 
 
@@ -45,13 +45,19 @@ async def web(client: Client, no_open: bool) -> None:
     "--name", default="phone", show_default=True, help="What its messages and answers are signed with."
 )
 @click.option("--role", type=click.Choice(get_args(Role)), default="approver", show_default=True)
+@click.option("--origin", metavar="URL", help="Admit another daemon's web app, and make the link for it.")
 @json_option
 @client_command
-async def pair(client: Client, name: str, role: Role, as_json: bool) -> None:
+async def pair(client: Client, name: str, role: Role, origin: str | None, as_json: bool) -> None:
     """Pair another device: prints a link and a QR code that work once."""
-    pairing = await client.call(methods.DEVICE_PAIR, Pair(name, role))
+    pairing = await client.call(methods.DEVICE_PAIR, Pair(name, role, origin))
     if as_json:
         print_json(pairing)
+        return
+    if origin:
+        echo(pairing.url)
+        echo_err(f"Within five minutes, paste it under Device at {origin}. It pairs {name} as {role}.")
+        echo_err("That page's origin stays admitted until `harness devices withdraw`.", dim=True)
         return
     import segno
 
@@ -87,11 +93,12 @@ async def devices(client: Client, as_json: bool) -> None:
                 each.role,
                 f"{datetime.fromisoformat(each.paired).astimezone():%Y-%m-%d %H:%M}",
                 short_id(each.paired_by),
+                each.origin or "",
                 "connected" if each.connected else "",
             )
             for each in found
         ]
-        print_table(("ID", "NAME", "ROLE", "PAIRED", "BY", ""), rows)
+        print_table(("ID", "NAME", "ROLE", "PAIRED", "BY", "ORIGIN", ""), rows)
 
 
 @devices.command()
@@ -104,6 +111,30 @@ async def revoke(client: Client, device_id: str) -> None:
     echo_err(f"Revoked {device.name}.")
     for each in (each for each in paired if each.paired_by == device.device_id):
         warn(f"it had let in {each.name} ({short_id(each.device_id)}), which still has access.")
+
+
+@devices.command()
+@json_option
+@client_command
+async def origins(client: Client, as_json: bool) -> None:
+    """List the other daemons' web apps that may connect."""
+    found = (await client.call(methods.ORIGIN_LIST, Params())).origins
+    if as_json:
+        print_json(found)
+    elif found:
+        echo("\n".join(found))
+    else:
+        echo_err("Only this daemon's own page may connect. `harness pair --origin URL` admits another.")
+
+
+@devices.command()
+@click.argument("origin")
+@client_command
+async def withdraw(client: Client, origin: str) -> None:
+    """Stop admitting an origin, and revoke the devices that were paired from it."""
+    for device in (await client.call(methods.ORIGIN_WITHDRAW, WithdrawOrigin(origin))).devices:
+        echo_err(f"Revoked {device.name}.")
+    echo_err(f"Withdrew {origin}.")
 
 
 @devices.command()

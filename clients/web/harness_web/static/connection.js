@@ -1,10 +1,13 @@
-// The connection to the daemon: pairs this device, signs in and reconnects.
+// The connection to one daemon: signs in with that daemon's token, and reconnects.
 import { Observable } from "./observable.js";
-import { Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
-import { clearStorage, load, nameOn, save } from "./storage.js";
+import { OWN_ADDRESS } from "./pairing.js";
+import { initialize, Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
+import { load, nameOn, save } from "./storage.js";
 
 const REVOKED = 4401;
 const RETRY_MS = [200, 500, 1000, 2000, 5000];
+// After bad data or a refusal, which trying again soon would only repeat.
+const FAULT_RETRY_MS = 30_000;
 const HEARTBEAT_MS = 20_000;
 const ANSWER_MS = { routine: 15_000, wake: 3000 };
 
@@ -13,14 +16,16 @@ export class Connection extends Observable {
   status = "signed-out";
   /** The latest result of `initialize`: this device's name, role and capabilities. */
   me = null;
-  /** Why signing in failed, or why this device was signed out. */
+  /** Why this device was signed out. */
   problem = "";
-  pairing = false;
-
-  /** What marks this machine's entries. It is empty while there is no other machine. */
+  /** Why it is offline, if the daemon does answer. */
+  fault = "";
+  /** The user's name for the machine, or else its address. The daemon has no say in it. */
+  name = "";
+  /** What marks this machine's entries: its name, or nothing while there is no other machine. */
   label = "";
 
-  #token;
+  #token = null;
   #rpc = null;
   #failures = 0;
   #retry;
@@ -30,23 +35,19 @@ export class Connection extends Observable {
   constructor(machine) {
     super();
     this.machine = machine;
-    this.address = machine || new URL(".", location.href).href;
-    this.name = new URL(this.address).host;
-    this.#token = load(nameOn(this, "token"));
-  }
-
-  start() {
+    this.address = machine || OWN_ADDRESS;
     const wake = () => document.hidden || this.check(ANSWER_MS.wake);
     document.addEventListener("visibilitychange", wake);
     for (const name of ["online", "offline", "pageshow"]) addEventListener(name, wake);
-    setInterval(() => this.status === "online" && this.check(ANSWER_MS.routine), HEARTBEAT_MS);
-    // Another tab has signed in or out.
-    addEventListener("storage", () => load(nameOn(this, "token")) !== this.#token && this.#use(load(nameOn(this, "token"))));
-    if (!this.pairing) this.#use(this.#token);
+    setInterval(() => this.online && this.check(ANSWER_MS.routine), HEARTBEAT_MS);
   }
 
   get online() {
     return this.status === "online";
+  }
+
+  get signedIn() {
+    return this.status !== "signed-out";
   }
 
   may(method) {
@@ -63,47 +64,28 @@ export class Connection extends Observable {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Exchanges a pairing code for a token. If that fails, an earlier sign-in stays as it was. */
-  async pair(code) {
-    this.#set({ pairing: true, problem: "" });
-    const rpc = new Rpc(this.address);
-    try {
-      const { token } = await rpc.call("device/claim", { code });
-      await this.#revokeToken();
-      save(nameOn(this, "token"), token);
-      this.#use(token);
-    } catch (error) {
-      this.problem = error.message;
-      if (!this.#rpc) this.#use(this.#token);
-    }
-    rpc.close();
-    this.#set({ pairing: false });
+  /** Starts to use the stored token, which another tab may have changed. */
+  useStoredToken(delay = 0) {
+    const token = load(nameOn(this, "token"));
+    if (token !== this.#token) this.#use(token, delay);
   }
 
-  /** Asks the daemon to revoke this browser's token before it is forgotten. Offline, the token stays valid. */
-  async #revokeToken() {
-    if (!this.#token) return;
-    this.#drop();
-    this.#set({ status: "connecting" });
-    const rpc = new Rpc(this.address);
-    const deadline = setTimeout(() => rpc.close(), ANSWER_MS.wake);
-    await rpc
-      .call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } })
-      .then(() => rpc.call("device/leave"))
-      .catch(() => {});
-    clearTimeout(deadline);
-    rpc.close();
-  }
-
-  async signOut() {
-    await this.#revokeToken();
-    clearStorage();
+  /** Stores and uses a token, or none. Returns the earlier sign-in, if there was one, for `SignOuts` to end. */
+  replaceToken(token) {
+    const earlier = this.#token && { address: this.address, name: this.name, token: this.#token, device_id: this.me?.device_id };
+    save(nameOn(this, "token"), token);
     this.problem = "";
-    this.#use(null);
+    this.#use(token);
+    return earlier;
   }
 
   dismissProblem() {
     this.#set({ problem: "" });
+  }
+
+  /** Disconnects from a daemon that misbehaves, and drops all that it has sent. */
+  reject(fault) {
+    this.#rpc?.reject(fault);
   }
 
   /** Pings the daemon and reconnects if it is silent, since after sleep a dead socket can look open. */
@@ -115,12 +97,12 @@ export class Connection extends Observable {
     setTimeout(() => rpc.received === received && rpc.close(), timeout);
   }
 
-  #use(token) {
+  #use(token, delay = 0) {
     this.#token = token;
     this.#drop();
     this.#emit("signed-out");
-    this.#set({ me: null, status: token ? "connecting" : "signed-out" });
-    if (token) this.#connect();
+    this.#set({ me: null, fault: "", status: token ? "connecting" : "signed-out" });
+    if (token) this.#retry = setTimeout(() => this.#connect(), delay);
   }
 
   #drop() {
@@ -132,29 +114,32 @@ export class Connection extends Observable {
   async #connect() {
     this.#drop();
     const rpc = (this.#rpc = new Rpc(this.address, (method, params) => this.#emit(method, params)));
-    let refused = false;
+    const deadline = setTimeout(() => rpc.close(), ANSWER_MS.routine);
+    let refusal = null;
     try {
-      const me = await rpc.call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } });
+      const me = await initialize(rpc, this.#token);
       this.#failures = 0;
-      this.#set({ me, status: "online" });
+      this.#set({ me, fault: "", status: "online" });
       this.#emit("connected");
     } catch (error) {
-      refused = error.code === UNAUTHORIZED;
+      if (error.code) refusal = error;
       rpc.close();
     }
+    clearTimeout(deadline);
     const code = await rpc.closed;
     if (rpc !== this.#rpc) return;
     this.#rpc = null;
-    if (refused || code === REVOKED) {
+    if (refusal?.code === UNAUTHORIZED || code === REVOKED) {
       // Another tab may have paired again, and so revoked this token.
-      if (load(nameOn(this, "token")) !== this.#token) return this.#use(load(nameOn(this, "token")));
+      if (load(nameOn(this, "token")) !== this.#token) return this.useStoredToken();
       // Drafts are kept, for when the device is paired again.
-      save(nameOn(this, "token"), null);
-      this.problem = "This device's access was revoked. Pair it again to continue.";
-      return this.#use(null);
+      this.replaceToken(null);
+      return this.#set({ problem: "This device's access was revoked. Pair it again to continue." });
     }
-    this.#set({ status: "offline" });
-    this.#retry = setTimeout(() => this.#connect(), RETRY_MS[this.#failures++] ?? RETRY_MS.at(-1));
+    if (rpc.fault) this.#emit("signed-out");
+    this.#set({ status: "offline", fault: rpc.fault || (refusal?.message ?? "") });
+    const wait = rpc.fault ? FAULT_RETRY_MS : (RETRY_MS[this.#failures++] ?? RETRY_MS.at(-1));
+    this.#retry = setTimeout(() => this.#connect(), wait);
   }
 
   #set(fields) {

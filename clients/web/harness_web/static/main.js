@@ -1,6 +1,7 @@
 // The web app's entry point: connects to the machines, and routes by the URL.
 import { Machines } from "./machines.js";
 import { revealOutcomes } from "./outcomes.js";
+import { OWN_ADDRESS } from "./pairing.js";
 import { parseRoute } from "./routes.js";
 import { guardTaps } from "./taps.js";
 import { newKey } from "./storage.js";
@@ -18,12 +19,12 @@ function navigate() {
   // A pairing code must not stay in the history, or be shared with the address.
   history.replaceState(null, "", location.pathname);
   machines.show(parseRoute(""));
-  machines.own.connection.pair(route.id);
+  machines.pair([`${OWN_ADDRESS}#code=${encodeURIComponent(route.id)}`]);
 }
 
 guardTaps();
 revealOutcomes();
 addEventListener("hashchange", navigate);
-navigate();
 machines.start();
+navigate();
 render(html`<${App} machines=${machines} />`, document.getElementById("app"));

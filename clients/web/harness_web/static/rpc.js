@@ -1,7 +1,14 @@
 // A JSON-RPC client for one WebSocket. It does not reconnect.
 import { advised, UNREACHABLE } from "./advice.js";
+import { checked, MALFORMED } from "./shapes.js";
 
 export const UNAUTHORIZED = -32002;
+const NOT_ADMITTED = 4403;
+// The protocol's limit for a frame, in bytes, of which a character takes at least one.
+const MAX_FRAME = 1024 * 1024;
+
+/** The command that has another daemon admit this page, and makes a link for it. */
+export const PAIR_COMMAND = `harness pair --origin ${location.origin}`;
 
 /** A failed call. Without a `code`, the connection failed, and the call may or may not have been made. */
 export class RpcError extends Error {
@@ -12,6 +19,8 @@ export class RpcError extends Error {
 }
 
 export const unreachable = () => new RpcError({ message: UNREACHABLE });
+
+export const initialize = (rpc, token) => rpc.call("initialize", { token, protocol: 1, client: { name: "web" } });
 
 const OPEN_MS = 10_000;
 
@@ -25,32 +34,58 @@ export class Rpc {
   closed = new Promise((resolve) => (this.#end = resolve));
   /** The number of frames received, which shows whether the socket is alive. */
   received = 0;
+  /** Why it was closed, if the daemon refused this page or sent bad data. */
+  fault = "";
 
   constructor(address, notify = () => {}) {
     const url = new URL("rpc", address);
     url.protocol = url.protocol.replace("http", "ws");
+    url.search = "refusal=close";
     this.#socket = new WebSocket(url);
     const timeout = setTimeout(() => this.close(), OPEN_MS);
     const open = new Promise((resolve) => (this.#socket.onopen = resolve));
     this.#opened = Promise.race([open, this.closed]).then(() => clearTimeout(timeout));
-    this.#socket.onclose = ({ code }) => this.close(code);
+    this.#socket.onclose = ({ code }) => {
+      if (code === NOT_ADMITTED) this.fault = `Its daemon does not admit this page. Have its owner run ${PAIR_COMMAND} there, and paste the new link.`;
+      this.close(code);
+    };
     this.#socket.onmessage = ({ data }) => {
       this.received += 1;
-      const { id, method, params, result, error } = JSON.parse(data);
-      if (method) return notify(method, params);
-      const call = this.#waiting.get(id);
-      this.#waiting.delete(id);
-      if (error) call?.reject(new RpcError(error));
-      else call?.resolve(result);
+      try {
+        this.#receive(data, notify);
+      } catch (error) {
+        console.warn(error);
+        this.reject(MALFORMED);
+      }
     };
+  }
+
+  #receive(data, notify) {
+    if (typeof data !== "string" || data.length > MAX_FRAME) throw new Error("The frame is binary or too large.");
+    const { id, method, params, result, error } = JSON.parse(data);
+    // A daemon's notifications have a slash in their names, unlike the connection's own.
+    if (method) return /\//.test(method) && notify(method, checked(method, params));
+    const call = this.#waiting.get(id);
+    if (error) call?.reject(new RpcError({ ...error, message: String(error.message).slice(0, 20_000) }));
+    else call?.resolve(checked(call.method, result));
+    this.#waiting.delete(id);
+  }
+
+  reject(fault) {
+    this.fault = fault;
+    this.close();
   }
 
   async call(method, params = {}) {
     await this.#opened;
-    if (this.#socket.readyState !== WebSocket.OPEN) throw unreachable();
+    if (this.#socket.readyState !== WebSocket.OPEN) {
+      // The close code may say why.
+      await this.closed;
+      throw unreachable();
+    }
     const id = this.#nextId++;
     this.#socket.send(JSON.stringify({ jsonrpc: "2.0", id, method, params }));
-    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+    return new Promise((resolve, reject) => this.#waiting.set(id, { method, resolve, reject }));
   }
 
   /** Closes the socket and fails the pending calls at once, since a dead socket never ends its handshake. */

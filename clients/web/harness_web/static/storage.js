@@ -1,4 +1,4 @@
-// Keeps the token and drafts in localStorage, and drafts' attachments in IndexedDB.
+// Keeps the tokens and drafts in localStorage, and drafts' attachments in IndexedDB.
 // Daemons behind one proxy share an origin, so keys carry the path.
 const PREFIX = `harness:${new URL(".", location.href).pathname}:`;
 
@@ -57,8 +57,16 @@ export function saveBlob(id, blob) {
   inDatabase((store) => (blob ? store.put(blob, id) : store.delete(id)));
 }
 
-export function clearStorage() {
-  blobs.clear();
-  inDatabase((store) => store.clear());
-  for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
+/** Removes all that is stored for the connection's machine, with its drafts' attachments. */
+export function clearStorage(connection) {
+  const names = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).map((key) => key.slice(PREFIX.length));
+  const shared = (name) => name.startsWith("machine:") || ["machines", "sign-outs"].includes(name);
+  for (const name of names.filter((name) => (connection.machine ? name.startsWith(nameOn(connection, "")) : !shared(name)))) {
+    for (const message of [load(name)].flat()) for (const { id } of message?.attachments ?? []) saveBlob(id, null);
+    save(name, null);
+  }
+  if (!load("machines") && !load("token")) {
+    blobs.clear();
+    inDatabase((store) => store.clear());
+  }
 }

@@ -178,9 +178,10 @@ export class Store extends Observable {
   }
 
   /** Fetches a session that an approval names, and its parent. If that fails, it or the connection has gone, which is reported anyway. */
-  async #fetchTask(session_id) {
+  async #fetchTask(session_id, visited = []) {
     if (!this.sessions.has(session_id)) await this.fetchSession(session_id).catch(() => {});
     const parent_id = this.sessions.get(session_id)?.parent_id;
-    if (parent_id) await this.#fetchTask(parent_id);
+    // Another machine may send anything, such as a session that is its own parent.
+    if (parent_id && !visited.includes(parent_id)) await this.#fetchTask(parent_id, [...visited, parent_id]);
   }
 }

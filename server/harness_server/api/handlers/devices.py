@@ -9,6 +9,7 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.values import Device
+from harness_server.api import admission
 from harness_server.api.access import CODE_SECONDS
 from harness_server.api.caller import Caller, handles
 from harness_server.store.records import now
@@ -17,7 +18,8 @@ from harness_server.store.records import now
 @handles(m.DEVICE_PAIR)
 async def pair(caller: Caller, params: p.Pair) -> r.Pairing:
     await caller.daemon.listeners.open_web()
-    code = caller.daemon.access.offer(params.name, params.role, caller.actor.device_id)
+    origin = None if params.origin is None else await admission.admit(caller.daemon, params.origin)
+    code = caller.daemon.access.offer(params.name, params.role, caller.actor.device_id, origin)
     return r.Pairing(code, f"{caller.daemon.web_address()}/#code={code}", now(CODE_SECONDS))
 
 
@@ -26,6 +28,21 @@ async def list_devices(caller: Caller, params: p.Params) -> r.DeviceList:
     connected = set(caller.daemon.access.connections.values())
     found = await caller.services.store.devices.all()
     return r.DeviceList([replace(device, connected=device.device_id in connected) for device in found])
+
+
+@handles(m.ORIGIN_LIST)
+async def list_origins(caller: Caller, params: p.Params) -> r.OriginList:
+    return r.OriginList(admission.admitted(caller.daemon))
+
+
+@handles(m.ORIGIN_WITHDRAW)
+async def withdraw_origin(caller: Caller, params: p.WithdrawOrigin) -> r.DeviceList:
+    origin = await admission.withdraw(caller.daemon, params.origin)
+    caller.daemon.access.withdraw_codes(origin)
+    paired = [device for device in await caller.services.store.devices.all() if device.origin == origin]
+    for device in paired:
+        await revoke(caller, p.RevokeDevice(device.device_id))
+    return r.DeviceList(paired)
 
 
 @handles(m.DEVICE_LEAVE)

@@ -3,6 +3,7 @@ import { linkTo } from "../routes.js";
 import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { Approval } from "./approval.js";
 import { whenQuiet } from "./guards.js";
+import { Contained } from "./machine.js";
 
 const CONFIRM_MS = 2000;
 const TOUCHES = ["pointerdown", "touchmove", "wheel"];
@@ -61,7 +62,7 @@ export function Cards({ store, approvals, entries = approvals.map((approval) => 
     keep(key, false);
   }
   return [...shown].map(
-    ([key, each]) => html`<${Approval} key=${key} store=${each.store} approval=${each.approval} onShow=${onShow}
-      withTask=${each.approval.session_id !== sessionId} onKeep=${(wanted) => keep(key, wanted)} onDismiss=${() => dismiss(key)} />`,
+    ([key, each]) => html`<${Contained} key=${key} connection=${each.store.connection}><${Approval} store=${each.store} approval=${each.approval} onShow=${onShow}
+      withTask=${each.approval.session_id !== sessionId} onKeep=${(wanted) => keep(key, wanted)} onDismiss=${() => dismiss(key)} /><//>`,
   );
 }

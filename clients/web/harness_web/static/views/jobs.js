@@ -26,7 +26,10 @@ async function openPreview(connection, params) {
   // The job's page must not be able to reach or navigate this one.
   tab.opener = null;
   try {
-    tab.location.replace((await connection.call("job/preview", params)).url);
+    const url = new URL((await connection.call("job/preview", params)).url);
+    // Until it has moved, the tab has this page's origin, in which a `javascript:` address would run.
+    if (!/^https?:$/.test(url.protocol) || url.origin === location.origin) throw new Error("The daemon gave an address that is not a preview's.");
+    tab.location.replace(url);
   } catch (error) {
     tab.close();
     throw error;

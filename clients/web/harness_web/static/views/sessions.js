@@ -4,7 +4,7 @@ import { linkTo } from "../routes.js";
 import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
 import { basename, dateAndTime, plural, relativeTime, sessionState, titleOf } from "../labels.js";
 import { useAction, useWatch } from "./hooks.js";
-import { MachineBadge } from "./machine.js";
+import { Contained, MachineBadge } from "./machine.js";
 import { Badge, Button, Heading, ErrorMessage, StateBadge, formHandler } from "./parts.js";
 
 const STATUSES = { "": "Any status", attention: "Needs you", running: "Running", done: "Done" };
@@ -83,7 +83,7 @@ function SessionList({ search }) {
     shown.length > 0 &&
     html`${urgent.length > 0 && html`<h2 class="group">${label}</h2>`}
       <ul class="list card" aria-label=${label}>
-        ${shown.map((each) => html`<${Result} key=${linkTo(each.store.connection, "session", each.session.session_id)} ...${each} />`)}
+        ${shown.map((each) => html`<${Contained} key=${linkTo(each.store.connection, "session", each.session.session_id)} connection=${each.store.connection}><${Result} ...${each} /><//>`)}
       </ul>`;
   const failure = ({ error, store: { connection } }) => error && [connection.label, error].filter(Boolean).join(": ");
   // Any machine may be the slow one, so the button waits only for the first.

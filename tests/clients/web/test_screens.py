@@ -60,8 +60,8 @@ async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
         for text in ("first", "second"):
             await box.focus()
             await keys.type(text)
-            for _ in range(2):
-                await (keys.press("Enter") if size == "desktop" else button(page, "Send").tap(force=True))
+            for again in (False, True):
+                await (keys.press("Enter") if size == "desktop" else button(page, "Send").tap(force=again))
         await box.focus()
         await keys.type("third")
     await expect(page.locator(".undelivered")).to_contain_text("queued")
@@ -73,7 +73,7 @@ async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
     await expect(button(page, "Edit and resend")).to_be_visible()
     await page.reload()
     await expect(page.locator(".reply")).to_contain_text("Half")
-    await button(page, "Edit and resend").dblclick(force=True)
+    await button(page, "Edit and resend").dblclick()
     await expect(box).to_have_value("second\n\nthird")
 
 

@@ -6,7 +6,7 @@ import { plural, approvalTitle, relativeTime } from "../labels.js";
 import { Cards } from "./cards.js";
 import { LinkedApproval } from "./linked.js";
 import { MachineBadge } from "./machine.js";
-import { Heading } from "./parts.js";
+import { Heading, markSentence } from "./parts.js";
 import { describeTask } from "./task.js";
 
 function Empty({ stores }) {
@@ -39,8 +39,8 @@ export function Inbox({ store, stores = [store], linkedId }) {
           ${answered.map(
             (each) => html`<li key=${linkTo(each.store.connection, "approval", each.approval_id)}>
               <a href=${linkTo(each.store.connection, "session", each.session_id)}>
-                <span class="row spread">${each.outcome}<${MachineBadge} connection=${each.store.connection} /></span>
-                <span class="quiet">${relativeTime(each.resolution.time)} · ${approvalTitle(each)} · ${describeTask(each.store, each.session_id)}</span>
+                <span class="row spread"><span>${markSentence(each.outcome)}</span><${MachineBadge} connection=${each.store.connection} /></span>
+                <span class="quiet">${relativeTime(each.resolution.time)} · ${approvalTitle(each)} · ${markSentence(describeTask(each.store, each.session_id))}</span>
               </a>
             </li>`,
           )}

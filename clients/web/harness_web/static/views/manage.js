@@ -7,7 +7,7 @@ import { html, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { Confirm } from "./guards.js";
 import { useAction, useRequest } from "./hooks.js";
 import { isRunning } from "./jobs.js";
-import { Button, ErrorMessage } from "./parts.js";
+import { Button, ErrorMessage, markSentence } from "./parts.js";
 
 /** Opens a copy of the session as it was before a message's turn, with the message in the box to be changed. */
 export function ForkFromMessage({ store, message, events, turn_id }) {
@@ -59,7 +59,7 @@ function Delete({ store, feed, info, onKeep, onLeave }) {
     "The project's files stay as they are.",
   ];
   return html`<${Confirm} label="Delete for good" off=${action.busy || outdated || !connection.online} onKeep=${onKeep} onConfirm=${() => action.run(remove)}>
-      <p class="notice warn">${sentences.filter(Boolean).join(" ")}</p>
+      <p class="notice warn">${markSentence(sentences.filter(Boolean).join(" "))}</p>
     <//>
     <${ErrorMessage} text=${action.error} />`;
 }

@@ -10,14 +10,17 @@ const mark = (escape) => html`<mark dir="ltr">${escape}</mark>`;
 /** Shows invisible characters as marked escapes, so that nothing can hide in a command, a path or a diff. */
 export const markInvisible = (text) => splitCode(text, mark);
 
+/** Does the same for prose, where only what could hide or reverse text is marked. */
+export const markProse = (text) => splitProse(text, mark);
+
 /** Shows what a person or a model wrote. Each paragraph runs in its own direction, apart from its surroundings. */
 export function Prose({ text, as = "span", kind = "" }) {
-  return html`<${as} class="prose ${kind}" dir="auto">${splitProse(text ?? "", mark)}<//>`;
+  return html`<${as} class="prose ${kind}" dir="auto">${markProse(text ?? "")}<//>`;
 }
 
 /** Shows a sentence of Harness's own, which may quote a title, a reason or an answer in a right-to-left script. */
 export function markSentence(text) {
-  return text.split(RIGHT_TO_LEFT).map((part, index) => (index % 2 ? html`<bdi>${splitProse(part, mark)}</bdi>` : splitProse(part, mark)));
+  return text.split(RIGHT_TO_LEFT).map((part, index) => (index % 2 ? html`<bdi>${markProse(part)}</bdi>` : markProse(part)));
 }
 
 /** Files are not looked for while the text is `streaming`. */

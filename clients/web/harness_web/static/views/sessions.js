@@ -5,7 +5,7 @@ import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
 import { basename, dateAndTime, plural, relativeTime, sessionState, titleOf } from "../labels.js";
 import { useAction, useWatch } from "./hooks.js";
 import { Contained, MachineBadge } from "./machine.js";
-import { Badge, Button, Heading, ErrorMessage, StateBadge, formHandler } from "./parts.js";
+import { Badge, Button, Heading, ErrorMessage, Prose, StateBadge, formHandler, markProse } from "./parts.js";
 
 const STATUSES = { "": "Any status", attention: "Needs you", running: "Running", done: "Done" };
 const SOURCES = { user: "Message", model: "Reply", tool: "Tool" };
@@ -38,12 +38,12 @@ function Result({ store: { connection, route }, session: info, unaccepted, match
   const quote = (match) => html`<a class="found" key=${match.seq} href=${link(match)}
     aria-current=${current && route.at === String(match.seq) ? "location" : null}>
     <span class="quiet">${SOURCES[match.source] ?? match.source} · ${dateAndTime(match.time)}</span>
-    <span dir="auto">${match.excerpt.map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : part))}</span>
+    <span dir="auto">${match.excerpt.map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : markProse(part)))}</span>
   </a>`;
   return html`<li>
     <a href=${link(matches[0])} aria-current=${current ? "page" : null}>
       <span class="row">
-        <strong class="grow clip">${info.parent_id && "↳ "}${titleOf(info)}</strong>
+        <${Prose} as="strong" kind="grow clip" text="${info.parent_id ? "↳ " : ""}${titleOf(info)}" />
         <span class="quiet">${relativeTime(info.updated)}</span>
       </span>
       <span class="row wrap quiet">

@@ -60,7 +60,7 @@ function Entry({ entry, axis }) {
   const facts = [timed && formatDuration(duration_ms), usage && formatUsage(usage), usage && formatCost(cost), state, !failed && detail];
   return html`<li class="entry of-${kind} ${failed ? "failed" : ""}">
     <p class=${kind === "step" || kind === "call" ? "clip" : ""} title=${text}>
-      <strong>${title(entry)}</strong> <bdi>${text}</bdi>
+      <strong>${title(entry)}</strong> <${Prose} text=${text} />
     </p>
     <p class="quiet">${facts.filter(Boolean).join(" · ")}</p>
     ${failed && detail && html`<p class="why">${detail}</p>`}

@@ -10,7 +10,7 @@ mkdir vendor
 # take PACKAGE VERSION [FILE NAME]: its licence, and one file under a new name.
 take() {
     tar xzf "$(npm pack --silent "$1@$2")"
-    cp package/LICENSE "vendor/$1.LICENSE.txt"
+    cp package/LICENSE "vendor/$(echo "$1" | sed 's|^@||; s|/.*||').LICENSE.txt"
     if [ $# -gt 2 ]; then cp "package/$3" "vendor/$4"; fi
     rm -r package
 }
@@ -21,6 +21,9 @@ take htm 3.1.1 preact/standalone.mjs htm-preact.mjs
 take preact 10.6.6
 take marked 18.4.2 lib/marked.esm.js marked.mjs
 take dompurify 3.5.1 dist/purify.es.mjs dompurify.mjs
+# These two are loaded with the first diff. jsdiff's only single-file build is a UMD script.
+take @highlightjs/cdn-assets 11.13.0 es/highlight.min.js highlight.mjs
+take diff 10.0.1 dist/diff.min.js jsdiff.js
 
 rm -rf "$vendor"
 mv vendor "$vendor"

@@ -16,6 +16,7 @@ import "web/base.css";
 import "web/screens.css";
 import "web/cards.css";
 import "web/find.css";
+import "web/review.css";
 import "./theme.css";
 
 // The vendored file is minified, and has no types.

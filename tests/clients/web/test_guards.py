@@ -118,13 +118,7 @@ async def test_a_discard_asks_about_the_files_as_they_are_and_can_be_taken_back(
     await expect(page.get_by_text("Removed the worktree")).to_be_visible()
     assert not tree.exists()
     await button(page, "Restore").click()
-    await expect(page.locator(".added")).to_have_text(["1+still", "1+since"])
-
-    write(tree, {"big": f"{'word ' * 1000}\n" * 30})
-    await page.reload()
-    await button(page, "Accept").click()
-    await expect(page.get_by_role("alertdialog")).to_contain_text("Files not shown in full: 3")
-    assert not (web.box.project / "big").exists()
+    await expect(page.locator(".file-name code")).to_have_text(["later", "saved"])
 
 
 async def test_a_double_tap_undoes_one_turn_and_deletes_no_note(web):

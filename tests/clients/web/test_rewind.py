@@ -73,14 +73,15 @@ async def test_an_owner_rewinds_takes_it_back_and_undoes_a_file_while_a_viewer_w
 
     await page.get_by_role("link", name="Changes").click()
     await page.locator("summary", has_text="first").click()
-    await press(page, "Undo a.txt")
+    await page.locator(".call").get_by_role("button", name="a.txt").click()
+    await press(page, "Take back file a.txt")
     await expect(page.get_by_text("removed a.txt")).to_contain_text("turn 1, “first”")
     await press(page, "Undo last turn")
     await press(page, "Only the rest")
     await expect(page.get_by_text("removed b.txt")).to_contain_text("left c.txt")
     assert files() == "c"
-    await page.locator("summary", has_text="second").click()
-    await press(page, "Undo c.txt")
+    await page.get_by_role("button", name="c.txt").click()
+    await press(page, "Take back file c.txt")
     await press(page, "Take these back too")
     await expect(page.get_by_text("removed c.txt")).to_be_visible()
     assert files() == ""

@@ -52,7 +52,8 @@ async def test_an_owner_starts_a_session_chats_steers_and_undoes(web, size):
     assert "never mind" not in str(box.messages())
 
     await page.get_by_role("link", name="Changes").click()
-    await expect(page.locator(".added")).to_have_text("1+hello")
+    await page.get_by_role("button", name="new.txt").click()
+    await expect(page.locator(".added")).to_have_text("+hello")
     await button(page, "Undo last turn").click()
     await expect(page.get_by_text("Undone:")).to_be_visible()
     assert not (box.project / "new.txt").exists()

@@ -26,7 +26,6 @@ async def test_a_session_starts_in_a_worktree_and_its_changes_are_accepted(web):
     await expect(page.get_by_text("both added it")).to_be_visible()
     await expect(page.get_by_role("button", name="Accept")).to_be_disabled()
     ours.unlink()
-    await page.reload()
     await page.get_by_role("button", name="Accept").click()
     await expect(page.get_by_text("There is nothing to accept.")).to_be_visible()
     assert ours.read_text() == "theirs\n"

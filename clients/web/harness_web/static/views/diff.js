@@ -7,7 +7,7 @@ const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
 
 /** Parses a unified diff into rows. It counts a hunk's lines, since a removed line can look like a file's header. */
-function parse(text) {
+export function parse(text) {
   const rows = [];
   // A `diff --git` line's row, until the header that follows it (a binary file has none) names the file better.
   let opening = null;

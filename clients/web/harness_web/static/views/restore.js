@@ -3,7 +3,6 @@ import { workingFolder } from "../labels.js";
 import { fetchEvent, UNCERTAIN } from "../rewinding.js";
 import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { Diff } from "./diff.js";
-import { useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Button, ErrorMessage, FileList } from "./parts.js";
 
@@ -11,14 +10,13 @@ import { Button, ErrorMessage, FileList } from "./parts.js";
 const MOVES = ["turn_started", "undone", "redone", "rewound"];
 
 function UncertainQuestion({ paths, diff, folder, off, onAnswer, onCancel }) {
-  const settled = useSettled();
   const box = useRef();
   useLayoutEffect(() => {
     box.current.focus({ preventScroll: true });
     box.current.scrollIntoView({ block: "start" });
   }, []);
   const answer = (uncertain, label, kind) =>
-    html`<${Button} kind=${kind} off=${off || !settled} onClick=${() => onAnswer(uncertain)}>${label}<//>`;
+    html`<${Button} kind=${kind} off=${off} guard=${uncertain} onClick=${() => onAnswer(uncertain)}>${label}<//>`;
   return html`<div class="stack uncertain" role="alertdialog" aria-label="Uncertain changes" tabindex="-1" ref=${box}>
     <div class="notice warn">${UNCERTAIN} Nothing has been touched yet.<${FileList} paths=${paths} folder=${folder} /></div>
     ${diff && html`<${Diff} text=${diff} />`}
@@ -31,16 +29,15 @@ function UncertainQuestion({ paths, diff, folder, off, onAnswer, onCancel }) {
 
 /**
  * Gives `run(method, params)`, whether its buttons must be `off`, and a `view` of its question or error.
- * `onDone` gets the event, or null if there was nothing to do. The buttons also wait after a change of `shown`.
+ * `onDone` gets the event, or null if there was nothing to do. `onStale` is called if what was shown is out of date.
+ * A button's `guard` should be `lastMove`.
  */
-export function useRestore({ connection, feed, info, onDone, shown }) {
+export function useRestore({ connection, feed, info, onDone, onStale }) {
   const { session_id, status } = info;
   const action = useAction();
   const [question, setQuestion] = useState(null);
   const lastMove = feed.events.findLast(({ type }) => MOVES.includes(type))?.seq;
   const blocked = action.busy || !connection.online || status === "running";
-  // A second tap, or a turn that has just ended, must not make a button mean another turn than the one on screen.
-  const settled = useSettled(lastMove, blocked, Boolean(question), shown);
 
   const run = (method, params) =>
     action.run(async () => {
@@ -49,6 +46,7 @@ export function useRestore({ connection, feed, info, onDone, shown }) {
         const { seq } = await connection.call(method, { session_id, ...params });
         onDone?.(seq && (await fetchEvent(connection, session_id, seq)));
       } catch (error) {
+        if (error.data?.kind === "stale") onStale?.();
         if (error.data?.kind !== "uncertain") throw error;
         setQuestion({ method, params: { ...params, version: error.data.version }, paths: error.data.paths, diff: error.data.diff });
       }
@@ -58,5 +56,5 @@ export function useRestore({ connection, feed, info, onDone, shown }) {
     ? html`<${UncertainQuestion} paths=${question.paths} diff=${question.diff} folder=${workingFolder(info)} off=${blocked}
         onCancel=${() => setQuestion(null)} onAnswer=${(uncertain) => run(question.method, { ...question.params, uncertain })} />`
     : html`<${ErrorMessage} text=${action.error} />`;
-  return { run, view, asking: Boolean(question), off: blocked || !settled || Boolean(question) };
+  return { run, view, lastMove, asking: Boolean(question), off: blocked || Boolean(question) };
 }

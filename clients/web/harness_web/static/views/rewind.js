@@ -16,7 +16,7 @@ function RewindForm({ store, feed, info, turns, outdated }) {
     if (event.restore !== "files") store.returnMessage(info.session_id, event.text ?? "");
     store.go("session", info.session_id);
   }
-  const restore = useRestore({ connection: store.connection, feed, info, onDone, shown: [turns.length, outdated] });
+  const restore = useRestore({ connection: store.connection, feed, info, onDone });
   const form = useRef();
   useLayoutEffect(() => void form.current.parentElement.scrollIntoView({ block: "nearest" }), []);
 
@@ -42,7 +42,7 @@ function RewindForm({ store, feed, info, turns, outdated }) {
     ${!restore.asking &&
     html`<div class="answers">
       <${Button} onClick=${() => store.go("session", info.session_id)}>Back<//>
-      <${Button} kind="danger" off=${restore.off || outdated}
+      <${Button} kind="danger" off=${restore.off || outdated} guard="${restore.lastMove} ${turns.length}"
         onClick=${() => (setIdle(false), restore.run("session/rewind", { turn, restore: scope }))}>Rewind<//>
     </div>`}
   </div>`;

@@ -31,7 +31,7 @@ function RollBack({ connection, feed, info }) {
   const resume = () => action.run(() => connection.call("session/resume", { session_id: info.session_id }));
   if (!connection.may("session/undo")) return null;
   return html`<div class="answers">
-      <${Button} off=${off} onClick=${() => restore.run("session/undo")}>Roll back<//>
+      <${Button} off=${off} guard=${restore.lastMove} onClick=${() => restore.run("session/undo")}>Roll back<//>
       <${Button} kind="primary" off=${off} onClick=${resume}>Go on<//>
     </div>
     ${restore.view}<${ErrorMessage} text=${action.error} />`;
@@ -45,7 +45,7 @@ function endsInRewind(events) {
 
 function TakeBackRewind({ connection, feed, info }) {
   const restore = useRestore({ connection, feed, info });
-  return html`<div class="row"><${Button} off=${restore.off} onClick=${() => restore.run("session/redo")}>Take back the rewind<//></div>
+  return html`<div class="row"><${Button} off=${restore.off} guard=${restore.lastMove} onClick=${() => restore.run("session/redo")}>Take back the rewind<//></div>
     ${restore.view}`;
 }
 

@@ -364,6 +364,30 @@ class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
     cli_advice: str | None = None
 
 
+class GitResult(BaseEvent, frozen=True, tag="git_result"):
+    """The user committed, made a branch of the worktree, or pushed. `output` is git's and its hooks'.
+
+    `commit_message` is that of a commit that was not made, for the next try.
+    """
+
+    action: Annotated[str, one_of(v.GitAction)]
+    status: Annotated[str, one_of(v.GitStatus)]
+    message: str
+    output: str = ""
+    commit: str | None = None
+    branch: str | None = None
+    paths: tuple[str, ...] = ()
+    commit_message: str | None = None
+    by: v.Actor | None = None
+
+
+class CommitMessageRequested(BaseEvent, frozen=True, tag="commit_message_requested"):
+    """The model was asked for a commit message, outside the conversation, at this cost."""
+
+    usage: v.Usage
+    cost: float | None
+
+
 class FilesRestored(BaseEvent, frozen=True):
     """Base for the events that put files back. `left` has the reason for each path not restored."""
 
@@ -477,6 +501,8 @@ Event = (
     | JobEnded
     | Checkpoint
     | WorktreeChanged
+    | GitResult
+    | CommitMessageRequested
     | Undone
     | Rewound
     | Redone

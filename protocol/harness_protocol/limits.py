@@ -43,3 +43,6 @@ MAX_EDITED = 1_000_000
 MAX_NOTE_BYTES = 8000
 MAX_NOTES = 200
 MAX_SEARCH_QUERY = 500
+# The files that one commit may name, and the characters of its message.
+MAX_COMMIT_FILES = 2000
+MAX_COMMIT_MESSAGE = 20_000

@@ -7,7 +7,9 @@ from harness_protocol import changes as c
 from harness_protocol import jobs as j
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol import shipping as s
 from harness_protocol.editors import AttachEditor, EditorAnswer
+from harness_protocol.events import GitResult
 from harness_protocol.importing import ImportPlan
 from harness_protocol.mcp import McpList, McpLogin
 from harness_protocol.search import FoundSessions, SearchSessions
@@ -133,6 +135,19 @@ WORKTREE_DISCARD = Method("worktree/discard", "owner", p.DiscardWorktree, r.Work
     "Remove a worktree, with whatever was not accepted. It can be restored for 7 days.", concurrent=True)
 WORKTREE_RESTORE = Method("worktree/restore", "owner", p.InSession, r.WorktreeOutcome,
     "Bring back the last discarded worktree. One that is in its place is discarded.", concurrent=True)
+
+GIT_PREVIEW_COMMIT = Method("git/preview_commit", "owner", s.ChooseFiles, s.CommitPreview,
+    "List the files that could be committed, with the diff of those chosen.", concurrent=True)
+GIT_PROPOSE_MESSAGE = Method("git/propose_message", "owner", s.ChooseFiles, s.ProposedMessage,
+    "Ask the session's model for a commit message, outside the conversation.", concurrent=True)
+GIT_COMMIT = Method("git/commit", "owner", s.Commit, GitResult,
+    "Commit what was previewed, with git's hooks. A repeated `key` gets the first result.", concurrent=True)
+GIT_PREVIEW_PUSH = Method("git/preview_push", "owner", s.ChooseBranch, s.PushPreview,
+    "Say which commits a push would send, and where.", concurrent=True)
+GIT_PUSH = Method("git/push", "owner", s.Push, GitResult,
+    "Push what was previewed, never by force. A repeated `key` gets the first result.", concurrent=True)
+GIT_STOP = Method("git/stop", "owner", p.InSession, r.Done,
+    "Stop the session's running commit or push, and wait for it to end.", concurrent=True)
 
 JOB_LIST = Method("job/list", "viewer", j.ListJobs, j.JobList,
     "List the background jobs of a session and its subagents, or of all sessions.")

@@ -38,6 +38,8 @@ WarningKind = Literal[
     "skill_unusable",
     "repeated",
 ]
+GitAction = Literal["commit", "branch", "push"]
+GitStatus = Literal["ok", "failed", "stopped"]
 WorktreeAction = Literal[
     "accepted", "conflicted", "updated", "discarded", "restored", "renewed", "reverted", "redone"
 ]

@@ -111,6 +111,8 @@ async def test_wrong_codes(box):
         ),
         "20000",
     ),
+    commit_files=(("git/preview_commit", {"session_id": "a", "paths": ["a"] * 2001}), "2000"),
+    commit_message=(("git/commit", {"session_id": "a", "message": "a" * 20_001}), "20000"),
     added_folders=(("session/create", {"add_folders": ["/a"] * 21}), "20"),
     editor_paths=(("editor/attach", {"paths": ["/a"] * 1001}), "1000"),
     diagnostics=(

@@ -32,6 +32,16 @@ def repository(folder, files):
     return folder
 
 
+def hook(folder, name, text):
+    write(folder, {name: f"#!/bin/sh\n{text}\n"})
+    (folder / name).chmod(0o755)
+
+
+def identify(project):
+    with open(project / ".git/config", "a") as config:
+        config.write("[user]\nname = Ann\nemail = ann@example.com\n")
+
+
 def replace(path, old, new):
     assert old.encode() in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(old.encode(), new.encode(), 1))

@@ -12,6 +12,7 @@ from acp import schema as acp
 from harness import Forbidden, HarnessError, InvalidParams
 from harness.folder_commands import add_folder, remove_folder
 from harness.formatting import conflict_lines, escape_invisible, left_out_lines, plural, shorten
+from harness.git_commands import YIELDING, branch_and_message, has_own_command
 from harness.slash_commands import (
     NO_CHANGES,
     NOT_DISCARDED,
@@ -25,6 +26,7 @@ from harness.slash_commands import (
 from harness_acp.jobs import run_jobs_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Block, Message, from_blocks
+from harness_acp.shipping import run_commit_command, run_push_command
 from harness_acp.thread import Thread
 from harness_acp.undo import run_rewind_command, run_undo_command
 from harness_protocol import methods
@@ -62,7 +64,11 @@ async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
         if thread.client.may(each.needs)
     ]
     with suppress(HarnessError):
-        available += [each for each in await thread.session.commands(_COMMANDS) if each.name not in _COMMANDS]
+        reserved = _COMMANDS.keys() - YIELDING
+        own = {
+            each.name: each for each in await thread.session.commands(reserved) if each.name not in reserved
+        }
+        available = [*(each for each in available if each.name not in own), *own.values()]
     menu = [
         acp.AvailableCommand(
             name=each.name,
@@ -111,7 +117,13 @@ async def _run(thread: Thread, message: Message) -> acp.StopReason:
     if call and call[1] in _LEFT_TO_EDITOR and call[1] not in _offered(thread):
         await thread.transcript.note(_LEFT_TO_EDITOR[call[1]])
         return "end_turn"
-    if not call or not (command := _COMMANDS.get(call[1])):
+    is_skill = (
+        call
+        and call[1] in YIELDING
+        and thread.client.is_owner
+        and await has_own_command(thread.session, call[1])
+    )
+    if not call or is_skill or not (command := _COMMANDS.get(call[1])):
         outcome = await thread.prompt(message)
         # The turn may have saved a skill.
         if (menu := await _menu(thread)) != thread.menu:
@@ -221,9 +233,13 @@ async def redo(thread: Thread, _: str) -> None:
         await thread.transcript.note("There is nothing to redo.")
 
 
-@_command("diff, accept, update, discard or restore", methods.WORKTREE_DIFF)
+@_command("diff, accept, update, discard, restore or branch NAME", methods.WORKTREE_DIFF)
 async def worktree(thread: Thread, action: str) -> None:
     """Review the changes of a session that works in a git worktree"""
+    if action.split()[:1] == ["branch"]:
+        branch, text = branch_and_message(action.removeprefix("branch"))
+        await run_commit_command(thread, text, branch)
+        return
     if action == "diff":
         found = await thread.session.worktree.diff()
         thread.shown_worktree_version = found.version
@@ -245,6 +261,18 @@ async def _confirm_discard(thread: Thread, paths: list[str]) -> bool:
     await thread.transcript.send_text(f"These changes are not accepted:\n\n{names}\n\n")
     question = f"Discard the changes to {plural(len(paths), 'file')}, {inline_code(', '.join(paths))}"
     return bool(await thread.confirm(question, "Discard them", "Keep them"))
+
+
+@_command("[MESSAGE]", methods.GIT_COMMIT)
+async def commit(thread: Thread, message: str) -> None:
+    """Commit the session's changes"""
+    await run_commit_command(thread, message)
+
+
+@_command("[BRANCH [REMOTE]]", methods.GIT_PUSH)
+async def push(thread: Thread, rest: str) -> None:
+    """Push the branch, after showing what goes where"""
+    await run_push_command(thread, rest)
 
 
 @_command("provider/model")

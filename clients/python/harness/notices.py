@@ -95,6 +95,9 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
             yield Notice("files_changed", f"Changed since the model read them: {names}")
         case ev.WorktreeChanged():
             yield Notice("worktree_changed", event.message, "warn" if event.conflicts else "info")
+        case ev.GitResult():
+            text = f"{event.message}\n{event.output}".strip()
+            yield Notice("git", text, "good" if event.status == "ok" else "bad")
         case ev.FilesRestored():
             yield _restore_notice(event, path)
         case ev.Compacted():

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harness.connection import Connection
 from harness.function_server import FunctionServer
 from harness.functions import Functions, as_functions
+from harness.git import Git
 from harness.jobs import Jobs
 from harness.rpc import RpcClient
 from harness.stream import Update, stream
@@ -60,6 +61,7 @@ class Session:
     ) -> None:
         self.id = session_id
         self.worktree = Worktree(rpc, session_id)
+        self.git = Git(rpc, session_id)
         self.jobs = Jobs(rpc, session_id)
         self._rpc = rpc
         self._env = env

@@ -37,7 +37,9 @@ async def change_worktree(
         case "restore":
             outcome = await tree.restore()
         case _:
-            raise InvalidParams("After /worktree, write diff, accept, update, discard or restore.")
+            raise InvalidParams(
+                "After /worktree, write diff, accept, update, discard, restore or branch NAME."
+            )
     return outcome.message if outcome.seq is None else None
 
 

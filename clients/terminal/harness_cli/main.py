@@ -33,6 +33,8 @@ _MODULES = {
     "redo": "commands.changes",
     "rewind": "commands.changes",
     "worktree": "commands.worktree",
+    "commit": "commands.shipping",
+    "push": "commands.shipping",
     "trace": "commands.traces",
     "usage": "commands.traces",
     "permissions": "commands.permissions",

@@ -17,6 +17,7 @@ import "web/screens.css";
 import "web/cards.css";
 import "web/find.css";
 import "web/review.css";
+import "web/ship.css";
 import "./theme.css";
 
 // The vendored file is minified, and has no types.

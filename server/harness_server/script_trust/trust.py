@@ -67,6 +67,10 @@ class ScriptTrust:
         with self._editing() as index:
             return _changed(index, scripts)
 
+    def unapproved(self, scripts: Sequence[ScriptFile]) -> list[ScriptFile]:
+        with self._editing() as index:
+            return [each for each in scripts if each.digest not in index.approved.values()]
+
     def changed_under(self, root: Path) -> list[ScriptFile]:
         with self._editing() as index:
             _changed(index, ())

@@ -28,6 +28,7 @@ from harness_server.sessions.config import mcp_servers, rules
 from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services, provider_of
+from harness_server.sessions.shipping.actions import Shipping
 from harness_server.sessions.subagents.coordinator import SessionSource, SubagentCoordinator
 from harness_server.sessions.views import SessionViews
 from harness_server.sessions.wiring import assemble
@@ -78,6 +79,7 @@ class Session:
         self.changes = SessionChanges(
             log, config, services, self.worker, self.sending, agent, file_watch, self.tree, self.cancel
         )
+        self.shipping = Shipping(self.changes)
 
     @property
     def tool_names(self) -> list[str]:
@@ -116,7 +118,7 @@ class Session:
     @property
     def busy(self) -> bool:
         working = self.worker.busy or self._user_commands or self.log.writes or self.subagents.tasks
-        return bool(working or self.components.shells.busy)
+        return bool(working or self.components.shells.busy or self.shipping.busy)
 
     def touch(self) -> None:
         self.used = time.monotonic()
@@ -311,6 +313,7 @@ class Session:
         await write(partial(transitions.cancel, by=by, close=runner.cancelled_result, why=why))
 
     async def delete(self, by: Actor | None) -> None:
+        await self.shipping.stop()
         async with self.worker.halted():
             own_tree = self.tree if self.tree and not await self.tree.is_shared() else None
             if own_tree:
@@ -333,6 +336,7 @@ class Session:
     async def close(self) -> None:
         """Stops work for the daemon's shutdown. The turn stays open, and the next daemon resumes it."""
         self.worker.stopping.set()
+        await self.shipping.stop()
         turn = self._state.turn
         if turn and any(call.started for call in turn.calls.values()):
             await self.worker.wait(GRACE_SECONDS)
@@ -373,6 +377,8 @@ class Session:
         self.worker.wake()
 
     async def _work(self) -> None:
+        # The model must not change files under a running git hook.
+        await self.shipping.wait()
         if requested := await self.subagents.unfinished_cancel():
             # A crash or a full disk kept the turn from ending.
             await self._end_as_cancelled(requested.by, self.log.record)

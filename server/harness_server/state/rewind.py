@@ -86,7 +86,7 @@ def _fold_without(log: Sequence[Record], seq: int) -> SessionState:
 def _outlasts_rewind(record: Record) -> bool:
     """Whether a record tells the model of something that a rewind does not change."""
     match record.event, record.meta:
-        case ev.SessionConfigured() | ev.WorktreeChanged() | ev.UserCommand(setup=True), _:
+        case ev.SessionConfigured() | ev.WorktreeChanged() | ev.GitResult() | ev.UserCommand(setup=True), _:
             return True
         case ev.Instructions(), md.Instructions(sources=sources) if sources:
             return sources.directory is None

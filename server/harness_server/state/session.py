@@ -81,6 +81,9 @@ class SessionState(ConversationState):
     last_edit: int = 0
     # What the model was told of the user's uncommitted work, before its own changes were mixed in.
     uncommitted: str | None = None
+    # The message of a commit that failed, and the last branch that was made from the worktree.
+    commit_message: str | None = None
+    worktree_branch: str | None = None
 
     @property
     def parent_id(self) -> str | None:
@@ -238,6 +241,12 @@ class SessionState(ConversationState):
                 self.passing = {}
             case ev.WorktreeChanged(action="updated" | "renewed" | "restored" | "reverted" | "redone"), _:
                 self.passing = {}
+            case ev.GitResult(), _:
+                if event.action != "push":
+                    self.commit_message = event.commit_message
+                    if event.status == "ok":
+                        self.worktree_branch = event.branch if event.action == "branch" else None
+                self._flush_notices_before_request()
             case ev.UserMessage(), md.UserMessage():
                 self.inbox[event.message_id] = event
                 if self.origin and not event.by:

@@ -67,7 +67,7 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
         case ev.AssistantMessage() | ev.Compacted():
             compacting = info.compacting and not isinstance(event, ev.Compacted)
             return _add_usage(info, event.usage, event.cost) | {"compacting": compacting}
-        case ev.ToolResult() | ev.Warned() if event.usage:
+        case ev.ToolResult() | ev.Warned() | ev.CommitMessageRequested() if event.usage:
             return _add_usage(info, event.usage, event.cost)
     return {}
 

@@ -260,8 +260,12 @@ class Warned(Interruption, frozen=True):
     changed: tuple[str, ...] = ()
 
 
+class GitResult(Metadata, frozen=True):
+    location: Location | None = None
+
+
 # The types that share a field.
-WithLocation = SessionConfigured | UserMessage | ToolResult | HookResult | Interruption
+WithLocation = SessionConfigured | UserMessage | ToolResult | HookResult | Interruption | GitResult
 WithConversation = Rewound | Redone
 WithTouched = UserMessage | FilesAttached | UserCommand | ToolStarted | ToolResult
 

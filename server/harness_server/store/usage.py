@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from harness_protocol.events import AssistantMessage, Compacted, Event, Warned
+from harness_protocol.events import AssistantMessage, CommitMessageRequested, Compacted, Event, Warned
 from harness_protocol.traces import UsageReport, UsageRow
 from harness_protocol.values import SessionInfo, Usage
 from harness_server.common.text import clip
@@ -43,7 +43,10 @@ _SUM = """
 
 def track_usage(db: Connection, info: SessionInfo, event: Event) -> None:
     """Adds a new event's tokens and cost to the totals. A fork's copies are not counted again."""
-    if not isinstance(event, AssistantMessage | Compacted | Warned) or not event.usage:
+    if (
+        not isinstance(event, AssistantMessage | Compacted | Warned | CommitMessageRequested)
+        or not event.usage
+    ):
         return
     if event.usage == Usage() and not isinstance(event, AssistantMessage):
         return

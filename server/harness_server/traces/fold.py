@@ -219,7 +219,10 @@ class Tracer(Struct):
             case ev.UserCommand():
                 who = "The worktree's set-up" if event.setup else "The user"
                 self._add(event, "note", text=line(f"{who} ran: {event.command}"), status=event.status)
-            case ev.WorktreeChanged():
+            case ev.CommitMessageRequested():
+                spent = {"model": self.model, "usage": event.usage, "cost": event.cost}
+                self._add(event, "note", text="The model was asked for a commit message.", **spent)
+            case ev.WorktreeChanged() | ev.GitResult():
                 self._add(event, "note", text=line(event.message))
             case ev.FilesRestored():
                 self._add(event, "note", text=_restoration(event))

@@ -27,7 +27,7 @@ MAX_FILE_BYTES = 2_000_000
 # Each file costs a git process or two, so those past this many are only named.
 MAX_FILES = 400
 _SECONDS = 60
-_SUBMODULE = 0o160000
+SUBMODULE = 0o160000
 
 
 class Side(Struct, frozen=True):
@@ -85,7 +85,7 @@ def changes(top: Path, base: str | None, head: str | None) -> list[Change]:
         for each in _parse(run(top, "diff-index", "--cached", "--raw", "-z", "-M", base, "--"))
     }
     unstaged = [name for status, name in git_status.uncommitted(top, _SECONDS, "all") if status[1] != " "]
-    listed = _versions_in(top, base) if unstaged else {}
+    listed = versions_in(top, base) if unstaged else {}
     for name in (each.removesuffix("/") for each in unstaged):
         old = found[name].old if name in found and found[name].old else listed.get(name)
         new = Side(name) if os.path.lexists(top / name) else None
@@ -98,7 +98,7 @@ def _order(change: Change) -> tuple[bool, str]:
     return bool(not change.old and change.new and not change.new.blob), change.name
 
 
-def _versions_in(top: Path, tree: str) -> dict[str, Side]:
+def versions_in(top: Path, tree: str) -> dict[str, Side]:
     entries = (entry.split(" ", 2) for entry in split(run(top, "ls-tree", "-r", "-z", tree)))
     rows = ((mode, *rest.split("\t", 1)) for mode, _, rest in entries)
     return {name: Side(name, int(mode, 8), blob) for mode, blob, name in rows}
@@ -169,7 +169,7 @@ def _read(top: Path, side: Side | None) -> tuple[int, bytes]:
     """Returns a version's mode, which is 0 if there is none, and its bytes. Follows no link."""
     if not side:
         return 0, b""
-    if side.mode == _SUBMODULE:
+    if side.mode == SUBMODULE:
         return side.mode, f"Subproject commit {side.blob}\n".encode()
     if side.blob:
         if int(run(top, "cat-file", "-s", side.blob)) > MAX_FILE_BYTES:

@@ -7,7 +7,7 @@ from acp import RequestError
 
 from support.acp_editor import open_editor
 from support.model_server import call
-from support.repos import repository, write
+from support.repos import git, identify, repository, write
 
 COMMAND = "\n".join([*(f"echo 'step {number} of a long script'" for number in range(13)), "touch the_end"])
 WRITE = call("write_file", path="new.txt", content="text\n")
@@ -105,6 +105,14 @@ async def test_a_discard_asks_and_neither_it_nor_an_accept_takes_a_later_file(bo
     await editor.prompt("/worktree restore")
     await editor.prompt("/worktree accept")
     assert (box.project / "later").read_text() == "too"
+
+    identify(box.project)
+    write(tree, {"last": "one"})
+    command = editor.start("/worktree branch mine Save it")
+    (await editor.questions.get()).choose("yes")
+    await command
+    assert git(box.project, "show", "--name-only", "--format=%s", "mine") == "Save it\n\nlast\n"
+    (tree / "last").unlink()
 
 
 async def test_plan_mode_offers_sandbox_edit_and_a_folder_can_be_added(box, editor):

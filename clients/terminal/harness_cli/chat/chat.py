@@ -25,6 +25,7 @@ from harness import (
 )
 from harness import events as ev
 from harness.formatting import shorten
+from harness.git_commands import YIELDING
 from harness.job_commands import PortNotices, running
 from harness.stream import Update
 from harness.turn import unwrap_approval
@@ -72,7 +73,7 @@ class Chat:
         self.oldest_seq = 1
         # The session's mode by its latest event. The footer's comes a request later.
         self._mode = ""
-        self.shell_task: asyncio.Task[None] | None = None
+        self.shell_task: asyncio.Task[Any] | None = None
         # The task of `/jobs output --follow`.
         self.job_output_task: asyncio.Task[None] | None = None
         self._port_notices = PortNotices()
@@ -149,9 +150,10 @@ class Chat:
         commands = dict(self._own_commands)
         # Only the owner role may list a session's commands.
         with suppress(HarnessError):
-            for each in await self.session.commands(self._own_commands):
+            for each in await self.session.commands(self._own_commands.keys() - YIELDING):
                 description = " · ".join(filter(None, (each.description, each.hint)))
-                commands.setdefault(each.name, shorten(description))
+                if each.name in YIELDING or each.name not in commands:
+                    commands[each.name] = shorten(description)
         self.commands.clear()
         self.commands.update(commands)
         # A name that is being typed may have just become a command.

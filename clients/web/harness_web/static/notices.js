@@ -112,6 +112,7 @@ const NOTICES = {
   },
   nudge: ({ message }) => notice("nudge", message, "warn"),
   files_changed: ({ paths }) => notice("files_changed", `Changed since the model read them: ${paths.join(", ")}`),
+  git_result: ({ message, output = "", status }) => notice("git", `${message}\n${output}`.trim(), status === "ok" ? "good" : "bad"),
   worktree_changed: (event) => notice("worktree_changed", advised({ ...event, kind: event.action }), event.conflicts ? "warn" : "info"),
   undone: restoreNotice,
   rewound: restoreNotice,

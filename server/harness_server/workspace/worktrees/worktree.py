@@ -309,6 +309,10 @@ class Worktree:
             record = Write(path, version_on_disk(path), patch.add(reverts.encode(kept), 0o100600))
             return patch, [*patch.writes(), record]
 
+    def start_commit(self) -> str:
+        with self._locked("read", origin=False):
+            return self._read_notes().commit
+
     def last_commit(self) -> str | None:
         """Returns the worktree's HEAD commit, or None if it is still the one that it started at."""
         with suppress(WorktreeError, OSError):

@@ -1,10 +1,13 @@
 from support.model_server import call
+from support.repos import git, identify
 from support.tmux import Tmux
 
 
 def test_the_chat_shows_accepts_and_discards(repo):
     writes = [call("write_file", path=name, content="some words\n") for name in ("kept", "lost")]
-    repo.model.script(writes[0], "first done", writes[1], "second done")
+    repo.model.script(writes[0], "first done", writes[1], "second done", "own command done")
+    repo.write(".claude/commands/commit.md", "Do it my way")
+    identify(repo.project)
     with Tmux(repo) as tmux:
         chat = tmux.open("--worktree", "--mode", "sandbox-edit", ready="project (worktree)")
         chat.send("go")
@@ -20,6 +23,10 @@ def test_the_chat_shows_accepts_and_discards(repo):
         tree.write_text("saved since\n")
         chat.send("/worktree accept")
         chat.expect("changed after its diff was shown")
+        chat.send("/worktree branch mine Save it")
+        chat.expect("Commit 1 file to the new branch mine?")
+        chat.press("Down", "Enter")
+        chat.expect("Committed 1 file")
         chat.send("/worktree discard")
         chat.expect("Discard them")
         # The start of a message, which narrows the list to "Discard them".
@@ -31,6 +38,9 @@ def test_the_chat_shows_accepts_and_discards(repo):
         chat.expect("Removed the worktree")
         chat.send("/worktree restore")
         chat.expect("Restored the discarded worktree")
+        chat.send("/commit")
+        chat.expect("own command done")
+    assert git(repo.project, "show", "mine:lost") == "saved since\n"
     assert tree.read_text() == "saved since\n"
     assert (repo.project / "kept").exists()
     assert not (repo.project / "lost").exists()

@@ -8,9 +8,10 @@ from importlib.resources import files
 from typing import Any
 
 from harness import InvalidParams
+from harness.git_commands import YIELDING, has_own_command
 from harness_cli import hints
 from harness_cli.chat.chat import Chat
-from harness_cli.chat.commands import changes, folders, info, jobs, sessions, setup, turns
+from harness_cli.chat.commands import changes, folders, info, jobs, sessions, setup, shipping, turns
 from harness_cli.chat.paint import paint, paint_lines
 from harness_cli.chat.wrapping import wrap
 from harness_protocol.values import SLASH_COMMAND
@@ -57,6 +58,8 @@ COMMANDS: dict[str, Command] = {
     "rewind": changes.rewind,
     "redo": changes.redo,
     "worktree": changes.worktree,
+    "commit": shipping.commit,
+    "push": shipping.push,
     "fork": sessions.fork,
     "rename": sessions.rename,
     "move": sessions.move,
@@ -89,7 +92,17 @@ def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
     # A command that takes no argument names its second parameter `_`.
     if not function or (match[2] and "_" in inspect.signature(function).parameters):
         function = partial(_send_to_daemon, match[1])
+    elif match[1] in YIELDING:
+        function = partial(_prefer_skill, match[1])
     return lambda chat: function(chat, match[2] or "")
+
+
+async def _prefer_skill(name: str, chat: Chat, rest: str) -> None:
+    await chat.ready.wait()
+    if await has_own_command(chat.session, name):
+        await chat.send(f"/{name} {rest}".rstrip(), "queue", typed=rest, expand=True)
+    else:
+        await COMMANDS[name](chat, rest)
 
 
 async def _send_to_daemon(name: str, chat: Chat, rest: str) -> None:

@@ -8,9 +8,11 @@ from typing import TypeVar, cast
 
 from harness import Conflict, InvalidParams
 from harness.formatting import conflict_lines, left_out_lines, plural, shorten
+from harness.git_commands import branch_and_message
 from harness.slash_commands import NO_CHANGES, NOT_DISCARDED, change_worktree, keep_check
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
+from harness_cli.chat.commands import shipping
 from harness_cli.chat.paint import paint, width
 from harness_cli.chat.transcript import Running
 from harness_cli.input.paths import path_argument
@@ -120,7 +122,11 @@ def _spinner(chat: Chat) -> Iterator[None]:
 
 
 async def worktree(chat: Chat, action: str) -> None:
-    """Show the worktree's changes; accept, update, discard, restore"""
+    """Show the worktree's changes; accept, update, discard, restore, branch NAME"""
+    if action.split()[:1] == ["branch"]:
+        branch, text = branch_and_message(action.removeprefix("branch"))
+        await shipping.commit(chat, text, branch)
+        return
     if action in ("", "diff"):
         found = await chat.session.worktree.diff()
         chat.shown_worktree_version = found.version

@@ -1,5 +1,6 @@
 // Slash commands that show and take back a session's changes. In an editor, they use its own views where it has them.
 import { workingFolder } from "../labels.js";
+import { nameOn, newKey, save } from "../storage.js";
 import { pathOf } from "./sessions.js";
 
 export function diff({ store, info: { session_id }, rest }) {
@@ -31,6 +32,26 @@ export function rewind({ store, info }) {
 export function worktree({ store, info }) {
   if (!info.worktree) throw new Error("This session has no worktree. /diff shows its changes.");
   store.go("worktree", info.session_id);
+}
+
+/** Sends a command to the daemon if the user has a skill of its name. Returns whether it did. */
+async function sentAsSkill(name, { call, rest }) {
+  if (!(await call("session/commands")).commands.some((each) => each.name === name)) return false;
+  await call("session/send", { text: `/${name} ${rest}`.trim(), expand: true, key: newKey() });
+  return true;
+}
+
+export async function commit(context) {
+  const { store, info, rest } = context;
+  if (await sentAsSkill("commit", context)) return;
+  if (rest) save(nameOn(store.connection, `commit:${info.session_id}`), rest);
+  store.go(info.worktree ? "branch" : "commit", info.session_id);
+}
+
+export async function push(context) {
+  if (await sentAsSkill("push", context)) return;
+  if (context.rest) throw new Error("/push takes nothing after it here. Its screen offers the remotes.");
+  context.store.go("push", context.info.session_id);
 }
 
 export async function check({ feed, call, rest }) {

@@ -10,7 +10,7 @@ const request = (method) => async ({ call }) => void (await call(method));
 /**
  * The commands, in the menu's order. `run` may return text to show. A command takes an argument only with a `hint`,
  * `choices` or `anyArgument`. One that `switches` opens another session, and one that is `alone` is the daemon's
- * when it has an argument.
+ * when it has an argument. One that `yields` gives way to a skill of its name.
  */
 const COMMANDS = {
   help: { run: info.help, description: "Show the keys" },
@@ -36,6 +36,8 @@ const COMMANDS = {
   jobs: { run: open("jobs"), description: "Show the background jobs", anyArgument: true },
   agents: { run: sessions.agents, description: "Open the latest subagent, or go back to its parent" },
   worktree: { run: changes.worktree, description: "Show the worktree's changes, to accept or discard", anyArgument: true },
+  commit: { run: changes.commit, description: "Commit the session's changes", hint: "the message", yields: true },
+  push: { run: changes.push, description: "Push the branch, after showing what goes where", anyArgument: true, yields: true },
   fork: { run: sessions.fork, description: "Continue in a copy of this session", switches: true },
   rename: { run: sessions.rename, description: "Give the session a title", hint: "the title" },
   move: { run: sessions.move, description: "Update the session's folder after it has moved", hint: "its path" },
@@ -61,9 +63,10 @@ const ELSEWHERE = {
 
 /** Lists the page's commands and then the session's, which arrive later. A skill that one of the page's hides gets its prefix. */
 export function menuOf({ commands = [], built_in = [] }) {
-  const hidden = ({ name }) => Object.hasOwn(COMMANDS, name);
+  const hidden = ({ name }) => Object.hasOwn(COMMANDS, name) && !COMMANDS[name].yields;
+  const own = Object.entries(COMMANDS).filter(([name, { yields }]) => !yields || !commands.some((each) => each.name === name));
   return [
-    ...Object.entries(COMMANDS).map(([name, { description, hint }]) => ({ name, description, hint })),
+    ...own.map(([name, { description, hint }]) => ({ name, description, hint })),
     ...commands.filter((each) => !hidden(each)),
     ...commands.filter((each) => hidden(each) && !built_in.includes(each.name)).map((each) => ({ ...each, name: `skill:${each.name}` })),
   ];

@@ -12,7 +12,7 @@ import { Sessions, Sidebar } from "./sessions.js";
 import { NewSession } from "./setup.js";
 import { Usage } from "./usage.js";
 
-const IN_SESSION = ["session", "changes", "rewind", "timeline", "jobs", "worktree", "memory", "mcp", "settings"];
+const IN_SESSION = ["session", "changes", "rewind", "timeline", "jobs", "worktree", "commit", "branch", "push", "memory", "mcp", "settings"];
 const OF_ONE_MACHINE = [...IN_SESSION, "approval", "new", "usage"];
 
 function NotPaired({ machine }) {

@@ -12,6 +12,7 @@ import { Badge, Button, Collapsible, ErrorMessage, markInvisible } from "./parts
 import { useRestore } from "./restore.js";
 import { Checks, Outcome, ReviewPage, whyBlocked } from "./review.js";
 import { RestoreReport } from "./rows.js";
+import { ShipLinks } from "./ship.js";
 
 const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "rewound", "turn_ended", "worktree_changed", "user_command"];
 
@@ -92,6 +93,7 @@ export function Changes({ store, feed, info }) {
       <${Button} off=${off} why=${why} guard=${source.version} onClick=${undo}>Undo last turn<//>
       <${Button} off=${off || !mayRedo} why=${why} guard=${source.version} onClick=${() => run("session/redo")}>Redo<//>
       <${Button} onClick=${() => store.go("rewind", session_id)}>Rewind…<//>
+      <${ShipLinks} connection=${connection} info=${info} first="commit" />
     </div>`}
     ${asking && next &&
     html`<${Confirm} label="Undo this turn too" off=${restore.off} onKeep=${() => setAsking(false)} onConfirm=${() => run("session/undo", { turn_id: next.turn_id })}>

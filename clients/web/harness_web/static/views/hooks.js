@@ -67,7 +67,7 @@ export function useLoad(connection, load, version, enabled = true) {
     let current = true;
     const show = (fetched) => current && setResult({ ...fetched, fetchedFor: version, round });
     // A lost connection has its banner, and what is on screen stays until the next one.
-    load().then(show, ({ message }) => message === UNREACHABLE || show({ error: message }));
+    load().then(show, ({ message, data }) => message === UNREACHABLE || show({ error: message, errorKind: data?.kind }));
     return () => (current = false);
   }, [connection, version, enabled, connection.online, round]);
   const outdated = result.fetchedFor !== version;

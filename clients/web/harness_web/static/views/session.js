@@ -16,6 +16,7 @@ import { Memory } from "./memory.js";
 import { Button, Heading, ErrorMessage, Prose, StateBadge } from "./parts.js";
 import { Rewind } from "./rewind.js";
 import { Settings } from "./setup.js";
+import { Ship, SHIP_SCREENS } from "./ship.js";
 import { Timeline } from "./trace.js";
 import { Transcript } from "./transcript.js";
 import { Worktree } from "./worktree.js";
@@ -92,6 +93,7 @@ export function Session({ store, id }) {
     if (route.screen === "worktree" && info.worktree) {
       return html`<${Worktree} store=${store} feed=${feed} info=${info} />`;
     }
+    if (SHIP_SCREENS.includes(route.screen) && connection.may("git/commit")) return html`<${Ship} store=${store} feed=${feed} info=${info} />`;
     if (route.screen === "timeline") return html`<${Timeline} store=${store} feed=${feed} info=${info} />`;
     if (route.screen === "jobs") return html`<${Jobs} connection=${connection} feed=${feed} />`;
     if (route.screen === "memory" && info.folder && connection.may("memory/list")) {

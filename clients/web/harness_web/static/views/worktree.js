@@ -9,6 +9,7 @@ import { Confirm } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Button, Collapsible, ErrorMessage, FileList, markInvisible } from "./parts.js";
 import { Checks, Outcome, ReviewPage, whyBlocked } from "./review.js";
+import { ShipLinks } from "./ship.js";
 
 function Reverted({ reverted, off, why, onRedo }) {
   const row = ({ revert_id, path, hunk }) =>
@@ -65,6 +66,7 @@ export function Worktree({ store, feed, info }) {
         why=${why || (conflicting.length > 0 && "Settle the conflicts first.")} onClick=${() => call("accept", { version })}>Accept<//>
       <${Button} off=${off} why=${why} guard="update" onClick=${() => call("update")}>Update<//>
       <${Button} off=${off} why=${why} onClick=${askToDiscard}>Discard<//>
+      <${ShipLinks} connection=${connection} info=${info} first="branch" />
       ${restorable_until && html`<${Button} off=${blocked} why=${why} guard=${restorable_until} onClick=${() => call("restore")}>Restore<//>`}
     </div>
     ${discarding &&

@@ -1,0 +1,148 @@
+"""`harness commit` and `harness push`."""
+
+import click
+
+from harness import HarnessError, InvalidParams, Session
+from harness import git_commands as shared
+from harness_cli.commands.changes import print_diff
+from harness_cli.common import DONE, ERROR, json_option, session_command
+from harness_cli.input import keyboard
+from harness_cli.input.commit_message import edit_message
+from harness_cli.input.editor import open_editor
+from harness_cli.output.screen import echo_err, escape_line, print_json
+from harness_protocol.events import GitResult
+from harness_protocol.shipping import UnsandboxedCode
+
+_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+_allow = click.option(
+    "--allow-unsandboxed", is_flag=True, help="Let git's hooks run code that a model may have changed."
+)
+
+
+@click.command()
+@session_command()
+@click.option("-m", "--message", help="The commit message. By default the model proposes one.")
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    metavar="PATH",
+    help="A file to commit, from the repository's top. By default, the session's.",
+)
+@click.option(
+    "--branch", metavar="NAME", help="Put the changes of the session's worktree on this new branch."
+)
+@_yes
+@_allow
+@json_option
+async def commit(
+    session: Session,
+    message: str | None,
+    files: tuple[str, ...],
+    branch: str | None,
+    yes: bool,
+    allow_unsandboxed: bool,
+    as_json: bool,
+) -> int:
+    """Commit a session's changes, with git's hooks. Whatever else is staged stays staged."""
+    preview = await session.git.preview_commit(files or None, new_branch=bool(branch))
+    if unknown := [name for name in files if name not in preview.chosen]:
+        raise InvalidParams(
+            f"{escape_line(unknown[0])} has no change to commit. Name it from the repository's top."
+        )
+    if preview.diff and not as_json:
+        print_diff(preview.diff)
+    echo_err("\n".join(shared.commit_lines(preview)))
+    if not preview.chosen:
+        hint = (
+            "--branch NAME takes its worktree's"
+            if (await session.info()).worktree
+            else "--file PATH chooses one"
+        )
+        echo_err(f"The session has no uncommitted file here. {hint}.")
+        return ERROR
+    if not _may_ask(yes) or not await _consents(preview.unsandboxed, allow_unsandboxed):
+        return ERROR
+    try:
+        message = (
+            message or preview.message or await session.git.propose_message(preview, new_branch=bool(branch))
+        )
+    except HarnessError as error:
+        if yes:
+            raise HarnessError(f"{error.message} Give the message with -m.") from error
+        echo_err(error.message, fg="yellow")
+        message = await keyboard.ask("Commit message:") or ""
+    while message and not yes:
+        echo_err(f"\n{message}\n")
+        answer = await keyboard.ask(
+            f"{shared.commit_question(preview, branch)} [y/n/e to edit the message]", fresh=True
+        )
+        if (answer := (answer or "").lower()) in ("y", "yes"):
+            break
+        message = await edit_message(message, open_editor) if answer == "e" else ""
+    if not message:
+        echo_err(shared.NOT_COMMITTED)
+        return ERROR
+    try:
+        result = await session.git.commit(preview, message, branch=branch, allow_unsandboxed=True)
+    except HarnessError:
+        echo_err(f"The message was:\n{message}\n")
+        raise
+    return _report(result, as_json)
+
+
+@click.command()
+@session_command()
+@click.option(
+    "--branch", metavar="NAME", help="By default, the one made from the worktree, or else the current one."
+)
+@click.option("--remote", metavar="NAME", help="By default, the branch's own, or else origin.")
+@_yes
+@_allow
+@json_option
+async def push(
+    session: Session,
+    branch: str | None,
+    remote: str | None,
+    yes: bool,
+    allow_unsandboxed: bool,
+    as_json: bool,
+) -> int:
+    """Push a branch of a session's project, after showing what goes where. It never forces."""
+    preview = await session.git.preview_push(branch, remote)
+    echo_err("\n".join(shared.push_lines(preview)))
+    if not shared.has_news(preview):
+        if as_json:
+            print_json(None)
+        return DONE
+    if not _may_ask(yes) or not await _consents(preview.unsandboxed, allow_unsandboxed):
+        return ERROR
+    if not yes and not await keyboard.confirm(shared.push_question(preview)):
+        echo_err(shared.NOT_PUSHED)
+        return ERROR
+    return _report(await session.git.push(preview, allow_unsandboxed=True), as_json)
+
+
+def _may_ask(yes: bool) -> bool:
+    if not yes and not keyboard.is_interactive():
+        echo_err("To go ahead, add --yes.")
+        return False
+    return True
+
+
+async def _consents(code: UnsandboxedCode | None, allowed: bool) -> bool:
+    if not code or allowed:
+        return True
+    echo_err(f"{code.diff}{shared.unsandboxed_line(code)}", fg="yellow")
+    if not keyboard.is_interactive():
+        echo_err("To allow that, add --allow-unsandboxed.")
+        return False
+    return await keyboard.confirm(shared.ALLOW_UNSANDBOXED)
+
+
+def _report(result: GitResult, as_json: bool) -> int:
+    if as_json:
+        print_json(result)
+    else:
+        echo_err(f"{result.output}\n{result.message}".strip(), fg=None if result.status == "ok" else "red")
+    return DONE if result.status == "ok" else ERROR

@@ -30,14 +30,18 @@ async def test_an_answer_that_was_not_the_outcome_stays_on_screen_with_what_was_
     commands = [call("shell", command=f"mkdir {name}") for name in "ab"]
     session = await box.session(call("read_file", path="notes.txt"), edit, *commands, "ok", "ok")
     await session.turn()
-    page = await web.paired(size, slow=True)
+    page = await web.paired(size, slow=True, at=f"session={session.id}")
     kept = page.locator(".approval.kept")
 
     notes.write_text("old\nand more\n")
     await button(page, "Allow").click()
     await expect(kept.get_by_role("status")).to_contain_text("changed after the preview")
+    await expect(button(kept, "Show the next approval")).to_be_visible()
     await expect(kept.get_by_role("status")).to_be_in_viewport()
-    await button(kept, "Dismiss").click()
+    await button(kept, "Show the next approval").click()
+    await expect(page.get_by_role("article", name="Run a command")).to_be_visible()
+    await page.get_by_role("link", name="Inbox").click()
+    await expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
 
     await button(page, "Deny…").click()
     await page.keyboard.type("use")

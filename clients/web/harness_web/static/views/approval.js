@@ -142,9 +142,10 @@ function Answers({ connection, approval, seen, answering: { action, form, denyin
 
 /**
  * The card for one approval. Once settled, it shows the outcome in place of its buttons. It calls `onKeep(true)` while
- * it must stay on screen, because the user's own answer is on its way or was not the outcome.
+ * it must stay on screen, because the user's own answer is on its way or was not the outcome. `more` says that
+ * other cards wait for it to leave.
  */
-export function Approval({ store, approval, withTask, linked, onShow, onKeep, onDismiss }) {
+export function Approval({ store, approval, withTask, linked, more, onShow, onKeep, onDismiss }) {
   const { connection } = store;
   const { approval_id, session_id, reason, preview, sandboxed, expires, whole_blob_id } = approval;
   const info = store.sessions.get(session_id);
@@ -192,7 +193,7 @@ export function Approval({ store, approval, withTask, linked, onShow, onKeep, on
     html`<div class="stack">
       <${Outcome} settled=${settled} note=${note} dated=${linked} />
       ${unsent.current && html`<${Unsent} store=${store} approval=${approval} form=${form} takesFocus=${hadFocus.current} />`}
-      ${note && onDismiss && html`<${Button} onClick=${dismiss}>Dismiss<//>`}
+      ${note && onDismiss && html`<${Button} onClick=${dismiss}>${more ? "Show the next approval" : "Dismiss"}<//>`}
     </div>`;
   const label = `${approvalTitle(approval)}, for ${describeTask(store, session_id)}`;
   return html`<article class="card approval ${linked ? "linked" : ""} ${settled ? "answered" : ""} ${note ? "kept" : ""}"

@@ -36,7 +36,7 @@ export function Cards({ store, approvals, entries = approvals.map((approval) => 
   const answered = () => [...shown.keys()].filter((key) => !isPending(shown.get(key)) && !kept.has(key));
   const confirming = answered().length;
   for (const each of entries) {
-    if (shown.has(keyOf(each)) || !(sessionId && confirming)) shown.set(keyOf(each), each);
+    if (shown.has(keyOf(each)) || !(sessionId && (confirming || kept.size))) shown.set(keyOf(each), each);
   }
 
   function dropAnswered() {
@@ -61,8 +61,10 @@ export function Cards({ store, approvals, entries = approvals.map((approval) => 
     shown.delete(key);
     keep(key, false);
   }
+  const more = entries.some((each) => !shown.has(keyOf(each)));
   return [...shown].map(
     ([key, each]) => html`<${Contained} key=${key} connection=${each.store.connection}><${Approval} store=${each.store} approval=${each.approval} onShow=${onShow}
-      withTask=${each.approval.session_id !== sessionId} onKeep=${(wanted) => keep(key, wanted)} onDismiss=${() => dismiss(key)} /><//>`,
+      withTask=${each.approval.session_id !== sessionId} more=${more}
+      onKeep=${(wanted) => keep(key, wanted)} onDismiss=${() => dismiss(key)} /><//>`,
   );
 }

@@ -63,6 +63,7 @@ async def test_an_answer_that_was_not_the_outcome_stays_on_screen_with_what_was_
         await session.call("cancel")
     await expect(kept).to_contain_text("Cancelled by")
     await expect(kept).to_contain_text("Your answer came too late")
+    await button(kept, "Dismiss").click()
     await page.evaluate(FAIL_OUT_OF_SIGHT, "It failed.")
     await expect(page.get_by_role("alert").filter(has_text="It failed.")).to_be_in_viewport()
     await page.keyboard.press("Shift")

@@ -126,7 +126,12 @@ async def test_a_lock_file_hides_none_of_three_hundred_files(web):
     os.chmod(tree / "tool", 0o755)
     page = await web.paired("phone", "viewer", at=f"worktree={session.id}")
     await expect(page.locator(".file-name")).to_have_count(300)
-    for text in "a.lock +3,000 \u22123,000", "logo.png new binary", "old → new renamed", "tool mode 644 → 755":
+    for text in (
+        "a.lock +3,000 \u22123,000",
+        "logo.png new binary",
+        "old → new renamed",
+        "tool mode 644 → 755",
+    ):
         await expect(page.get_by_role("button", name=text)).to_have_count(1)
     await file_row(page, "a.lock").click()
     await expect(page.get_by_text("25,997 more lines")).to_be_visible()

@@ -1,4 +1,4 @@
-"""A repeated tap or Enter never acts on what has come in its place. The page's clock is ours, so nothing is timed."""
+"""A repeated tap or Enter never acts on what has come in its place. The test runs the page's clock."""
 
 import pytest
 from playwright.async_api import expect
@@ -61,7 +61,8 @@ async def test_a_second_tap_or_enter_is_ignored_with_a_sign_and_a_first_one_acts
 
     await page.goto(f"{web.url}#inbox")
     tap = await aim(page, size, button(page, "Allow"))
-    assert not link.sent("approval/resolve") and len(link.sent("session/withdraw")) == 1
+    assert not link.sent("approval/resolve")
+    assert len(link.sent("session/withdraw")) == 1
     await (await web.box.session()).turn("another")
     await expect(page.get_by_role("article")).to_have_count(2)
     await tap()
@@ -73,4 +74,5 @@ async def test_a_second_tap_or_enter_is_ignored_with_a_sign_and_a_first_one_acts
     await expect(page.locator(".answered")).to_have_count(0)
     await tap()
     await expect(sign).to_contain_text("Ignored")
-    assert len(link.sent("approval/resolve")) == 1 and page.url.endswith("#inbox")
+    assert len(link.sent("approval/resolve")) == 1
+    assert page.url.endswith("#inbox")

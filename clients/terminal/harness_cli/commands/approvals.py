@@ -38,7 +38,8 @@ timeout_option = click.option(
     metavar="SECONDS",
     help="How long to wait for a saved machine.",
 )
-Pending = list[tuple[ApprovalRequested, SessionInfo]]
+# Each request, with its session and, for a subagent's, the parent.
+Pending = list[tuple[ApprovalRequested, SessionInfo, SessionInfo | None]]
 
 
 @click.command()
@@ -53,10 +54,10 @@ async def approvals(target: Target, as_json: bool, seconds: float) -> int | None
             failed.append(name)
             warn(f"{name} is left out. {one_line(str(answer.message), 300)}")
             continue
-        for request, info in answer:
+        for request, info, parent in answer:
             listed.append(msgspec.to_builtins(request) | ({"machine": name} if name else {}))
             if not as_json:
-                _show(name, request, info)
+                _show(name, request, info, parent)
     if as_json:
         print_json(listed)
     elif listed:
@@ -72,9 +73,11 @@ async def _list_pending(machines: Machines) -> AsyncIterator[tuple[str, Pending 
     async def read(client: Client) -> Pending:
         pending = []
         for request in await client.approvals():
-            # A session may be deleted between the two calls.
+            # A session may be deleted between the calls.
             with suppress(NotFound):
-                pending.append((request, await (await client.session(request.session_id)).info()))
+                info = await (await client.session(request.session_id)).info()
+                parent = await (await client.session(info.parent_id)).info() if info.parent_id else None
+                pending.append((request, info, parent))
         return pending
 
     if machines.several:
@@ -85,13 +88,16 @@ async def _list_pending(machines: Machines) -> AsyncIterator[tuple[str, Pending 
             yield "", await read(client)
 
 
-def _show(machine: str, request: ApprovalRequested, info: SessionInfo) -> None:
+def _show(machine: str, request: ApprovalRequested, info: SessionInfo, parent: SessionInfo | None) -> None:
     echo(escape_line(f"{machine}:{short_id(request.approval_id)}".removeprefix(":")), end="", bold=True)
     folder = info.folder or "."
     if info.folder and machine in ("", LOCAL):
         folder = display_path(folder)
     where = "" if folder == "." else f" ({folder})"
-    echo(escape_line(f"  session {short_id(info.session_id)}: {one_line(info.title or '', 60)}{where}"))
+    kind = "subagent" if parent else "session"
+    echo(escape_line(f"  {kind} {short_id(info.session_id)}: {one_line(info.title or '', 60)}{where}"))
+    if parent:
+        echo(escape_line(f"  for session {short_id(parent.session_id)}: {one_line(parent.title or '', 60)}"))
     try:
         show_request(request, err=False)
     except (ValueError, OverflowError):

@@ -15,6 +15,8 @@ export function isInSight(element) {
 export function revealOutcomes() {
   const shown = new WeakMap();
   let waiting = false;
+  // The outcome that the user was waiting for. It is kept in sight as the screen changes, until they go on.
+  let awaited = null;
   let frame;
   function check() {
     frame = null;
@@ -22,14 +24,15 @@ export function revealOutcomes() {
       const text = element.textContent;
       if (shown.get(element) === text || !element.checkVisibility({ visibilityProperty: true })) continue;
       shown.set(element, text);
-      if (isInSight(element)) continue;
-      if (waiting) element.scrollIntoView({ block: element.offsetHeight > innerHeight / 2 ? "start" : "nearest" });
-      else toast(text.length > TOAST_CHARACTERS ? `${text.slice(0, TOAST_CHARACTERS)}…` : text);
+      if (waiting) awaited = element;
+      else if (!isInSight(element)) toast(text.length > TOAST_CHARACTERS ? `${text.slice(0, TOAST_CHARACTERS)}…` : text);
       waiting = false;
     }
+    if (!awaited?.isConnected || isInSight(awaited)) return;
+    awaited.scrollIntoView({ block: awaited.offsetHeight > innerHeight / 2 ? "start" : "nearest" });
   }
   new MutationObserver(() => (frame ??= requestAnimationFrame(check))).observe(document.body, { childList: true, characterData: true, subtree: true });
   const on = (type, listener) => addEventListener(type, listener, { capture: true, passive: true });
   on("click", ({ target }) => (waiting = Boolean(target.closest?.("button"))));
-  for (const type of ["wheel", "touchmove", "keydown"]) on(type, () => (waiting = false));
+  for (const type of ["wheel", "pointerdown", "keydown"]) on(type, () => ((waiting = false), (awaited = null)));
 }

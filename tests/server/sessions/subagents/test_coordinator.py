@@ -343,3 +343,7 @@ async def test_run_waits_through_a_child_and_exits_at_its_approval(box, scripts)
     [request] = (await rpc.call("approval/list"))["approvals"]
     assert f"harness approve {request['approval_id'][:8]}" in stopped.stderr
     assert f"The subagent {request['session_id'][:8]} asks" in stopped.stderr
+    own, parent, *_ = (await asyncio.to_thread(box.cli, "approvals")).stdout.splitlines()
+    assert own.endswith(f"subagent {request['session_id'][:8]}: write")
+    assert parent.startswith("  for session ")
+    assert parent.endswith(": go")

@@ -1,9 +1,6 @@
 // Keeps a tap from approving or destroying something that the user has not seen.
-import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { Button } from "./parts.js";
-
-// Longer than it takes to stop a finger that is already on its way down.
-const SETTLE_MS = 800;
 
 /** Calls `done` once none of the `events` has happened for `ms`. Returns a function that cancels it. */
 export function whenQuiet(ms, events, done) {
@@ -20,19 +17,6 @@ export function whenQuiet(ms, events, done) {
   for (const type of events) addEventListener(type, restart, { capture: true, passive: true, signal: listening.signal });
   restart();
   return cancel;
-}
-
-/** Whether a button may act: false after each change of `shown` until the user pauses, so that repeated taps miss it. */
-export function useSettled(...shown) {
-  const key = JSON.stringify(shown);
-  const state = useRef({});
-  const [, redraw] = useState();
-  if (state.current.key !== key) state.current = { key, settled: false };
-  useLayoutEffect(() => {
-    const current = state.current;
-    return whenQuiet(SETTLE_MS, ["click"], () => redraw(Object.assign(current, { settled: true })));
-  }, [key]);
-  return state.current.settled;
 }
 
 /** Whether the element has been on screen since `content` last changed. */

@@ -52,7 +52,9 @@ async def test_the_message_box_has_the_chats_habits(web):
     assert await page.evaluate(REFERENCES, output) == found
 
     await page.get_by_role("button", name="Change the mode:").click()
-    await expect(page.get_by_role("option", selected=True)).to_contain_text("read-only")
+    await expect(page.get_by_role("listbox").get_by_role("option", selected=True)).to_contain_text(
+        "read-only"
+    )
     for key in ("ArrowUp", "ArrowUp", "Enter"):
         await keys.press(key)
     await expect(page.locator(".options .mode")).to_have_text("sandbox-edit")

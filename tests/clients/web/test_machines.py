@@ -118,6 +118,33 @@ async def test_two_daemons_share_an_inbox_and_one_that_is_down_holds_up_nothing(
     await close(web, page)
 
 
+async def test_a_search_spans_the_machines_that_answer(web, server, size):
+    for box, text in ((web.box, "a pelican here"), (server, "a pelican there")):
+        session = await box.session("Done.")
+        await session.turn(text)
+    page = await web.paired(size)
+    pairing = await session.rpc.call("device/pair", name="my phone", role="viewer", origin=web.url)
+    await add(page, f"{pairing['url']} shop")
+    await expect(page.get_by_role("region", name="shop")).to_contain_text("role viewer")
+    await page.get_by_role("link", name="Sessions").click()
+    search, titles = (
+        page.locator("main").get_by_label("Search all sessions"),
+        page.locator("main .list strong"),
+    )
+    await search.fill("pelican")
+    await expect(page.locator("main .found")).to_have_count(2)
+    await expect(titles).to_have_text(["a pelican there", "a pelican here"])
+    await page.get_by_label("Project").select_option(server.project.name)
+    await expect(titles).to_have_text(["a pelican there"])
+
+    web.box.stop()
+    await search.fill("done")
+    await expect(page.get_by_text("1 session. Cannot reach 127.0.0.1")).to_be_visible()
+    await page.locator("main .found").click()
+    await expect(page.locator(".match + .reply")).to_have_text("Done.")
+    await close(web, page)
+
+
 async def test_a_link_asks_before_it_replaces_a_sign_in_and_signing_out_waits_for_the_daemon(web, size):
     page = await web.paired(size, "owner")
     link = (await web.pairing("viewer"))["url"]

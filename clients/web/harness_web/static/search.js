@@ -114,7 +114,6 @@ export class SessionSearch extends Observable {
       if (!stores.includes(store)) this.#machines.delete(store), machine.stop();
     }
     for (const store of stores) if (!this.#machines.has(store)) this.#machines.set(store, new MachineResults(this, store));
-    if (!stores.length) this.filters = { query: "", folder: "", status: "" };
   }
 
   set(change) {

@@ -64,6 +64,7 @@ function Frame({ machines, waiting }) {
   const { connection } = stores.find((each) => !each.connection.online) ?? stores[0];
   const search = useMemo(() => new SessionSearch(), []);
   search.cover(stores);
+  useLayoutEffect(() => () => search.cover([]), []);
   const [section, screen] = chooseScreen(machines, search);
   const link = (name, label) => html`<a href="#${name}" aria-current=${name === section ? "page" : null}>${label}</a>`;
   return html`

@@ -52,6 +52,7 @@ if "leak" in task:
     say(os.environ["MY_TOKEN"][:9])
     say(os.environ["MY_TOKEN"][9:])
 if "hang" in task:
+    say("So far.\n")
     time.sleep(60)
 update("usage_update", used=1, size=2, cost={"amount": 0.25, "currency": "USD"})
 send(id=request["id"], result={"stopReason": "end_turn", "usage": {"inputTokens": 7, "outputTokens": 3}})

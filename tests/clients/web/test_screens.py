@@ -1,9 +1,12 @@
 """What holds on every screen: typed text is kept, data is live, prose reads well and everything fits."""
 
+import base64
+import io
 import json
 import threading
 
 import pytest
+from PIL import Image
 from playwright.async_api import expect
 
 from harness.formatting import escape_prose
@@ -69,12 +72,16 @@ async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
     assert [each["text"] for each in link.sent("session/send")] == ["@notes.txt first", "second"]
     assert json.dumps(web.box.messages(0)).count("buy milk") == 2
 
+    Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
+    await session.send("look", images=[{"data": base64.b64encode(picture.getvalue()).decode()}])
     await button(page, "Cancel turn").click()
-    await expect(button(page, "Edit and resend")).to_be_visible()
+    await expect(button(page, "Edit and resend")).to_have_count(2)
     await page.reload()
     await expect(page.locator(".reply")).to_contain_text("Half")
-    await button(page, "Edit and resend").dblclick()
+    await button(page, "Edit and resend").first.dblclick()
     await expect(box).to_have_value("second\n\nthird")
+    await button(page, "Edit and resend").click()
+    await expect(page.locator(".chips span")).to_have_text(["Image 1"])
 
 
 async def test_forms_outlive_back_and_a_reload_and_prose_is_not_escaped(web, size):

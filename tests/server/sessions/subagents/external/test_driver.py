@@ -121,11 +121,14 @@ async def test_a_failure_names_its_cause(box, task, options, report):
 
 async def test_cancel_ends_the_agent_and_what_it_wrote_can_be_undone(box):
     parent = await hand_over(box, "write, then hang")
+    child = await child_of(parent)
     await answer_child(parent, "allow")
-    await eventually((box.project / "made.txt").exists)
+    await child.rpc.until(lambda: any("So far" in each["text"] for each in child.deltas("text")))
 
     await parent.call("cancel")
 
+    await child.next("turn_ended")
+    assert "So far" in child.all("assistant_message")[-1]["text"]
     assert not alive((box.home / "agent.pid").read_text())
     await parent.call("undo")
     assert not (box.project / "made.txt").exists()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from harness_protocol import values as v
 from harness_protocol.events import CheckResult
@@ -99,7 +99,7 @@ class RevertInWorktree(InSession, frozen=True):
 
 
 class RedoInWorktree(InSession, frozen=True):
-    revert_id: Annotated[str, Meta(max_length=64)]
+    revert_id: Name
 
 
 class LastChecks(Struct, frozen=True):

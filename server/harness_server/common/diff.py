@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
-# difflib can be quadratic, so it gets no longer stretches than this.
+# difflib can be quadratic, so longer texts are split first.
 _MAX_DIFFLIB_LINES = 2000
 
 
@@ -27,11 +27,19 @@ def trimmed_opcodes(
     return [opcode for opcode in opcodes if opcode[1] < opcode[2] or opcode[3] < opcode[4]]
 
 
-def compare_lines(old: list[str], new: list[str]) -> list[Opcode]:
-    """Computes opcodes. Long texts are first split at their unique common lines, as in a patience diff."""
+def compare_lines(old: list[str], new: list[str], max_gap: int) -> list[Opcode]:
+    """Computes opcodes. Long texts are first split at their unique common lines, as in a patience diff.
+
+    A stretch of over `max_gap` lines with no such line counts as replaced whole.
+    """
     if min(len(old), len(new)) <= _MAX_DIFFLIB_LINES:
         return difflib.SequenceMatcher(None, old, new).get_opcodes()
     opcodes: list[Opcode] = []
+
+    def compare_gap(old: list[str], new: list[str]) -> list[Opcode]:
+        if min(len(old), len(new)) > max_gap:
+            return [("replace", 0, len(old), 0, len(new))]
+        return difflib.SequenceMatcher(None, old, new).get_opcodes()
 
     def add(opcode: Opcode) -> None:
         if opcodes and opcodes[-1][0] == opcode[0] == "equal":
@@ -42,18 +50,12 @@ def compare_lines(old: list[str], new: list[str]) -> list[Opcode]:
     start = new_start = 0
     for end, new_end in (*_anchors(old, new), (len(old), len(new))):
         if start < end or new_start < new_end:
-            for tag, a, b, c, d in trimmed_opcodes(old[start:end], new[new_start:new_end], _compare_gap):
+            for tag, a, b, c, d in trimmed_opcodes(old[start:end], new[new_start:new_end], compare_gap):
                 add((tag, start + a, start + b, new_start + c, new_start + d))
         if end < len(old):
             add(("equal", end, end + 1, new_end, new_end + 1))
         start, new_start = end + 1, new_end + 1
     return opcodes
-
-
-def _compare_gap(old: list[str], new: list[str]) -> list[Opcode]:
-    if min(len(old), len(new)) > _MAX_DIFFLIB_LINES:
-        return [("replace", 0, len(old), 0, len(new))]
-    return difflib.SequenceMatcher(None, old, new).get_opcodes()
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:

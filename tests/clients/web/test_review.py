@@ -70,6 +70,7 @@ async def test_comments_on_lines_outlive_a_reload_and_an_edit_and_go_as_one_mess
     await expect(page.get_by_role("group", name="Comment, line 26")).to_contain_text(
         "These lines have changed"
     )
+    await expect(page.get_by_role("region", name="Checks")).to_contain_text("Passed, then changed")
     await button(page, "Send 2 comments").click(click_count=3)
     await expect(page.get_by_text("Sent 2 comments as one message.")).to_be_focused()
     await session.stopped()

@@ -11,21 +11,29 @@ const quoteOf = ({ sign, text }) => sign + (text.length > MAX_QUOTED_LINE ? `${[
 const isWritten = ({ text }) => Boolean(text.trim());
 
 /** Describes a range of a diff's lines, so that a comment can be understood, and placed, after they have changed. */
-export function rangeOf(lines) {
+export function rangeOf(all, from, to) {
+  const lines = all.slice(from, to + 1);
+  const around = [all[from - 1], all[to + 1]].map((line) => (line ? quoteOf(line) : ""));
   const kept = lines.filter(({ after }) => after);
   const numbers = kept.length ? kept.map(({ after }) => after) : lines.map(({ before }) => before);
   const quote = lines.slice(0, MAX_QUOTED_LINES).map(quoteOf);
-  return { first: numbers[0], last: numbers.at(-1), removed: !kept.length, count: lines.length, quote };
+  return { first: numbers[0], last: numbers.at(-1), removed: !kept.length, count: lines.length, quote, around };
 }
+
+/** Names the diff that a list's `params` select. Only that one can tell whether a comment's lines have changed. */
+export const diffOf = ({ worktree, turn_id }) => turn_id ?? (worktree ? "worktree" : "session");
 
 export const rangeLabel = ({ first, last, removed }) => `${removed ? "removed " : ""}${first === last ? `line ${first}` : `lines ${first}-${last}`}`;
 
 /** Finds the index among a diff's `lines` where a comment's quote starts, nearest to where it was. Gives -1 if it is gone. */
-export function locate({ quote, first, removed }, lines) {
+export function locate({ quote, around, count, first, removed }, lines) {
   const distance = (index) => Math.abs((removed ? lines[index].before : (lines[index].after ?? lines[index].before)) - first);
   let best = -1;
   for (let index = 0; index + quote.length <= lines.length; index++) {
-    if (quote.every((line, offset) => line === quoteOf(lines[index + offset])) && (best < 0 || distance(index) < distance(best))) best = index;
+    if (!quote.every((line, offset) => line === quoteOf(lines[index + offset]))) continue;
+    // A line such as "}" is found all over a file, so away from its place it needs one of its neighbours.
+    const fits = !distance(index) || [lines[index - 1], lines[index + count]].some((line, side) => line && quoteOf(line) === around[side]);
+    if (fits && (best < 0 || distance(index) < distance(best))) best = index;
   }
   return best;
 }
@@ -43,10 +51,10 @@ function messageOf(comments, root, folder) {
   return [`Please address these comments on the changes. If lines have moved, go by the quoted code.${where}`, ...sections].join("\n\n");
 }
 
-/** Each comment has an `id`, an absolute `path`, its `text`, and the fields of `rangeOf`. Every keystroke is stored. */
+/** Each comment has an `id`, an absolute `path`, its `text`, the `diff` that it was made in, and the fields of `rangeOf`. Every keystroke is stored. */
 export class Comments extends Observable {
   all = [];
-  /** The id of the comment whose form is open, and the turn in whose diff that is, if not in the whole one. */
+  /** The id of the comment whose form is open, and the diff that the form is in. */
   editing = null;
   editingIn = undefined;
 
@@ -70,17 +78,17 @@ export class Comments extends Observable {
     return this.all.filter(isWritten);
   }
 
-  start(path, range, turn_id) {
-    const comment = { id: newKey(), path, text: "", ...range };
+  start(path, range, diff) {
+    const comment = { id: newKey(), path, text: "", diff, ...range };
     this.edit(null);
     this.all = [...this.all, comment];
-    this.edit(comment.id, turn_id);
+    this.edit(comment.id, diff);
   }
 
   /** Opens a comment's form, or with null closes it. A comment that is left blank goes. */
-  edit(id, turn_id) {
+  edit(id, diff) {
     this.all = this.all.filter((each) => isWritten(each) || each.id === id);
-    [this.editing, this.editingIn] = [id, turn_id];
+    [this.editing, this.editingIn] = [id, diff];
     this.changed();
   }
 

@@ -1,10 +1,9 @@
 """Takes a change out of a file that has been edited since, by a three-way merge of lines."""
 
-import difflib
 import io
 import stat
 
-from harness_server.common.diff import Opcode, trimmed_opcodes
+from harness_server.common.diff import Opcode, compare_lines, trimmed_opcodes
 from harness_server.workspace.checkpoints.service import Checkpoints
 from harness_server.workspace.checkpoints.values import CheckpointError, is_folder, split_version
 
@@ -56,7 +55,8 @@ def revert(checkpoints: Checkpoints, now: str | None, before: str | None, after:
 def merge(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
     """Applies both sides' edits of `base`. They may be next to each other, but must not overlap."""
     edits = _edits(base, ours)
-    edits += [edit for edit in _edits(base, theirs) if edit not in edits]
+    ours_at = {edit[:2]: edit for edit in edits}
+    edits += [edit for edit in _edits(base, theirs) if ours_at.get(edit[:2]) != edit]
     merged: list[str] = []
     last = -1, 0
     conflict = Unmergeable(f"{_CHANGED}, in the same lines")
@@ -98,4 +98,4 @@ def _edits(base: list[str], other: list[str]) -> list[_Edit]:
 def _compare(old: list[str], new: list[str]) -> list[Opcode]:
     if min(len(old), len(new)) > _MAX_LINES:
         raise Unmergeable(f"{_CHANGED}, in too many lines to merge")
-    return difflib.SequenceMatcher(None, old, new).get_opcodes()
+    return compare_lines(old, new, _MAX_LINES)

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from harness_server.common.diff import Opcode, compare_lines, format_hunks, quote_path, trimmed_opcodes
@@ -102,7 +103,7 @@ def _hunks(old: list[str], new: list[str]) -> list[str] | None:
     def compare(old: list[str], new: list[str]) -> list[Opcode]:
         if min(len(old), len(new)) > _MAX_LINES:
             raise _TooLarge
-        return compare_lines(old, new)
+        return compare_lines(old, new, _MAX_LINES)
 
     try:
         return format_hunks(trimmed_opcodes(old, new, compare), old, new)
@@ -111,7 +112,7 @@ def _hunks(old: list[str], new: list[str]) -> list[str] | None:
 
 
 def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
-    return trimmed_opcodes(old, new, compare_lines)
+    return trimmed_opcodes(old, new, partial(compare_lines, max_gap=_MAX_LINES))
 
 
 def sides(

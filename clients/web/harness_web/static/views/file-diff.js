@@ -1,5 +1,5 @@
 // One listed file's diff: loaded in parts, coloured, with comments on its lines and a way to take back each hunk.
-import { locate, rangeLabel, rangeOf } from "../comments.js";
+import { diffOf, locate, rangeLabel, rangeOf } from "../comments.js";
 import { highlight, loadHighlighters } from "../highlight.js";
 import { plural } from "../labels.js";
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
@@ -83,9 +83,8 @@ function usePlaces({ comments, params }, path, lines, complete) {
     return { comment, from, to: from < 0 ? -1 : Math.min(from + comment.count, lines.length) - 1 };
   });
   useEffect(() => {
-    // One turn's diff has neither today's line numbers nor the other turns' lines.
-    for (const { comment, from, to } of complete && !params.turn_id ? places : []) {
-      const now = from < 0 ? { outdated: true } : { ...rangeOf(lines.slice(from, to + 1)), outdated: false };
+    for (const { comment, from, to } of places.filter(({ comment }) => complete && comment.diff === diffOf(params))) {
+      const now = from < 0 ? { outdated: true } : { ...rangeOf(lines, from, to), outdated: false };
       if (now.outdated !== Boolean(comment.outdated) || (from >= 0 && rangeLabel(now) !== rangeLabel(comment))) comments.move(comment.id, now);
     }
   }, [lines]);
@@ -95,8 +94,8 @@ function usePlaces({ comments, params }, path, lines, complete) {
 /** `review` is as for `ChangedFiles`, and `path` is the file's absolute one. The ref `shown` gets the version on screen. */
 export function FileDiff({ review, file, path, shown }) {
   const { comments, takeBack, off, why } = review;
-  const { turn_id } = review.params;
-  const editing = comments.editingIn === turn_id && comments.editing;
+  const diff = diffOf(review.params);
+  const editing = comments.editingIn === diff && comments.editing;
   const [parts, setParts] = useState(1);
   const [highlighters, setHighlighters] = useState(null);
   const loaded = useParts(review, file, parts);
@@ -116,7 +115,7 @@ export function FileDiff({ review, file, path, shown }) {
   const firstNew = useRef(null);
   useLayoutEffect(() => void (complete && firstNew.current !== null && (focusLine(firstNew.current), (firstNew.current = null))), [lines]);
 
-  const between = (one, other) => rangeOf(lines.slice(Math.min(one, other), Math.max(one, other) + 1));
+  const between = (one, other) => rangeOf(lines, Math.min(one, other), Math.max(one, other));
   const lineOf = ({ target }) => Number(target.closest("[data-line]")?.dataset.line ?? NaN);
   function onClick(event) {
     const index = lineOf(event);
@@ -125,7 +124,7 @@ export function FileDiff({ review, file, path, shown }) {
     const open = places.find(({ comment, from }) => comment.id === editing && from >= 0);
     if (open && !range && (event.shiftKey || !open.comment.text.trim())) {
       comments.move(open.comment.id, between(index < open.from ? open.to : open.from, index));
-    } else comments.start(path, between(anchor.current ?? index, index), turn_id);
+    } else comments.start(path, between(anchor.current ?? index, index), diff);
     anchor.current = null;
     setRange(null);
   }
@@ -141,7 +140,7 @@ export function FileDiff({ review, file, path, shown }) {
 
   const drawComment = ({ comment, to }) =>
     html`<${Comment} key=${comment.id} comments=${comments} comment=${comment} place=${to < 0 && file.path}
-      editing=${editing === comment.id} onEdit=${(id) => comments.edit(id, turn_id)} onClose=${() => focusLine(Math.max(to, 0))} />`;
+      editing=${editing === comment.id} onEdit=${(id) => comments.edit(id, diff)} onClose=${() => focusLine(Math.max(to, 0))} />`;
   const lastHunk = blocks.findLastIndex(({ header }) => header);
   function drawBlock(block, number) {
     const { header, rows, start } = block;
@@ -167,7 +166,7 @@ export function FileDiff({ review, file, path, shown }) {
   const more = () => ((firstNew.current = lines.length), setParts(parts + 1));
   return html`<div class="diff" role="group" aria-label="Diff of ${file.path}" ref=${box} style=${{ "--digits": String(digits) }}
       onClick=${mayComment ? onClick : null} onKeyDown=${onKeyDown}>
-      ${complete && places.filter(({ comment, from }) => from < 0 && comment.outdated && !turn_id).map(drawComment)} ${blocks.map(drawBlock)}
+      ${complete && places.filter(({ comment, from }) => from < 0 && comment.diff === diff).map(drawComment)} ${blocks.map(drawBlock)}
     </div>
     ${!loaded.text && html`<p class="note">Only hidden text, such as a secret, has changed.</p>`}
     <${ErrorMessage} text=${loaded.error} />

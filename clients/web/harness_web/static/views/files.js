@@ -1,4 +1,5 @@
 // The list of changed files that Changes and Worktree open on. Each file's diff is fetched when it is opened.
+import { diffOf } from "../comments.js";
 import { plural } from "../labels.js";
 import { html, useEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
 import { FileDiff } from "./file-diff.js";
@@ -61,6 +62,8 @@ export function useChanges(connection, params, version) {
   return { ...list, outdated: list.fetchedFor !== wanted || Boolean(list.error), refresh: () => setTries((count) => count + 1) };
 }
 
+const absolute = ({ path }, root) => (path.startsWith("/") ? path : `${root}/${path}`);
+
 function Counts({ added, removed }) {
   return html`<span class="counts"><span class="plus">+${added.toLocaleString()}</span> <span class="minus">−${removed.toLocaleString()}</span></span>`;
 }
@@ -68,9 +71,9 @@ function Counts({ added, removed }) {
 function ChangedFile({ review, root, file }) {
   const { connection, params, comments, takeBack, off, why, conflicts } = review;
   const { old_path, status, added, removed, old_mode, new_mode, note } = file;
-  const path = file.path.startsWith("/") ? file.path : `${root}/${file.path}`;
+  const path = absolute(file, root);
   const key = JSON.stringify([connection.machine, params, path]);
-  const [open, setOpen] = useState(() => opened.has(key) || (!params.turn_id && comments.all.some((each) => each.path === path)));
+  const [open, setOpen] = useState(() => opened.has(key) || comments.all.some((each) => each.path === path && each.diff === diffOf(params)));
   // An open diff lags behind the list, and what is taken back must be what was read.
   const shown = useRef();
   const takeBackFile = () => takeBack({ ...file, version: (added + removed > 0 && shown.current) || file.version });
@@ -115,6 +118,11 @@ export function ChangedFiles({ connection, params, list, comments, takeBack, off
     const review = { connection, params, comments, conflicts, off, why, onStale: list.refresh, takeBack: takeBack && ((...args) => latest.current(...args)) };
     return files.map((file) => html`<${ChangedFile} key=${file.path} review=${review} root=${root} file=${file} />`);
   }, [files, off, why, Boolean(takeBack), connection.online]);
+  useEffect(() => {
+    const paths = new Set(files.map((file) => absolute(file, root)));
+    const gone = comments.all.filter(({ diff, path, outdated }) => diff === diffOf(params) && !outdated && !paths.has(path));
+    for (const { id } of gone) comments.move(id, { outdated: true });
+  }, [files]);
   const sum = (field) => files.reduce((total, file) => total + file[field], 0);
   return html`${files.length > 0 &&
     html`<div class="card files">

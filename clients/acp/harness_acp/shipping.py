@@ -1,5 +1,9 @@
 """`/commit` and `/push` in an editor, which shows what they would do and then asks."""
 
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
 from harness import HarnessError, InvalidParams
 from harness import git_commands as shared
 from harness_acp.markdown import fenced, inline_code
@@ -24,7 +28,7 @@ async def run_commit_command(thread: Thread, message: str, branch: str | None = 
         raise HarnessError(f"{error.message} To give your own: {command}") from error
     await say(f"{fenced(message)}\n\nFor another message, cancel and write {inline_code(command)}.\n\n")
     if await _agrees(thread, shared.commit_question(preview, branch), "Commit", preview.unsandboxed):
-        await git.commit(preview, message, branch=branch, allow_unsandboxed=True)
+        await _run(thread, git.commit(preview, message, branch=branch, allow_unsandboxed=True))
     else:
         await thread.transcript.note(shared.NOT_COMMITTED)
 
@@ -37,9 +41,16 @@ async def run_push_command(thread: Thread, rest: str) -> None:
     if not shared.has_news(preview):
         return
     if await _agrees(thread, shared.push_question(preview), "Push", preview.unsandboxed):
-        await thread.session.git.push(preview, allow_unsandboxed=True)
+        await _run(thread, thread.session.git.push(preview, allow_unsandboxed=True))
     else:
         await thread.transcript.note(shared.NOT_PUSHED)
+
+
+async def _run(thread: Thread, work: Coroutine[Any, Any, object]) -> None:
+    task = thread.git_task = asyncio.create_task(work)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
 
 
 async def _agrees(thread: Thread, question: str, yes: str, code: UnsandboxedCode | None) -> bool:

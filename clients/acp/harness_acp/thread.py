@@ -60,6 +60,8 @@ class Thread:
         self.has_other_clients = False
         # How often the editor's stop button was pressed, so that a prompt that is not sent yet can tell.
         self.cancels = 0
+        # The running `/commit` or `/push`, which a cancel stops.
+        self.git_task: asyncio.Task[object] | None = None
         # Set if the editor lets its buffers be read.
         self.open_files: OpenFiles | None = None
         # The slash commands that the editor was last sent.
@@ -171,7 +173,7 @@ class Thread:
     async def cancel(self) -> None:
         """Cancels the messages and turns of this editor's prompts. Another client's turn continues."""
         self.cancels += 1
-        for task in self.job_output_tasks:
+        for task in filter(None, (*self.job_output_tasks, self.git_task)):
             task.cancel()
         if self.open_files:
             self.open_files.drop_questions()

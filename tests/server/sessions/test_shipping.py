@@ -122,7 +122,7 @@ async def test_a_worktree_becomes_a_branch_which_is_pushed_as_it_was_shown(repo,
     write(project, {"a": f"mine\n{LINES}", "draft": "mine\n"})
     hook(project, ".git/hooks/commit-msg", 'echo "Seen: $(cat c)" >> "$1"')
     steps = put("c"), call("shell", command="echo more >> a"), "done"
-    session = await repo.session(*steps, worktree=True, mode="full-access")
+    session = await repo.session(*steps, worktree=True, mode="sandbox-edit")
     await session.turn()
     shown = await ask(session, "preview_commit", new_branch=True)
     assert [(path, bool(note)) for path, (_, note) in notes(shown).items()] == [("a", True), ("c", False)]
@@ -161,6 +161,8 @@ async def test_a_worktree_becomes_a_branch_which_is_pushed_as_it_was_shown(repo,
         await push(session, shown)
     assert "never forces" in (await push(session, await ask(session, "preview_push")))["message"]
     assert git(remote, "for-each-ref") == pushed
+    git(project, "remote", "set-url", "origin", "src")
+    assert "a folder that a model can change" in (await ask(session, "preview_push"))["unsandboxed"]["reason"]
     git(project, "remote", "set-url", "origin", "https://ann:p@ss@example.invalid/x.git")
     assert (await ask(session, "preview_push"))["url"] == "https://example.invalid/x.git"
 

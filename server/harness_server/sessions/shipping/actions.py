@@ -200,7 +200,13 @@ class Shipping:
         config, repo = await self._open()
         found = await asyncio.to_thread(push.outgoing, repo, branch, remote)
         asked = await asyncio.to_thread(
-            consent.needed, repo, repo.top, consent.PUSH_HOOKS, config, self._services.script_trust
+            consent.needed,
+            repo,
+            repo.top,
+            consent.PUSH_HOOKS,
+            config,
+            self._services.script_trust,
+            found.urls,
         )
         return _Plan(config, repo, asked, _version(found, asked)), found
 

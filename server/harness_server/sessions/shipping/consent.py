@@ -7,6 +7,7 @@ watched while a model works, so each version needs the user's approval once.
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -51,7 +52,12 @@ class Consent(Struct, frozen=True):
 
 
 def needed(
-    repo: Repository, cwd: Path, hooks: tuple[str, ...], config: CallConfig, trust: ScriptTrust
+    repo: Repository,
+    cwd: Path,
+    hooks: tuple[str, ...],
+    config: CallConfig,
+    trust: ScriptTrust,
+    urls: Sequence[str] = (),
 ) -> Consent:
     if review.is_allowed(RULE, config.policy):
         return Consent()
@@ -72,7 +78,7 @@ def needed(
     scripts = trust.unapproved([exposed[path] for path in sorted(exposed)])
     reasons = []
     if scripts:
-        names = readable_list([each.path for each in scripts], cwd)
+        names = readable_list([each.path.removeprefix(f"{repo.top}/") for each in scripts], cwd)
         reasons.append(
             f"Git will run {names} outside the sandbox. A model can change such files, and you have not "
             f"allowed this version yet."
@@ -82,6 +88,9 @@ def needed(
             "Git's hooks will run the project's code outside the sandbox, with any changes that a model "
             "has made."
         )
+    remotes = (os.path.realpath(repo.top / url.removeprefix("file://")) for url in urls)
+    if any(os.path.isdir(each) and is_exposed(each) for each in remotes):
+        reasons.append("The remote is a folder that a model can change. Its hooks run outside the sandbox.")
     if not reasons:
         return Consent()
     diff = clip(review.diff(scripts, trust, cwd, config.redactor), MAX_DIFF)

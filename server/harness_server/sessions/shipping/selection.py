@@ -19,6 +19,7 @@ from harness_server.state.file_changes import Steps, enclosing
 from harness_server.workspace import git_diff
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.checkpoints.disk import version_on_disk
+from harness_server.workspace.checkpoints.values import is_folder
 from harness_server.workspace.git_diff import Change, Side
 from harness_server.workspace.worktrees import Worktree
 
@@ -149,6 +150,7 @@ def _attribute(
     """Follows the session's steps back from the file on disk. If they reach HEAD, it is all theirs."""
 
     def is_committed(version: str | None) -> bool:
+        version = None if is_folder(version) else version
         if not version or not change.old:
             return not version and not change.old
         with suppress(CheckpointError, OSError), checkpoints.open(version) as file:

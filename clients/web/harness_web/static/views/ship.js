@@ -8,6 +8,7 @@ import { useAction, useRequest } from "./hooks.js";
 import { Button, ErrorMessage, markInvisible } from "./parts.js";
 
 export const SHIP_SCREENS = ["commit", "branch", "push"];
+const MANY_FILES = 5;
 // After these events, a preview may be out of date.
 const CHANGING = ["git_result", "turn_ended", "turn_paused", "undone", "redone", "rewound", "worktree_changed", "user_command"];
 
@@ -72,7 +73,7 @@ function useGit({ store: { connection }, feed, info: { session_id, status } }, v
 function Outcome({ git: { result, error, running, stop }, children }) {
   const box = useRef();
   useLayoutEffect(() => void ((result || error || running) && box.current.focus()), [result?.seq, error, running]);
-  return html`<div class="stack outcome" tabindex="-1" ref=${box}>
+  return html`<div class="stack ship-outcome" tabindex="-1" ref=${box}>
     ${running &&
     html`<div class="notice busy row spread" role="status">
       <span>Git is running, with the project's hooks…</span><${Button} guard="stop" onClick=${stop}>Stop<//>
@@ -117,6 +118,11 @@ function Files({ files, chosen, onChoose }) {
         </label>`,
       )}
     </div>
+    ${files.length > MANY_FILES &&
+    html`<div class="row wrap ship-choices">
+      <${Button} onClick=${() => onChoose([])}>Choose none<//>
+      <${Button} onClick=${() => onChoose(null)}>Choose the session's<//>
+    </div>`}
   </fieldset>`;
 }
 

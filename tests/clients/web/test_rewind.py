@@ -42,10 +42,14 @@ async def test_an_owner_rewinds_takes_it_back_and_undoes_a_file_while_a_viewer_w
     await expect(page.get_by_role("alertdialog").locator(".added")).to_have_text("1+guess")
     assert files() == "abc"
     await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 60)
+    await page.clock.run_for(1000)
+    await button(page, "Take these back too").scroll_into_view_if_needed()
+    spot = await button(page, "Take these back too").bounding_box()
     await press(page, "Take these back too")
     await expect(page.get_by_label("Message")).to_have_value("second <b>one</b>\n\nmy draft")
-    # On a phone, Send is where the last button was, and would get the second half of a double tap.
-    await expect(button(page, "Send")).to_be_disabled()
+    # On a phone, the message box's buttons come to where the last button was.
+    await page.touchscreen.tap(spot["x"] + spot["width"] / 2, spot["y"] + spot["height"] / 2)
+    await expect(page.get_by_label("Message")).to_have_value("second <b>one</b>\n\nmy draft")
     await page.clock.resume()
     await expect(page.get_by_label("Transcript")).to_contain_text("to before turn 2")
     await expect(page.locator(".reply")).to_have_text(["Wrote a."])

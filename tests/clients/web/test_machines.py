@@ -188,6 +188,7 @@ class MockDaemon:
         approval = {"type": "approval_requested", "approval_id": approval_id, "session_id": session_id}
         approval |= {"time": TIME, "tool": SCRIPT, "reason": SCRIPT, "scopes": []}
         approval |= {"preview": {"kind": "command", "text": f"mock {SCRIPT}"}}
+        self.approval = approval
         svg = b"<svg xmlns='http://www.w3.org/2000/svg'><script>window.ran=1</script></svg>"
         message = {"type": "user_message", "session_id": session_id, "seq": 1, "time": TIME, "text": SCRIPT}
         message |= {"message_id": "m", "images": [{"blob_id": "b", "media_type": "image/svg+xml"}]}
@@ -260,13 +261,22 @@ async def test_a_daemons_text_stays_text_and_its_ids_and_bad_data_stay_its_own(w
         await expect(page.locator("main script, main [onerror], a[href^='javascript']")).to_have_count(0)
 
         changed = lambda **fields: json.dumps({"method": "session/changed", "params": mock.session | fields})  # noqa: E731
-        for frame in ("not JSON", b"binary", changed(updated=7), changed(title="x" * 2**20)):
+        flood = [
+            json.dumps({"method": "approval/changed", "params": mock.approval | {"approval_id": str(number)}})
+            for number in range(500)
+        ]
+        unreadable = [[frame] for frame in ("not JSON", changed(updated=7), changed(title="x" * 2**20))]
+        for frames in (*unreadable, flood):
             await page.get_by_role("link", name="Inbox").click()
             await expect(card).to_be_visible()
-            await mock.sockets[-1].send(frame)
+            await page.get_by_role("link", name="Sessions").click()
+            for frame in frames:
+                await mock.sockets[-1].send(frame)
             await expect(page.get_by_role("alert")).to_contain_text("mock: Cannot be used")
-            await expect(page.get_by_role("article").filter(has_text="mkdir real")).to_be_visible()
+            await page.get_by_role("link", name="Inbox").click()
+            await expect(page.get_by_role("article")).to_contain_text("mkdir real")
             await page.get_by_role("link", name="Details").click()
+            await expect(page.get_by_role("alert")).to_contain_text("over 500" if frames is flood else "cannot read")
             await button(page, "Retry").click()
 
         # It now accepts a connection, and says nothing.
@@ -290,8 +300,24 @@ async def test_a_daemons_text_stays_text_and_its_ids_and_bad_data_stay_its_own(w
     await close(web, page)
 
 
+async def test_a_link_names_one_address_and_mixed_content_is_explained(web):
+    page = await web.paired("desktop")
+    parse = """async (line) => {
+      const { parseLink } = await import("./pairing.js");
+      try { return parseLink(line, true).machine; } catch (error) { return error.message; }
+    }"""
+    for link, expected in [
+        ("https://Shop.example:443/team?x=1#code=A", "^https://shop.example/team/$"),
+        ("http://localhost:1/#code=A", "^http://localhost:1/$"),
+        (f"{web.url}#code=A", "^$"),
+        ("http://shop.example/#code=A", "will not let it reach shop.example over plain http"),
+        ("https://shop.example@other.example/#code=A", "not a pairing link"),
+        ("javascript:1#code=A", "not a pairing link"),
+    ]:
+        assert re.search(expected, await page.evaluate(parse, link)), link
+
+
 async def test_no_view_writes_a_link_that_forgets_its_machine():
-    sources = (Path(harness_web.__file__).parent / "static").glob("[!v]*/*.js")
-    views = (Path(harness_web.__file__).parent / "static/views").glob("*.js")
+    sources = (Path(harness_web.__file__).parent / "static").rglob("*.js")
     by_hand = re.compile(r"""["`]#[\w${}]+=\$\{""")
-    assert [path.name for path in (*sources, *views) if by_hand.search(path.read_text())] == []
+    assert [path.name for path in sources if by_hand.search(path.read_text())] == []

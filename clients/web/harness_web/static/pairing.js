@@ -7,7 +7,7 @@ const CODE = /^[\w-]{12,14}$/;
 const isLoopback = ({ hostname }) => /^(localhost|127\.[\d.]+|\[::1\])$|\.localhost$/.test(hostname);
 
 /** Reads a code of the page's own daemon, or any daemon's link, and the name that may follow it. */
-export function parseLink(line) {
+export function parseLink(line, secure = location.protocol === "https:") {
   const [link, ...words] = line.trim().split(/\s+/);
   const name = words.join(" ");
   if (CODE.test(link)) return { machine: "", code: link, name };
@@ -16,7 +16,7 @@ export function parseLink(line) {
   if (!code || !/^https?:$/.test(url.protocol) || url.username || url.password) {
     throw new Error("That is not a pairing link. Paste the whole one that harness pair printed, with its #code=.");
   }
-  if (location.protocol === "https:" && url.protocol === "http:" && !isLoopback(url)) {
+  if (secure && url.protocol === "http:" && !isLoopback(url)) {
     throw new Error(
       `This page uses https, so the browser will not let it reach ${url.host} over plain http. ` +
         "Put that daemon behind TLS and set its server.public_url, or reach it through a tunnel to 127.0.0.1.",

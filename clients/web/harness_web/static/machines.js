@@ -1,4 +1,5 @@
 // The daemons that this browser is paired with. Each has a connection and a store of its own, which share nothing.
+import { UNREACHABLE } from "./advice.js";
 import { Connection } from "./connection.js";
 import { Observable } from "./observable.js";
 import { OWN_ADDRESS, parseLink, sendCode } from "./pairing.js";
@@ -162,6 +163,7 @@ export class Machines extends Observable {
     const store = new Store(new Connection(machine));
     this.#stores.set(machine, store);
     this.#route(store);
+    store.connection.listen((method) => method === "connected" && this.problem === UNREACHABLE && this.dismissProblem());
     store.watch(() => this.#storeChanged(store));
     return store;
   }

@@ -1,5 +1,5 @@
 // The screens that pair this device with machines, and sign it out of them.
-import { html, useRef, useState } from "../vendor/htm-preact.mjs";
+import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { PAIR_COMMAND } from "../rpc.js";
 import { Confirm } from "./guards.js";
 import { useAction } from "./hooks.js";
@@ -78,9 +78,11 @@ function UnfinishedSignOut({ signOuts, signIn }) {
 
 function Rename({ machines, connection, onDone }) {
   const action = useAction();
+  const input = useRef();
+  useLayoutEffect(() => input.current.focus(), []);
   const rename = ({ name }) => action.run(async () => (machines.rename(connection.machine, name.trim()), onDone()));
   return html`<form class="stack" onSubmit=${formHandler(rename)}>
-    <label>Name<input name="name" maxlength="40" placeholder="Its address" autocomplete="off" ref=${useRef((input) => input?.focus()).current} /></label>
+    <label>Name<input name="name" maxlength="40" placeholder="Its address" autocomplete="off" ref=${input} /></label>
     <${ErrorMessage} text=${action.error} />
     <div class="answers"><${Button} onClick=${onDone}>Back<//><${Button} type="submit" kind="primary">Save<//></div>
   </form>`;
@@ -127,6 +129,8 @@ function Machine({ machines, store }) {
 function AddMachines({ machines }) {
   const box = useRef();
   const [added, setAdded] = useState(0);
+  // A failure that was shown here must not follow the user as a banner.
+  useLayoutEffect(() => () => machines.dismissProblem(), []);
   async function add({ links }) {
     if (machines.pairing) return;
     const lines = links.split("\n").filter((line) => line.trim());

@@ -279,7 +279,9 @@ async def test_a_daemons_text_stays_text_and_its_ids_and_bad_data_stay_its_own(w
             await page.get_by_role("link", name="Inbox").click()
             await expect(page.get_by_role("article")).to_contain_text("mkdir real")
             await page.get_by_role("link", name="Details").click()
-            await expect(page.get_by_role("alert")).to_contain_text("over 500" if frames is flood else "cannot read")
+            await expect(page.get_by_role("alert")).to_contain_text(
+                "over 500" if frames is flood else "cannot read"
+            )
             await button(page, "Retry").click()
 
         # It now accepts a connection, and says nothing.

@@ -1,1 +1,1 @@
-"""What a release promises: see docs/compatibility.md."""
+"""What a release promises: see docs/reference/compatibility.md."""

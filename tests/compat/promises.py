@@ -1,4 +1,4 @@
-"""Decides which lines may leave `surface.txt`. docs/compatibility.md gives the rules."""
+"""Decides which lines may leave `surface.txt`. docs/internals/contributing.md gives the rules."""
 
 import re
 import subprocess
@@ -9,7 +9,10 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 # The protocol's page gives openrpc.json as its reference.
-USER_DOCS = ("README.md", "docs", ":!docs/architecture.md", "protocol/harness_protocol/openrpc.json")
+USER_DOCS = ("README.md", "docs", "protocol/harness_protocol/openrpc.json")
+# Release 0.1.0 had no folders in docs/.
+CONTRIBUTOR_DOCS = ("docs/internals", "docs/architecture.md")
+FORMATS_PAGE = "docs/reference/compatibility.md"
 _NAME = re.compile(r"(?:vscode )?\w+ (.*?)(?: needs:| may be | result\b| argument \d|: |$)")
 _LIMIT = re.compile(r"\b((?:min|max|exclusiveMin)\w*) (-?\d[\d.]*)")
 
@@ -29,7 +32,7 @@ class Release:
 
 def latest_release(root):
     """Reads the latest release from git, since a removed name is gone from today's docs too."""
-    page = (root / "docs/compatibility.md").read_text(encoding="utf-8")
+    page = (root / FORMATS_PAGE).read_text(encoding="utf-8")
     commit = re.findall(r"^\|.*`([0-9a-f]{7,40})` \|$", page, re.MULTILINE)[-1]
 
     def git(*arguments):
@@ -39,7 +42,8 @@ def latest_release(root):
         return done.stdout
 
     lines = git("show", f"{commit}:tests/compat/surface.txt").splitlines()
-    docs = git("grep", "-h", "-I", "", commit, "--", *USER_DOCS)
+    excluded = [f":!{path}" for path in CONTRIBUTOR_DOCS]
+    docs = git("grep", "-h", "-I", "", commit, "--", *USER_DOCS, *excluded)
     return Release(set(map(name_of, lines)), set(words(docs)))
 
 

@@ -150,7 +150,7 @@ def advice(lost, added):
             *(f"+ {line}" for line in sorted(added)),
             "Programs may rely on the lines marked -, which no longer hold. Restore them; or, if users gain, "
             f'add an entry under Unreleased in CHANGELOG.md that names {names} and ends with "Upgrade:" and '
-            "the step. Then run `make surface`. See docs/compatibility.md for the changes that need no step.",
+            "the step. Then run `make surface`. docs/internals/contributing.md says which changes need none.",
         ]
     )
 

@@ -20,13 +20,19 @@ def needing_steps(before, after, entries=""):
     return promises.without_step(before, after, changelog(entries), release)
 
 
-@pytest.fixture
-def root(tmp_path):
+@pytest.fixture(
+    params=[
+        pytest.param(("docs/commands.md", "docs/architecture.md"), id="flat"),
+        pytest.param(("docs/reference/commands.md", "docs/internals/contributing.md"), id="folders"),
+    ]
+)
+def root(tmp_path, request):
     """A project whose release documented --steer and not --secret. Today's docs show neither."""
-    files = {surface.RECORD: f"{SECRET}\n{STEER}\n{RUN}\n", "docs/commands.md": "`harness run --steer`\n"}
-    repository(tmp_path, files | {"docs/architecture.md": "`--secret`\n", "CHANGELOG.md": changelog()})
+    user_page, internal_page = request.param
+    files = {surface.RECORD: f"{SECRET}\n{STEER}\n{RUN}\n", user_page: "`harness run --steer`\n"}
+    repository(tmp_path, files | {internal_page: "`--secret`\n", "CHANGELOG.md": changelog()})
     row = f"| 1 | 0.1.0 | `{git(tmp_path, 'rev-parse', '--short', 'HEAD').strip()}` |\n"
-    write(tmp_path, {"docs/compatibility.md": row, "docs/commands.md": "`harness run`\n"})
+    write(tmp_path, {promises.FORMATS_PAGE: row, user_page: "`harness run`\n"})
     return tmp_path
 
 
@@ -56,7 +62,7 @@ def test_an_errors_kind_needs_a_step_though_no_page_lists_it():
 
 
 def test_without_the_release_in_git_nothing_is_dropped(root):
-    write(root, {"docs/compatibility.md": "| 1 | 0.1.0 | `0000000` |\n"})
+    write(root, {promises.FORMATS_PAGE: "| 1 | 0.1.0 | `0000000` |\n"})
     with pytest.raises(SystemExit, match="Fetch the full history"):
         surface.record({RUN, STEER}, root)
     assert SECRET in surface.recorded(root)

@@ -1,4 +1,4 @@
-"""The cases follow "Loops" in docs/checks.md."""
+"""The cases follow "Loops" in docs/reference/checks.md."""
 
 from itertools import pairwise
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The cases follow "What a step can declare" in docs/plans.md."""
+"""The cases follow "What a step can declare" in docs/reference/checks.md."""
 
 import pytest
 

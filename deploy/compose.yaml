@@ -21,7 +21,7 @@ services:
       - ALL
     security_opt:
       - no-new-privileges:true
-      # The sandbox needs these three, which loosen the container itself. See docs/deploy.md.
+      # The sandbox needs these three, which loosen the container itself. See docs/guides/deploy.md.
       # - seccomp=unconfined
       # - apparmor=unconfined
       # - systempaths=unconfined

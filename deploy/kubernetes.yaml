@@ -72,7 +72,7 @@ spec:
             - secretRef:
                 name: harness-keys
                 optional: true
-          # As they stand, these rule out the sandbox. docs/deploy.md says what to change.
+          # As they stand, these rule out the sandbox. docs/guides/deploy.md says what to change.
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

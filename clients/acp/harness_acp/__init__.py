@@ -1,1 +1,1 @@
-"""A bridge from the Agent Client Protocol, on stdio, to the daemon. `docs/editors.md` is its manual."""
+"""A bridge from the Agent Client Protocol, on stdio, to the daemon. `docs/reference/acp.md` is its manual."""

@@ -61,7 +61,7 @@ def configured(settings: ServerSettings, reserved: Collection[str]) -> tuple[str
         raise Conflict(
             "A preview needs an address of its own, and this device has none for it. Set "
             "`server.preview_urls` to a wildcard name or a second port that also leads to the daemon, "
-            "or connect through an SSH tunnel. See Previews in docs/remote.md.",
+            "or connect through an SSH tunnel. See Previews in docs/reference/remote.md.",
             kind="no_preview_address",
         )
     for url in settings.preview_urls:

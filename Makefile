@@ -9,7 +9,7 @@ HARBOR := .venv/harbor
 HARBOR_PATH := $(CURDIR)/clients/harbor:$(CURDIR)/protocol
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-web test-benchmarks test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
+.PHONY: run test test-web test-benchmarks test-vscode test-harbor harbor vsix lint format live bench crash soak fuzz openrpc reference surface stored-home pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -81,6 +81,9 @@ fuzz: $(READY)
 
 openrpc: $(READY)
 	$(BIN)/python -m harness_protocol.openrpc > protocol/harness_protocol/openrpc.json
+
+reference: $(READY)
+	PYTHONPATH=scripts $(BIN)/python -m reference
 
 surface: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m compat.surface

@@ -18,23 +18,33 @@ class McpServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     """An MCP server's config: a `command` or a `url`. With neither, it disables a server or its tools."""
 
     command: str | None = None
+    """A stdio server."""
     args: tuple[str, ...] = ()
+    """Its arguments."""
     env: dict[str, str] = field(default_factory=dict)
+    """Extra variables."""
     cwd: str | None = None
+    """Defaults to the session's folder, or a project server's root."""
     url: str | None = None
+    """An HTTP server."""
     headers: dict[str, str] = field(default_factory=dict)
-    # Use SSE, the transport that came before streamable HTTP.
+    """Sent with every request."""
     sse: bool = False
+    """Uses the older SSE transport."""
     timeout: Seconds = 300
+    """Seconds for a call."""
     start_timeout: Seconds = 30
+    """Seconds to start."""
     enabled: bool = True
+    """Whether it is used."""
     disabled_tools: tuple[str, ...] = ()
-    # If set, every tool that is not named here is off.
+    """Names or `*` patterns to turn off."""
     enabled_tools: tuple[str, ...] | None = None
-    # If set, a command inherits only these variables, and basic ones such as PATH.
+    """If set, the only tools offered."""
     env_vars: tuple[str, ...] | None = None
-    # Whether `${VAR}` is expanded.
+    """If set, the only variables inherited, besides basics like `PATH`."""
     expand: bool = True
+    """Expands `${VAR}` and `${VAR:-default}`."""
 
 
 class ProjectServer(Struct, frozen=True):

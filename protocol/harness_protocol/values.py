@@ -127,9 +127,13 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     """Caps on one turn. `cost` is in US dollars."""
 
     steps: Annotated[int, Meta(ge=1)] | None = None
+    """Model requests; 200 by default."""
     tokens: Annotated[int, Meta(ge=1)] | None = None
+    """Input plus output tokens."""
     cost: Annotated[float, Meta(gt=0)] | None = None
+    """US dollars. Needs a known price."""
     minutes: Annotated[float, Meta(gt=0)] | None = None
+    """Running time, without pauses."""
 
 
 # Rejects `{a,b}` and a leading `!`, which other tools support but here would silently match nothing.
@@ -144,9 +148,13 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     """A command that must pass before a turn is done. With `paths`, only if such a file changed."""
 
     name: Annotated[str, Meta(pattern=r"^\S[^\n]{0,79}$", description="a name of 1 to 80 characters")]
+    """A unique name."""
     command: BashLine
+    """Bash, run at the project's root."""
     paths: tuple[CheckPath, ...] = ()
+    """Runs only if a matching file changed."""
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 600
+    """Seconds."""
 
 
 class CommandRun(Struct, frozen=True):
@@ -188,14 +196,19 @@ class Hook(Struct, frozen=True, omit_defaults=True):
     """A command that runs at an `event`. By default, only a project's hooks run in the sandbox."""
 
     event: HookEvent
+    """When it runs."""
     command: BashLine
+    """Bash, run at the project's root."""
     matcher: str = ""
+    """Tool names, or a regular expression."""
     timeout: Annotated[float, Meta(gt=0, le=MAX_HOOK_SECONDS)] = 60
+    """Seconds."""
     sandbox: bool | None = None
-    # A permission rule. The hook runs only for the calls that it covers.
+    """By default, true only for a project's hooks."""
     when: str = ""
-    # Nothing waits for the hook, and so it decides nothing.
+    """A permission rule that the call must match."""
     background: bool = False
+    """Runs without waiting, and cannot block."""
 
     def __post_init__(self) -> None:
         if self.when and self.event not in TOOL_HOOK_EVENTS:

@@ -1,1 +1,1 @@
-"""The adapter with which Harbor scores Harness on benchmarks. `docs/evals.md` is its manual."""
+"""The adapter with which Harbor scores Harness on benchmarks. `docs/reference/evals.md` is its manual."""

@@ -1,4 +1,4 @@
-"""The Python API of Harness. `docs/python.md` is its manual.
+"""The Python API of Harness. `docs/reference/python.md` is its manual.
 
 result = harness.run("fix the failing test", approve=lambda request: request.tool == "edit_file")
 """

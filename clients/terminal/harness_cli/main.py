@@ -141,7 +141,7 @@ def _suggestion(args: list[str]) -> str:
 )
 @click.option("--url", metavar="URL", help="Use the daemon at this address, with HARNESS_TOKEN.")
 @click.option(
-    "--folder", metavar="PATH", help="Work there, on the daemon's machine, not in the current folder."
+    "--folder", metavar="PATH", help="Work in this folder of the daemon's machine, not the current one."
 )
 @click.option("--continue", "-c", "continue_last", is_flag=True, help="Open this folder's last session.")
 @click.option(
@@ -152,7 +152,7 @@ def _suggestion(args: list[str]) -> str:
     metavar="[ID]",
     help="Open a session by its id or title, or from a list.",
 )
-@click.option("--model", "-m", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
+@click.option("--model", "-m", metavar="PROVIDER/MODEL", help="Use this model instead of the default.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
 @click.option("--add-dir", "add_folders", metavar="PATH", multiple=True, help="Also work in this folder.")

@@ -17,7 +17,7 @@ from support.box import eventually
 from support.model_server import Reply, call
 
 TOUCH = call("shell", command="echo ran >> effects")
-DOCS = Path(__file__).parents[3] / "docs" / "python.md"
+DOCS = Path(__file__).parents[3] / "docs" / "reference" / "python.md"
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from harness import events
 from support.checks_and_plans import outputs
 from support.model_server import Reply, call
 
-DOCS = Path(__file__).parents[3] / "docs" / "scripts.md"
+DOCS = Path(__file__).parents[3] / "docs" / "reference" / "python.md"
 STOCK = {"name": "stock", "description": "Counts.", "schema": {"type": "object"}}
 
 
@@ -50,7 +50,7 @@ async def serving(box, session, key="k"):
 
 
 def test_the_example_in_the_docs_runs(box):
-    [code] = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
+    code = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)[2]
     box.model.script(call("stock", item="screws"), '{"reorder": true}')
     done = subprocess.run([sys.executable, "-c", code], cwd=box.project, env=box.env, capture_output=True)
     assert (done.stdout, done.stderr) == (b"{'reorder': True}\n", b"")

@@ -1,12 +1,7 @@
-import re
-from pathlib import Path
-
 import pytest
-from msgspec import inspect
 
 from harness_protocol.errors import InvalidParams
 from harness_server.settings.file import SettingsFile
-from harness_server.settings.schema import Settings
 
 TEXT = '# café\nmodel = "mine/é"\n[limits]\nsteps = 5\n'
 
@@ -74,18 +69,3 @@ def test_an_unknown_key_names_the_nearest(file, text, nearest):
 def test_a_change_can_fix_a_bad_value(file):
     file.path.write_text("limits.steps = 0")
     assert file.change({"limits.steps": 1}).settings.limits.steps == 1
-
-
-def test_every_setting_is_documented():
-    def names(kind):
-        for inner in (
-            *getattr(kind, "types", ()),
-            *(getattr(kind, a, None) for a in ("value_type", "item_type")),
-        ):
-            yield from names(inner) if inner else ()
-        for field in getattr(kind, "fields", ()):
-            yield field.name
-            yield from names(field.type)
-
-    docs = (Path(__file__).parents[3] / "docs" / "settings.md").read_text()
-    assert set(names(inspect.type_info(Settings))) - set(re.findall(r"\w+", docs)) == set()

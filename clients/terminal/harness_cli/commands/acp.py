@@ -7,11 +7,11 @@ from harness_cli.common import Target, async_command
 
 
 @click.command()
-@click.option("--login", is_flag=True, help="Do as `harness login` does. Editors call it this way.")
+@click.option("--login", is_flag=True, help="Run `harness login`. Editors use this flag to sign in.")
 @click.option("--worktree", is_flag=True, help="Start each new session in a git worktree of its own.")
 @async_command
 async def acp(target: Target, login: bool, worktree: bool) -> None:
-    """Serve an editor over the Agent Client Protocol, on stdin and stdout."""
+    """Serve an editor. It speaks the Agent Client Protocol on stdin and stdout."""
     if login:
         from harness_cli.commands.login import set_up_provider
 

@@ -47,7 +47,7 @@ Pending = list[tuple[ApprovalRequested, SessionInfo, SessionInfo | None]]
 @timeout_option
 @async_command
 async def approvals(target: Target, as_json: bool, seconds: float) -> int | None:
-    """List the calls that are waiting for approval, in all sessions and on all saved machines."""
+    """List pending approvals. It covers all sessions and all saved machines."""
     machines, listed, failed = Machines(target, seconds), [], []
     async for name, answer in _list_pending(machines):
         if isinstance(answer, HarnessError):

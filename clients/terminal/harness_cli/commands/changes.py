@@ -27,7 +27,7 @@ from harness_protocol.values import RewindScope, Uncertain
 
 _ANSWERS: dict[str, Uncertain] = {"y": "restore", "yes": "restore", "o": "leave", "only": "leave"}
 
-yes_option = click.option("--yes", is_flag=True, help="Also take back changes that may be someone else's.")
+yes_option = click.option("--yes", is_flag=True, help="Also undo changes that may be someone else's.")
 
 
 @click.command()
@@ -35,7 +35,7 @@ yes_option = click.option("--yes", is_flag=True, help="Also take back changes th
 @click.option("--turn", type=int, metavar="N", help="Only this turn; -1 is the last that changed files.")
 @json_option
 async def diff(session: Session, turn: int | None, as_json: bool) -> None:
-    """Show what a session changed; by default, this folder's latest."""
+    """Show what a session changed. The default is this folder's latest session."""
     found = await session.diff(None if turn is None else await _turn_id(session, turn))
     if as_json:
         print_json(found)
@@ -78,7 +78,7 @@ def print_diff(text: str) -> None:
 async def undo(
     client: Client, session_id: str | None, path: str | None, turn: int | None, yes: bool, as_json: bool
 ) -> int | None:
-    """Undo the file changes of a session's last turn that made any. Run it again to go further back."""
+    """Undo the last turn that changed files. Run it again to go further back."""
     if path == "":
         raise click.UsageError("--path is empty. Name a file, or leave it out to undo the whole turn.")
     session = await resolve_session(client, session_id)
@@ -91,7 +91,7 @@ async def undo(
 @session_command()
 @json_option
 async def redo(session: Session, as_json: bool) -> None:
-    """Take back the last undo or rewind."""
+    """Reverse the last undo or rewind."""
     _report(await session.redo(), "redo", as_json)
 
 
@@ -105,7 +105,7 @@ async def redo(session: Session, as_json: bool) -> None:
 async def rewind(
     session: Session, turn: int | None, files_only: bool, conversation_only: bool, yes: bool, as_json: bool
 ) -> int | None:
-    """Return the files and the conversation to just before a turn. Without --turn, list the turns."""
+    """Return files and conversation to before a turn. Without --turn, list the turns."""
     if files_only and conversation_only:
         raise click.UsageError("To rewind both the files and the conversation, give neither option.")
     if turn is None:

@@ -6,7 +6,7 @@ from click.shell_completion import get_completion_class
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands and flags.
+    """Print a shell completion script.
 
     Add this to your shell's start-up file: eval "$(harness completion bash)"
     """

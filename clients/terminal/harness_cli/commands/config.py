@@ -24,7 +24,7 @@ async def config(client: Client, as_json: bool) -> None:
 @click.argument("key")
 @client_command
 async def get(client: Client, key: str) -> None:
-    """Print one setting, as in: harness config get permissions.mode"""
+    """Print one setting. For example: harness config get permissions.mode"""
     view = await client.call(methods.SETTINGS_GET, Params())
     merged = (*flatten_settings(view.defaults), *flatten_settings(view.values))
     settings = {name: value for name, value in merged if value is not None}
@@ -42,7 +42,7 @@ async def get(client: Client, key: str) -> None:
 @click.argument("value")
 @client_command
 async def set_value(client: Client, key: str, value: str) -> None:
-    """Change one setting, as in: harness config set limits.steps 50
+    """Change one setting. For example: harness config set limits.steps 50
 
     VALUE is read as TOML if it is valid as that, and as text if not.
     """

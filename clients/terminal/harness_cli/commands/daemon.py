@@ -23,14 +23,14 @@ def daemon() -> None:
 
 @daemon.command()
 def run() -> None:
-    """Run the daemon in the foreground, as a supervisor needs."""
+    """Run the daemon in the foreground. Use this under a supervisor."""
     os.execv(sys.executable, local_daemon.DAEMON_COMMAND)
 
 
 @daemon.command()
 @async_command
 async def start(target: Target) -> None:
-    """Start the daemon in the background, unless it is running."""
+    """Start the daemon in the background."""
     async with target.connect() as client:
         _describe(await client.call(methods.DAEMON_STATUS, Params()))
 
@@ -68,7 +68,7 @@ async def status(target: Target, as_json: bool) -> int | None:
 
 
 @daemon.command()
-@click.option("--lines", "-n", type=click.IntRange(1), default=50, show_default=True)
+@click.option("--lines", "-n", type=click.IntRange(1), default=50, show_default=True, help="How many lines.")
 @async_command
 async def log(target: Target, lines: int) -> None:
     """Print the end of the daemon's log."""

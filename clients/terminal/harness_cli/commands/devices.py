@@ -42,14 +42,23 @@ async def web(client: Client, no_open: bool) -> None:
 
 @click.command()
 @click.option(
-    "--name", default="phone", show_default=True, help="What its messages and answers are signed with."
+    "--name",
+    default="phone",
+    show_default=True,
+    help="The name shown with the device's messages and answers.",
 )
-@click.option("--role", type=click.Choice(get_args(Role)), default="approver", show_default=True)
-@click.option("--origin", metavar="URL", help="Admit another daemon's web app, and make the link for it.")
+@click.option(
+    "--role",
+    type=click.Choice(get_args(Role)),
+    default="approver",
+    show_default=True,
+    help="What the device may do.",
+)
+@click.option("--origin", metavar="URL", help="Allow another daemon's web app, and make the link for it.")
 @json_option
 @client_command
 async def pair(client: Client, name: str, role: Role, origin: str | None, as_json: bool) -> None:
-    """Pair another device: prints a link and a QR code that work once."""
+    """Pair another device. It prints a link and a QR code that work once."""
     pairing = await client.call(methods.DEVICE_PAIR, Pair(name, role, origin))
     if as_json:
         print_json(pairing)
@@ -131,7 +140,7 @@ async def origins(client: Client, as_json: bool) -> None:
 @click.argument("origin")
 @client_command
 async def withdraw(client: Client, origin: str) -> None:
-    """Stop admitting an origin, and revoke the devices that were paired from it."""
+    """Disallow an origin, and revoke its devices."""
     for device in (await client.call(methods.ORIGIN_WITHDRAW, WithdrawOrigin(origin))).devices:
         echo_err(f"Revoked {device.name}.")
     echo_err(f"Withdrew {origin}.")
@@ -141,7 +150,7 @@ async def withdraw(client: Client, origin: str) -> None:
 @click.argument("code")
 @async_command
 async def claim(target: Target, code: str) -> None:
-    """Exchange a pairing link, or a code and --url, for a token to put in HARNESS_TOKEN."""
+    """Exchange a pairing link for a token. Put that in HARNESS_TOKEN. A code with --url works too."""
     url, _, code = code.rpartition("#code=")
     if not (url := url or target.url or ""):
         raise click.UsageError("Give the whole link that `harness pair` printed, or add --url.")

@@ -14,7 +14,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @json_option
 @async_command
 async def doctor(target: Target, as_json: bool) -> int:
-    """Check the daemon, the settings and the model, and say how to fix what is wrong."""
+    """Check the daemon, settings and model. It says how to fix what is wrong."""
     findings = []
     try:
         async with target.connect() as client:

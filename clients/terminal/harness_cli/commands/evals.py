@@ -49,7 +49,7 @@ class _RunByDefault(click.Group):
 
 @click.group(cls=_RunByDefault)
 def eval() -> None:
-    """Score a model on tasks, or record and replay a session. With no command named, it is `run`."""
+    """Score a model, or replay a session. With no command named, it is `run`."""
 
 
 @eval.command()
@@ -59,16 +59,20 @@ def eval() -> None:
 @click.option(
     "--variant", "files", type=_FILE, multiple=True, help="A settings file. Give two to compare them."
 )
-@click.option("--mode", type=click.Choice(get_args(EvalMode)), help="Instead of sandbox-edit.")
+@click.option(
+    "--mode", type=click.Choice(get_args(EvalMode)), help="The permission mode. The default is sandbox-edit."
+)
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
 @click.option("--instructions", type=_FILE, help="Give the model this file's text as instructions.")
-@click.option("--steps", type=click.IntRange(1), metavar="N", help="Steps for a task, instead of 30.")
+@click.option(
+    "--steps", type=click.IntRange(1), metavar="N", help="The step limit for a task. The default is 30."
+)
 @click.option(
     "--minutes",
     type=click.FloatRange(0, 10_000, min_open=True),
     metavar="N",
-    help="Minutes for a task, instead of 10.",
+    help="The time limit for a task. The default is 10.",
 )
 @click.option("--repeat", type=click.IntRange(1, 100), metavar="N", default=1, help="Attempts at each task.")
 @click.option("--parallel", type=click.IntRange(1, 32), metavar="N", default=1, help="Attempts at a time.")
@@ -84,7 +88,7 @@ async def run(
     as_json: bool,
     **settings: Any,
 ) -> int:
-    """Run a folder of eval tasks, or the shipped ones, in scratch copies.
+    """Run eval tasks in scratch copies. The default is the shipped tasks.
 
     Exit status: 0 whatever the score, 1 if an attempt ended in an error, 130 cancelled.
     """
@@ -168,7 +172,7 @@ def _report(variants: list[Variant], sides: list[list[TaskResult]], planned: int
 @json_option
 @client_command
 async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, ...], as_json: bool) -> int:
-    """Verify that each task's check fails at the start and passes with its solution. It needs no model."""
+    """Test the tasks' checks. Each must fail at the start and pass with its solution."""
     faults = {}
     for task in load_tasks(tasks_folder, chosen):
         fault = faults[task.name] = await verify_task(client, task)
@@ -182,11 +186,14 @@ async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, .
 @eval.command()
 @optional_session
 @click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Instead of ID.case.json."
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write. The default is ID.case.json.",
 )
 @client_command
 async def record(client: Client, session_id: str | None, output: Path | None) -> None:
-    """Record a session, or this folder's latest, as a case. It holds a copy of the project's text files."""
+    """Record a session as a case. The case holds a copy of the project's text files."""
     session = await resolve_session(client, session_id)
     output = output or Path(f"{short_id(session.id)}.case.json")
     if output.exists():
@@ -205,7 +212,7 @@ async def record(client: Client, session_id: str | None, output: Path | None) ->
 @json_option
 @client_command
 async def replay(client: Client, files: tuple[Path, ...], as_json: bool) -> int:
-    """Replay cases with no model, and name the first step that differs. Exit status 1 if one does."""
+    """Replay cases without a model. If a step differs, it names the step and exits with 1."""
     outcomes = {}
     for name, case in {str(file): load_case(file) for file in files}.items():
         outcomes[name] = await replaying.replay(client, case)

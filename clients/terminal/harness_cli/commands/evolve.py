@@ -23,7 +23,12 @@ _COLOURS = {"supported": "green", "rejected": "red", "untested": "yellow"}
 @click.command()
 @click.option("--list", "only_list", is_flag=True, help="Only list the failures that recur.")
 @click.option(
-    "--failure", "number", type=click.IntRange(1), default=1, metavar="N", help="Take that one of the list."
+    "--failure",
+    "number",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Work on this failure, as --list numbers them.",
 )
 @click.option(
     "--tasks",
@@ -31,7 +36,7 @@ _COLOURS = {"supported": "green", "rejected": "red", "untested": "yellow"}
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The evals, instead of the project's .harness/evals or the shipped ones.",
 )
-@click.option("--model", metavar="PROVIDER/MODEL", help="For the proposal and the evals.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="The model for the proposal and the evals.")
 @click.option("--repeat", type=click.IntRange(1, 100), metavar="N", default=1, help="Attempts at each task.")
 @click.option("--parallel", type=click.IntRange(1, 32), metavar="N", default=1, help="Attempts at a time.")
 @client_command
@@ -44,7 +49,7 @@ async def evolve(
     repeat: int,
     parallel: int,
 ) -> None:
-    """Find a failure that recurs in this project, propose one change, and try it on the evals."""
+    """Propose a fix for a recurring failure. The fix is tried on the evals first."""
     require_local(client)
     here = await project.find(client)
     traces = await _project_traces(client, here.root)

@@ -19,7 +19,7 @@ def hooks() -> None:
 @hooks.command()
 @click.argument("file", type=click.Path(path_type=Path), default=".claude/settings.json")
 def convert(file: Path) -> None:
-    """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
+    """Print Claude Code's hooks as TOML. FILE defaults to .claude/settings.json."""
     settings = read_json_object(file)
     has_more = _show_unconverted(settings)
     converted, left_out = convert_hooks(settings)

@@ -31,13 +31,13 @@ _LABELS = {"mcp": "MCP server", "setting": "", "rule": ""}
 @click.command("import")
 @click.argument("agent", type=click.Choice(get_args(OtherAgent)), required=False)
 @click.option("--yes", "-y", is_flag=True, help="Import without asking.")
-@click.option("--dry-run", is_flag=True, help="Only show what it would bring.")
+@click.option("--dry-run", is_flag=True, help="Only show what it would import.")
 @json_option
 @client_command
 async def import_(
     client: Client, agent: OtherAgent | None, yes: bool, dry_run: bool, as_json: bool
 ) -> int | None:
-    """Bring your Claude Code and Codex set-up, or one agent's. It shows what it found, and asks.
+    """Import your Claude Code or Codex set-up. It shows what it found, and asks first.
 
     Their files are not changed, and no sign-in is copied. With --json, it imports only if given --yes.
     """

@@ -22,7 +22,7 @@ _WIDEST_NAME = 48
 @json_option
 @client_command
 async def instructions(client: harness.Client, path: str | None, no_folder: bool, as_json: bool) -> None:
-    """Show which instruction files a session in FOLDER would read, and why others are left out.
+    """Show which instruction files apply. It also says why others are left out.
 
     Without a FOLDER, it takes the current one.
     """

@@ -46,7 +46,7 @@ class _JobsGroup(click.Group):
 @json_option
 @client_command
 async def jobs(client: Client, as_json: bool) -> None:
-    """List the running background jobs, or all of one session's, or act on one.
+    """List or manage background jobs.
 
     Without an ID, a NUMBER is looked for among this folder's sessions.
     """

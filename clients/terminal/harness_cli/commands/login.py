@@ -38,7 +38,7 @@ _MODELS_OFFERED = 20
 async def login(
     client: Client, provider: str | None, model: str | None, base_url: str | None, forget: bool
 ) -> None:
-    """Save a provider's key, or name a local server, and choose a model.
+    """Set up a provider, and choose a model.
 
     Without a terminal, the key is read from piped input.
     """
@@ -182,7 +182,7 @@ def _or_abort(answer: T | None) -> T:
 @json_option
 @client_command
 async def models(client: Client, provider: str | None, as_json: bool) -> None:
-    """List the models that a provider offers; by default, the one in use."""
+    """List a provider's models. The default is the provider in use."""
     found = (await client.call(methods.MODEL_LIST, ListModels(client.env, provider))).models
     if as_json:
         print_json(found)

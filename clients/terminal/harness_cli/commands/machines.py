@@ -17,7 +17,7 @@ from harness_protocol.params import Params
 @json_option
 @async_command
 async def machines(target: Target, as_json: bool) -> None:
-    """List, add or remove the other daemons that `approvals` asks."""
+    """List the other daemons that `approvals` covers."""
     known = Machines(target)
 
     async def greet(client: harness.Client) -> str:
@@ -46,7 +46,7 @@ async def machines(target: Target, as_json: bool) -> None:
 @click.argument("link")
 @async_command
 async def add(target: Target, name: str, link: str) -> None:
-    """Save a machine, with the link that `harness pair` printed there."""
+    """Save a machine. LINK is what `harness pair` printed there."""
     known = Machines(target)
     known.check_new(name)
     url, _, code = link.rpartition("#code=")
@@ -59,10 +59,10 @@ async def add(target: Target, name: str, link: str) -> None:
 
 @machines.command()
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Forget it even if its token cannot be ended.")
+@click.option("--force", is_flag=True, help="Forget it even if its token cannot be revoked.")
 @async_command
 async def remove(target: Target, name: str, force: bool) -> None:
-    """End a saved machine's token, and forget the machine."""
+    """Revoke a machine's token, and forget it."""
     known = Machines(target)
     if name in known.saved:
         try:

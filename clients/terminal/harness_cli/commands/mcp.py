@@ -31,7 +31,7 @@ async def _show(client: Client, name: str | None, as_json: bool) -> None:
 @json_option
 @client_command
 async def mcp(client: Client, as_json: bool) -> None:
-    """Show the MCP servers that apply in this folder, or add one."""
+    """Show or manage this folder's MCP servers."""
     await _show(client, None, as_json)
 
 
@@ -40,7 +40,7 @@ async def mcp(client: Client, as_json: bool) -> None:
 @json_option
 @client_command
 async def list_servers(client: Client, name: str | None, as_json: bool) -> None:
-    """Show each MCP server's health, or one server's tools."""
+    """Show servers' health, or one server's tools."""
     await _show(client, name, as_json)
 
 
@@ -55,9 +55,28 @@ class _AddCommand(click.Command):
 @mcp.command(cls=_AddCommand, context_settings={"ignore_unknown_options": True})
 @click.argument("name")
 @click.argument("words", metavar="URL | -- COMMAND...", nargs=-1, type=click.UNPROCESSED)
-@click.option("--env", "-e", "variables", metavar="NAME=VALUE", multiple=True, help="For a command.")
-@click.option("--header", "-H", "headers", metavar='"NAME: VALUE"', multiple=True, help="For a URL.")
-@click.option("--transport", "-t", type=click.Choice(["stdio", "http", "sse"]), help="Needed only for sse.")
+@click.option(
+    "--env",
+    "-e",
+    "variables",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="An environment variable for the command.",
+)
+@click.option(
+    "--header",
+    "-H",
+    "headers",
+    metavar='"NAME: VALUE"',
+    multiple=True,
+    help="An HTTP header to send to the URL.",
+)
+@click.option(
+    "--transport",
+    "-t",
+    type=click.Choice(["stdio", "http", "sse"]),
+    help="The transport. Only sse has to be named.",
+)
 @click.option("--url", hidden=True)
 @click.option("--scope", "-s", hidden=True)
 @click.pass_obj
@@ -72,7 +91,7 @@ def add(
     url: str | None,
     scope: str | None,
 ) -> None:
-    """Add an MCP server to your settings, and test it.
+    """Add a server, and test it.
 
     For example: harness mcp add files -- npx -y @modelcontextprotocol/server-filesystem .
     """
@@ -126,7 +145,7 @@ def _parse_pairs(given: tuple[str, ...], sign: str) -> dict[str, str]:
 @click.argument("name")
 @client_command
 async def remove(client: Client, name: str) -> None:
-    """Remove an MCP server from your settings, with its sign-in."""
+    """Remove a server and its sign-in."""
     view = await client.call(methods.SETTINGS_GET, Params())
     if name not in (own := view.values.get("mcp", {})):
         for path, table in view.values.get("projects", {}).items():
@@ -148,7 +167,7 @@ async def remove(client: Client, name: str) -> None:
 @click.argument("tool", required=False)
 @client_command
 async def enable(client: Client, name: str, tool: str | None) -> None:
-    """Enable an MCP server, or one of its tools."""
+    """Enable a server or one tool."""
     await client.call(methods.MCP_SWITCH, SwitchMcp(name, True, tool, **_scope(client)))
     echo_err(f"{tool or name} is on.")
 
@@ -158,7 +177,7 @@ async def enable(client: Client, name: str, tool: str | None) -> None:
 @click.argument("tool", required=False)
 @client_command
 async def disable(client: Client, name: str, tool: str | None) -> None:
-    """Disable an MCP server, or one of its tools."""
+    """Disable a server or one tool."""
     await client.call(methods.MCP_SWITCH, SwitchMcp(name, False, tool, **_scope(client)))
     echo_err(f"{tool or name} is off.")
 
@@ -168,7 +187,7 @@ async def disable(client: Client, name: str, tool: str | None) -> None:
 @click.option("--no-open", is_flag=True, help="Only print the link.")
 @client_command
 async def login(client: Client, name: str, no_open: bool) -> None:
-    """Sign in to an MCP server, in a browser."""
+    """Sign in to a server."""
     await mcp_login.sign_in(client, NamedMcp(name, **_scope(client)), opens=not no_open)
     await _show(client, name, False)
 
@@ -177,6 +196,6 @@ async def login(client: Client, name: str, no_open: bool) -> None:
 @click.argument("name")
 @client_command
 async def logout(client: Client, name: str) -> None:
-    """Sign out of an MCP server."""
+    """Sign out of a server."""
     await client.call(methods.MCP_LOGOUT, NamedMcp(name, **_scope(client)))
     echo_err(f"Signed out of {name}.")

@@ -15,7 +15,7 @@ name_argument = click.argument("name")
 @json_option
 @client_command
 async def memory(client: Client, as_json: bool) -> None:
-    """List this project's memory notes, change one, or search them and past sessions."""
+    """List or manage this project's memory notes."""
     await _list(client, as_json)
 
 
@@ -23,7 +23,7 @@ async def memory(client: Client, as_json: bool) -> None:
 @json_option
 @client_command
 async def list_notes(client: Client, as_json: bool) -> None:
-    """List the project's memory notes, the latest first."""
+    """List the notes, newest first."""
     await _list(client, as_json)
 
 
@@ -47,7 +47,7 @@ async def show(client: Client, name: str, as_json: bool) -> None:
 @click.option("--replace", is_flag=True, help="Overwrite a note of that name.")
 @client_command
 async def add(client: Client, name: str, replace: bool) -> None:
-    """Save piped input as a note, as in: echo "Use tabs" | harness memory add style"""
+    """Save piped input as a note. For example: echo "Use tabs" | harness memory add style"""
     if not (text := piped_input(has_prompt=False)).strip():
         raise InvalidParams("Pipe in the note's text, or write it with `harness memory edit NAME`.")
     old = await find_note(client.memory(), name) if replace else None
@@ -62,7 +62,7 @@ async def add(client: Client, name: str, replace: bool) -> None:
 @name_argument
 @client_command
 async def edit(client: Client, name: str) -> None:
-    """Change a memory note in your editor, or write a new one."""
+    """Edit or create a note in your editor."""
     echo_err(await edit_note(client.memory(), name, open_editor))
 
 
@@ -80,6 +80,6 @@ async def delete(client: Client, name: str) -> None:
 @json_option
 @client_command
 async def search(client: Client, words: tuple[str, ...], as_json: bool) -> None:
-    """Search this project's memory notes and sessions."""
+    """Search the project's notes and sessions."""
     hits = await client.memory().search(" ".join(words))
     print_json(hits) if as_json else show_hits(hits)

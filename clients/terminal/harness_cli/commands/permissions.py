@@ -41,7 +41,7 @@ def _claude_config_dir(client: Client) -> str | None:
 @json_option
 @client_command
 async def permissions(client: Client, session_id: str | None, as_json: bool) -> None:
-    """Show the permission mode and rules that apply here, and all grants."""
+    """Show the mode, rules and grants."""
     where = Where(*await _where(client, session_id), claude_config_dir=_claude_config_dir(client))
     here = await client.call(methods.PERMISSIONS_GET, where)
     grants = (await client.call(methods.GRANT_LIST, Params())).grants
@@ -59,7 +59,7 @@ async def permissions(client: Client, session_id: str | None, as_json: bool) -> 
     show_default=True,
     help="For a file tool, SUBJECT is the path; for `network`, a host.",
 )
-@click.option("--mode", type=click.Choice(get_args(Mode)))
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="Check in this mode instead.")
 @click.option("--no-sandbox", is_flag=True, help="As if the model had asked to leave the sandbox.")
 @session_option
 @json_option
@@ -73,7 +73,7 @@ async def check(
     session_id: str | None,
     as_json: bool,
 ) -> None:
-    """Show whether a call would be allowed, asked about or denied, and why. Nothing is run.
+    """Explain whether a call would be allowed. Nothing is run.
 
     For example: harness permissions check "git push && make"
     """
@@ -110,7 +110,7 @@ async def check(
 @click.argument("grant_id", metavar="GRANT")
 @client_command
 async def revoke(client: Client, grant_id: str) -> None:
-    """Revoke a grant, from the next call on."""
+    """Revoke a grant. This applies from the next call."""
     echo_err(f"Revoked {escape_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
 
 
@@ -119,7 +119,10 @@ async def revoke(client: Client, grant_id: str) -> None:
 @click.option("--revoke", is_flag=True, help="Stop trusting them.")
 @client_command
 async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
-    """Show what a project's .harness/config.toml, .mcp.json and .claude settings ask for, and accept it."""
+    """Review and accept a project's settings.
+
+    These are its .harness/config.toml, .mcp.json and .claude settings.
+    """
     folder = client.absolute()
     if revoke:
         await client.call(methods.TRUST_SET, SetTrust(folder, None))

@@ -28,7 +28,7 @@ _SEVERITIES = get_args(Severity)
 @click.option(
     "--fail-on", type=click.Choice(_SEVERITIES), help="Exit with 4 at a finding of this severity or worse."
 )
-@click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="Use this model instead of the default.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON object. Never ask.")
 @wait_option
@@ -46,7 +46,7 @@ async def review(
     as_json: bool,
     wait: bool,
 ) -> int:
-    """Review uncommitted work, a commit or a branch, and print ranked findings.
+    """Review uncommitted work, a commit or a branch.
 
     Exit status: 0 reviewed, 1 not reviewed, 2 bad flags, 3 paused, 4 see --fail-on, 130 cancelled.
     """

@@ -20,7 +20,7 @@ from harness_protocol.values import Delivery, Effort, Mode
 
 @click.command()
 @click.argument("prompt", nargs=-1)
-@click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="Use this model instead of the default.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
 @click.option("--session", "session_id", metavar="ID", help="Continue this session.")

@@ -118,7 +118,7 @@ class Launchd:
 @click.option("--print", "only_print", is_flag=True, help="Print the file, and change nothing.")
 @async_command
 async def install(target: Target, only_print: bool) -> None:
-    """Have systemd or launchd start the daemon at login, and restart it if it fails."""
+    """Install a systemd or launchd service. It starts at login, and restarts after a failure."""
     home = _local_home(target)
     supervisor = _supervisor(home)
     text = supervisor.text(local_daemon.DAEMON_COMMAND, _environment(home))
@@ -138,7 +138,7 @@ async def install(target: Target, only_print: bool) -> None:
 @click.command()
 @async_command
 async def uninstall(target: Target) -> None:
-    """Stop and remove the daemon's service that `install` set up. Sessions and settings stay."""
+    """Stop and remove the service. Sessions and settings stay."""
     supervisor = _supervisor(_local_home(target))
     if not supervisor.path.exists():
         echo_err(f"Nothing is installed: there is no {supervisor.path}.")

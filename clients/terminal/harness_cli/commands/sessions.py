@@ -21,7 +21,7 @@ from harness_protocol.search import SessionGroup
 @json_option
 @client_command
 async def sessions(client: Client, here: bool, limit: int | None, as_json: bool) -> None:
-    """List sessions, newest first, or act on one."""
+    """List sessions, newest first."""
     shown = limit or (None if as_json else 20)
     found = await client.sessions("." if here else None, limit=shown and shown + 1)
     if as_json:
@@ -106,14 +106,14 @@ async def resume(session: Session, as_json: bool, wait: bool) -> int | None:
 @sessions.command()
 @session_command(required=True)
 async def cancel(session: Session) -> None:
-    """Cancel a session's turn and withdraw its queued messages."""
+    """Cancel the turn and any queued messages."""
     await session.cancel()
 
 
 @sessions.command()
 @session_command(required=True)
 async def compact(session: Session) -> None:
-    """Summarise a session's conversation, to make room in the model's window."""
+    """Summarise the conversation to free context."""
     Progress()(await session.compact())
 
 
@@ -167,7 +167,7 @@ async def fork(session: Session, seq: int | None) -> None:
 @sessions.command()
 @session_command(required=True)
 async def delete(session: Session) -> None:
-    """Remove a session for good. The project's files stay as they are."""
+    """Delete a session permanently. The project's files stay as they are."""
     title = (await session.info()).title
     await session.delete()
     echo_err(f"Deleted {short_id(session.id)}: {title or 'untitled'}")

@@ -94,9 +94,11 @@ async def commit(
 @click.command()
 @session_command()
 @click.option(
-    "--branch", metavar="NAME", help="By default, the one made from the worktree, or else the current one."
+    "--branch",
+    metavar="NAME",
+    help="The branch to push. The default is the worktree's, or else the current one.",
 )
-@click.option("--remote", metavar="NAME", help="By default, the branch's own, or else origin.")
+@click.option("--remote", metavar="NAME", help="The remote. The default is the branch's own, or else origin.")
 @_yes
 @_allow
 @json_option
@@ -108,7 +110,7 @@ async def push(
     allow_unsandboxed: bool,
     as_json: bool,
 ) -> int:
-    """Push a branch of a session's project, after showing what goes where. It never forces."""
+    """Push a branch, after asking. It never force-pushes."""
     preview = await session.git.preview_push(branch, remote)
     echo_err("\n".join(shared.push_lines(preview)))
     if not shared.has_news(preview):

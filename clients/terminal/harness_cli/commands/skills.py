@@ -13,7 +13,7 @@ from harness_protocol.values import SKILL_PREFIX
 @json_option
 @client_command
 async def skills(client: harness.Client, path: str, as_json: bool) -> None:
-    """List the skills and command files that a session in FOLDER has, and why others are left out."""
+    """List the skills and command files. It also says why others are left out."""
     found = await client.skills(path)
     if as_json:
         print_json(found)

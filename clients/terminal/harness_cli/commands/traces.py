@@ -29,7 +29,7 @@ def _validate_url(context: click.Context, option: click.Parameter, url: str | No
 
 @click.command()
 @optional_session
-@click.option("--all", "whole", is_flag=True, help="Fold nothing away.")
+@click.option("--all", "whole", is_flag=True, help="Show every step, without collapsing any.")
 @click.option("--turn", type=click.IntRange(1), metavar="N", help="Only this turn.")
 @json_option
 @click.option(
@@ -51,7 +51,7 @@ async def trace(
     otlp: str | None,
     content: bool,
 ) -> None:
-    """Show a session's trace: its steps, their time and cost, and why it stopped."""
+    """Show a session's steps, with their time and cost."""
     if content and otlp is None:
         raise click.UsageError("--content is for --otlp.")
     if as_json and otlp is not None:

@@ -46,7 +46,7 @@ async def _worktree_session(client: Client, session_id: str | None) -> Session:
 @json_option
 @client_command
 async def worktree(client: Client, as_json: bool) -> None:
-    """List the sessions that work in a git worktree, or act on one; by default, this folder's only one."""
+    """List the sessions that have a git worktree. Subcommands default to this folder's only one."""
     found = _with_worktree(client, await client.sessions())
     if as_json:
         print_json(found)
@@ -64,7 +64,7 @@ async def worktree(client: Client, as_json: bool) -> None:
 @session_command(_worktree_session)
 @json_option
 async def diff(session: Session, as_json: bool) -> None:
-    """Show the worktree's changes that have not been accepted."""
+    """Show the changes not yet accepted."""
     found = await session.worktree.diff()
     if as_json:
         print_json(found)
@@ -97,7 +97,7 @@ async def update(session: Session, as_json: bool) -> int:
 @click.option("--yes", is_flag=True, help="Do not ask, even if some changes are not accepted.")
 @json_option
 async def discard(session: Session, yes: bool, as_json: bool) -> int:
-    """Remove the worktree, with whatever was not accepted. It can be restored for 7 days."""
+    """Remove the worktree and its unaccepted changes. It can be restored for 7 days."""
     if yes:
         return _report(await session.worktree.discard(), as_json)
     shown = await session.worktree.diff()
@@ -118,7 +118,7 @@ async def discard(session: Session, yes: bool, as_json: bool) -> int:
 @json_option
 @client_command
 async def restore(client: Client, session_id: str | None, as_json: bool) -> int:
-    """Bring back a worktree that was discarded in the last 7 days. With none to restore, it exits 1."""
+    """Restore a worktree discarded within 7 days. With none to restore, it exits 1."""
     session = await (_last_discarded(client) if session_id is None else client.session(session_id))
     outcome = await session.worktree.restore()
     status = _report(outcome, as_json)

@@ -1,1 +1,1 @@
-"""Scores models on tasks, and records and replays sessions. `docs/evals.md` is the manual."""
+"""Scores models on tasks, and records and replays sessions. `docs/reference/evals.md` is the manual."""

@@ -23,7 +23,7 @@ from harness_protocol.home import Home
 @click.command()
 @async_command
 async def tour(target: Target) -> int:
-    """See Harness fix a failing test in a scratch project. It needs no key."""
+    """Watch a scripted demo in a scratch project. It needs no key."""
     return await run_tour()
 
 

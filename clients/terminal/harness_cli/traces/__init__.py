@@ -1,1 +1,1 @@
-"""Renders a session's trace as text or as OpenTelemetry spans. `docs/traces.md` is the manual."""
+"""Renders a session's trace as text or as OpenTelemetry spans. `docs/reference/traces.md` is the manual."""

@@ -7,7 +7,7 @@ import pytest
 from harness_server.agent.checks.schema_worker import schema_faults, validate_answer
 from support.checks_and_plans import last_notice
 
-DOCS = Path(__file__).parents[4] / "docs" / "scripts.md"
+DOCS = Path(__file__).parents[4] / "docs" / "reference" / "python.md"
 SCHEMA = json.loads(re.findall(r"```json\n(.*?)```", DOCS.read_text(), re.DOTALL)[0])
 GOOD = '{"files": ["a.py"]}'
 

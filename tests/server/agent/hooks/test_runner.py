@@ -11,7 +11,7 @@ from support.checks_and_plans import last_notice, outputs, write
 from support.hooks import decisions, hook, hook_inputs, printing
 from support.model_server import Reply, call
 
-DOCS = Path(__file__).parents[4] / "docs" / "hooks.md"
+DOCS = Path(__file__).parents[4] / "docs" / "reference" / "hooks.md"
 TOUCH = call("shell", command="echo ran >> effects")
 
 

@@ -1,6 +1,7 @@
-"""The README, the changelog and the pages under docs/ lead only to files and headings that exist."""
+"""Every relative link in the README, AGENTS.md, the changelog and docs/ leads to a file or heading."""
 
 import re
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -8,9 +9,11 @@ from urllib.parse import unquote, urlsplit
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = [page for page in sorted((ROOT / "docs").rglob("*.md")) if "node_modules" not in page.parts]
+PAGES = [ROOT / "README.md", ROOT / "AGENTS.md", ROOT / "CHANGELOG.md", *DOCS]
 
 
+@cache
 def parse(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 
@@ -40,7 +43,8 @@ def resolves(page, link):
 def test_every_relative_link_resolves():
     found = [(page, link) for page in PAGES for link in links(page)]
     assert found
-    assert [f"{page.name}: {link}" for page, link in found if not resolves(page, link)] == []
+    broken = [f"{page.relative_to(ROOT)}: {link}" for page, link in found if not resolves(page, link)]
+    assert not broken, "\n".join(broken)
 
 
 def test_a_missing_file_or_heading_is_noticed(tmp_path):

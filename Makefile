@@ -83,7 +83,7 @@ openrpc: $(READY)
 	$(BIN)/python -m harness_protocol.openrpc > protocol/harness_protocol/openrpc.json
 
 reference: $(READY)
-	PYTHONPATH=scripts $(BIN)/python -m reference
+	PYTHONPATH=tests $(BIN)/python -m reference
 
 surface: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m compat.surface

@@ -20,7 +20,7 @@ test: $(READY) $(TEST_PACKAGES)
 
 # The web app in Chromium, at a phone's size and a desktop's.
 test-web: $(READY) tests/clients/web/node_modules/.ready
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal $(or $(ARGS),tests/clients/web)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal --timeout 300 $(or $(ARGS),tests/clients/web)
 
 # Short crash and soak runs, and the planted faults that show that their checks can fail.
 test-benchmarks: $(READY)

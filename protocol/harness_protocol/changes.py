@@ -32,7 +32,7 @@ class ListChanges(ChangesOf, frozen=True):
 class ChangedFile(Struct, frozen=True):
     """One file's change. `version` identifies it, until the file changes again or the daemon restarts.
 
-    Only a file that moved with its content unchanged is `renamed`, from `old_path`. Modes are in octal.
+    A file that moved and kept most of its lines is `renamed`, from `old_path`. Modes are in octal.
     If its lines cannot be shown, as for a binary file, `note` says why and the counts are 0.
     """
 

@@ -151,6 +151,8 @@ class TurnResumed(BaseEvent, frozen=True, tag="turn_resumed"):
 class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
     stop_reason: Annotated[str, one_of(v.PauseReason)]
     message: str | None = None
+    # The part of `message` that advises a terminal command.
+    cli_advice: str | None = None
 
 
 class CancelRequested(BaseEvent, frozen=True, tag="cancel_requested"):

@@ -31,16 +31,30 @@ class LocationGuard(Struct, frozen=True):
         try:
             found = await self.require_folder()
         except Conflict as error:
-            return [transitions.pause("interrupted", error.message)]
+            return [transitions.pause("interrupted", error.message, cli_advice=error.data.get("cli_advice"))]
         if not found or not state.location or not _differs(state.location, found):
             return []
-        change, way_back = await asyncio.to_thread(self._describe, state.location, found)
+        change = await asyncio.to_thread(self._describe, state.location, found)
         if state.turn and state.turn.reported_location == found:
             notice = f"{change} The user chose to go on here. Read files again before you rely on them."
             warning = ev.Warned(f"{change} The turn goes on here.")
             return [Record(warning, md.Warned(location=found, notice=notice))]
-        message = f"{change} {way_back} and resume, or resume to go on here."
-        return [transitions.pause("interrupted", message, md.TurnPaused(location=found))]
+        paused = md.TurnPaused(location=found)
+        if state.location.inode == found.inode:
+            return [
+                transitions.pause(
+                    "interrupted", f"{change} Switch back and resume, or resume to go on here.", paused
+                )
+            ]
+        message = f"{change} Resume to go on here. {self._move_advice}"
+        return [transitions.pause("interrupted", message, paused, self._move_advice)]
+
+    @property
+    def _move_advice(self) -> str:
+        return (
+            "Or point the session at its new place: "
+            f"`harness sessions move {self.top_session_id[:8]} FOLDER`, or `/move FOLDER` in a chat."
+        )
 
     def _locate(self) -> Location | None:
         state = self.journal.state
@@ -55,23 +69,18 @@ class LocationGuard(Struct, frozen=True):
         what = f"has moved to {renamed}" if renamed else "has moved or gone"
         raise Conflict(
             f"The session's folder {gone} {what}. Put it back.",
-            cli_advice="Or point the session at its new place: "
-            f"`harness sessions move {self.top_session_id[:8]} FOLDER`, or `/move FOLDER` in a chat.",
+            cli_advice=self._move_advice,
             kind="folder_missing",
         )
 
-    def _describe(self, before: Location, now: Location) -> tuple[str, str]:
-        """Describes a change of branch or folder, and how the user can reverse it."""
+    def _describe(self, before: Location, now: Location) -> str:
+        """Describes a change of branch or folder."""
         root = Path(self.journal.state.project or "")
         if before.inode == now.inode:
-            return f"The git branch has changed from {before.branch} to {now.branch}.", "Switch back"
+            return f"The git branch has changed from {before.branch} to {now.branch}."
         renamed = location.find_renamed(root, before.inode)
         where = f", which is now {renamed}" if renamed else ""
-        return (
-            f"Another folder has taken the place of {root}{where}.",
-            f"Move the session to the original with `/move FOLDER` or "
-            f"`harness sessions move {self.top_session_id[:8]} FOLDER`",
-        )
+        return f"Another folder has taken the place of {root}{where}."
 
 
 def observe(state: SessionState) -> Location | None:

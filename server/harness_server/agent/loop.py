@@ -174,7 +174,9 @@ class Agent(Struct, frozen=True):
         if error.kind == "no_credentials":
             await self._settle([transitions.pause("no_credentials", failure.message)])
         elif isinstance(error, UnavailableError):
-            await self._settle([transitions.pause("model_unavailable", failure.message)])
+            await self._settle(
+                [transitions.pause("model_unavailable", failure.message, cli_advice=failure.cli_advice)]
+            )
         else:
             await self.tool_runner.stop_children(None)
             await self._settle(

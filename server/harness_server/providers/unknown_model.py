@@ -18,10 +18,11 @@ class UnknownModelError(UnavailableError):
 
     kind = "bad_request"
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, provider: str) -> None:
         super().__init__(
-            f"{cause} Your message is kept: change the session's model, and go on. "
-            "For new sessions, run `harness config set model NAME`."
+            f"{cause} Your message is kept: change the session's model, and go on.",
+            cli_advice=f"`harness models {provider}` lists them. "
+            "For new sessions, run `harness config set model NAME`.",
         )
         self.cause = cause
 
@@ -45,5 +46,7 @@ async def explain(refusal: RefusedError, endpoint: Endpoint, model_id: str) -> P
     best = sorted(models, key=rank, reverse=True)[:MODELS_OFFERED]
     offer = ", ".join(f"{provider.name}/{clip(name, MAX_NAME)}" for name in best)
     if more := len(models) - len(best):
-        offer += f", and {more:,} more that `harness models {provider.name}` lists"
-    return UnknownModelError(f"{refusal.cause} It does not list {clip(model_id, MAX_NAME)}, but has {offer}.")
+        offer += f", and {more:,} more"
+    return UnknownModelError(
+        f"{refusal.cause} It does not list {clip(model_id, MAX_NAME)}, but has {offer}.", provider.name
+    )

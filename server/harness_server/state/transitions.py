@@ -27,8 +27,13 @@ def deliver_steering(state: SessionState) -> list[Record]:
     return [Record(ev.MessageDelivered(message.message_id)) for message in state.steering]
 
 
-def pause(reason: PauseReason, message: str | None = None, meta: md.TurnPaused | None = None) -> Record:
-    return Record(ev.TurnPaused(reason, message), meta or md.TurnPaused())
+def pause(
+    reason: PauseReason,
+    message: str | None = None,
+    meta: md.TurnPaused | None = None,
+    cli_advice: str | None = None,
+) -> Record:
+    return Record(ev.TurnPaused(reason, message, cli_advice), meta or md.TurnPaused())
 
 
 def retrying(retry: Retry) -> Record:

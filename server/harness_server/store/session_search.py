@@ -5,6 +5,7 @@ from sqlite3 import Connection
 
 import msgspec
 
+from harness_protocol import events as ev
 from harness_protocol.search import FoundSession, FoundSessions, SearchSessions
 from harness_protocol.values import SessionInfo
 from harness_server.store import event_index
@@ -17,13 +18,12 @@ MAX_FOLDERS = 200
 MAX_MATCHES = 3
 
 _decode_info = msgspec.json.Decoder(SessionInfo).decode
-# A turn has a verdict only if it changed files.
-_LAST_WORKTREE_CHANGE = """
-    SELECT json_extract(event, '$.time'), type = 'turn_ended' OR json_extract(event, '$.action') = 'restored'
-    FROM (SELECT seq, type, CAST(body AS TEXT) event FROM events WHERE session_id = ?)
-    WHERE (type = 'turn_ended' AND json_extract(event, '$.verdict') NOTNULL)
-    OR type = 'worktree_changed' AND json_extract(event, '$.action') IN ('accepted', 'discarded', 'restored')
-    ORDER BY seq DESC LIMIT 1
+_decode_change = msgspec.json.Decoder(
+    ev.TurnEnded | ev.WorktreeChanged | ev.Undone | ev.Rewound | ev.Redone
+).decode
+_WORKTREE_CHANGES = """
+    SELECT body FROM events WHERE session_id = ?
+    AND type IN ('turn_ended', 'worktree_changed', 'undone', 'rewound', 'redone')
 """
 
 
@@ -82,10 +82,43 @@ def _status(info: SessionInfo, unaccepted: bool) -> str:
 def _unaccepted(db: Connection, infos: list[SessionInfo]) -> set[str]:
     """Finds the sessions with work to accept, from their logs alone. Forks share a worktree."""
     trees = {info.session_id: info.worktree for info in infos if info.worktree and not info.parent_id}
-    changes = sorted(
-        (time, tree, pending)
-        for session_id, tree in trees.items()
-        for time, pending in db.execute(_LAST_WORKTREE_CHANGE, (session_id,))
-    )
-    latest = {tree: pending for _, tree, pending in changes}
-    return {session_id for session_id, tree in trees.items() if latest.get(tree)}
+    # By time, which also makes one of an event and a fork's copy of it.
+    changes: dict[str, dict[str, ev.Event]] = {tree: {} for tree in trees.values()}
+    for session_id, tree in trees.items():
+        events = (_decode_change(body) for (body,) in db.execute(_WORKTREE_CHANGES, (session_id,)))
+        changes[tree] |= {event.time: event for event in events}
+    pending = {tree: _has_work([events[time] for time in sorted(events)]) for tree, events in changes.items()}
+    return {session_id for session_id, tree in trees.items() if pending[tree]}
+
+
+def _has_work(events: list[ev.Event]) -> bool:
+    """Whether a worktree's events leave changes that were neither accepted, discarded nor undone."""
+    # When each turn ended, and when each change that is in effect was made.
+    ended: dict[str | None, str] = {}
+    changes: set[str] = set()
+    before_undo: list[set[str]] = []
+    settled = ""
+    for event in events:
+        match event:
+            case ev.TurnEnded():
+                ended[event.turn_id] = event.time
+                # A turn has a verdict only if it changed files.
+                changes = changes | {event.time} if event.verdict else changes
+            case ev.WorktreeChanged(action="accepted" | "discarded"):
+                changes, before_undo, settled = set(), [], event.time
+            case ev.WorktreeChanged(action="restored"):
+                changes = {""}
+            case ev.Undone() | ev.Rewound():
+                before_undo.append(changes)
+                turn = ended.get(event.of_turn, "")
+                if event.restored and turn <= settled:
+                    # Taking back accepted work is itself a change.
+                    changes = changes | {""}
+                elif event.restored and not event.left:
+                    if isinstance(event, ev.Rewound):
+                        changes = {each for each in changes if each < turn}
+                    elif not event.partial:
+                        changes = changes - {turn}
+            case ev.Redone():
+                changes = changes | (before_undo.pop() if before_undo else {""})
+    return bool(changes)

@@ -17,7 +17,9 @@ SIZES = {
 # In the full browser, each new profile would draw an address bar's pop-ups, which costs more than most tests.
 FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
 
-expect.set_options(timeout=20_000)
+# Only a failure waits this long. On a busy machine, one step can take half of it.
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 class Web:
@@ -36,6 +38,7 @@ class Web:
         # With no GPU, an animation keeps a core busy.
         options = SIZES[size] | {"reduced_motion": "reduce"} | options
         page = await (await self._browser.new_context(**options)).new_page()
+        page.set_default_timeout(PATIENCE_MS)
         # Chromium reports what the content security policy blocks as a console error.
         page.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
         page.on("pageerror", lambda error: self.complaints.append(error.stack))

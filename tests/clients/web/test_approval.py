@@ -3,14 +3,12 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
+from support.accessibility import assert_accessible
 from support.model_server import call
+from support.pages import button
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 async def test_a_paired_device_allows_and_denies_and_the_terminal_shows_it(web, size):
@@ -67,6 +65,18 @@ async def test_a_card_that_has_just_moved_takes_no_tap_and_a_scope_shows_its_rul
     await card.get_by_text("Allow, and stop asking").click()
     await button(card, "Allow for this session shell(mkdir *)").click()
     assert (await second.next("approval_resolved"))["scope"] == "session"
+
+
+async def test_an_edit_is_coloured_on_its_card_and_in_the_transcript(web):
+    web.box.write("a.py", "return count + 1\n")
+    edit = call("edit_file", path="a.py", old_string="count", new_string="total")
+    session = await web.box.session(call("read_file", path="a.py"), edit, "Done.")
+    await session.turn()
+    page = await web.paired("phone", at=f"session={session.id}")
+    await expect(page.locator(".approval .added .word")).to_have_text("total")
+    await assert_accessible(page)
+    await session.answer("allow")
+    await expect(page.locator(".call .added .syntax-keyword")).to_have_text("return")
 
 
 async def test_a_preview_too_large_for_a_frame_is_shown_whole(web):

@@ -7,15 +7,12 @@ from playwright.async_api import expect
 
 from support.accessibility import assert_accessible
 from support.model_server import call
+from support.pages import button, press, tab_to
 from support.repos import repository
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MARKED = "[...CSS.highlights.get('match')].map(String)"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def lengthen(box, session, count):
@@ -55,6 +52,8 @@ async def test_a_match_opens_far_back_in_a_folded_row_of_a_rewound_turn(web, siz
     assert len(link.sent("session/events")) == 4
     await expect(button(page, "More actions")).to_have_count(0)
 
+    rows = await page.get_by_role("region", name="Transcript").bounding_box()
+    assert (await button(page, "↓ Latest").bounding_box())["y"] >= rows["y"] + rows["height"] - 1
     await button(page, "↓ Latest").press("Enter")
     await expect(page.get_by_text("filler 5000")).to_be_in_viewport()
     await button(page, "Go to the beginning").dblclick()
@@ -69,6 +68,9 @@ async def test_a_match_opens_far_back_in_a_folded_row_of_a_rewound_turn(web, siz
     await expect(middle).to_have_count(1)
     await page.go_back()
     await expect(search).to_have_value("cafe_pel")
+    await page.reload()
+    await expect(search).to_have_value("cafe_pel")
+    await expect(page.locator(".found mark")).to_have_count(2)
 
 
 async def test_the_list_filters_pages_and_keeps_its_place(web, size):
@@ -108,6 +110,34 @@ async def test_the_list_filters_pages_and_keeps_its_place(web, size):
     await expect(rows).to_have_text(["an old request"])
 
 
+async def test_the_keyboard_alone_finds_a_match_forks_and_deletes(web):
+    session = await web.box.session("The walrus did it.")
+    await session.turn("who")
+    page = await web.paired("desktop")
+    await press(page, page.get_by_role("link", name="Sessions", exact=True))
+    await expect(page.get_by_role("heading", name="Sessions")).to_be_focused()
+    await tab_to(page, page.get_by_label("Search all sessions"))
+    await page.keyboard.type("walr")
+    await tab_to(page, page.get_by_label("Status"))
+    await page.keyboard.press("End")
+    await expect(page.get_by_text("1 session.")).to_be_visible()
+    await press(page, page.locator(".found"))
+    await expect(page.locator(".match + .reply")).to_be_in_viewport()
+
+    await press(page, button(page, "More actions"))
+    await press(page, button(page.locator(".manage"), "Fork"))
+    await expect(page.get_by_text("2 sessions.")).to_be_visible()
+    await expect(page.locator(".manage")).to_have_count(0)
+    await press(page, button(page, "More actions"))
+    await press(page, button(page, "Delete…"))
+    await expect(button(page, "Keep")).to_be_focused()
+    await press(page, button(page, "Delete for good"))
+    await expect(page.get_by_role("heading", name="This session was deleted.")).to_be_focused()
+    assert [each["session_id"] for each in (await session.rpc.call("session/list"))["sessions"]] == [
+        session.id
+    ]
+
+
 async def test_fork_compact_and_delete(web, size):
     box = web.box
     repository(box.project, {"a": "one\n"})
@@ -130,9 +160,8 @@ async def test_fork_compact_and_delete(web, size):
     await expect(page.get_by_text("This session was deleted.")).to_be_visible()
 
     await page.go_back()
-    await button(page, "More actions").press("Enter")
-    await expect(button(page, "Compact")).to_be_enabled()
-    await button(page, "Compact").press("Enter")
+    await button(page, "More actions").click()
+    await button(page, "Compact").click()
     await session.next("compaction_started")
     await button(page, "Delete…").click()
     await button(page, "Delete for good").click()

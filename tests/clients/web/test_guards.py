@@ -6,15 +6,12 @@ import pytest
 from playwright.async_api import expect
 
 from support.model_server import call
+from support.pages import button
 from support.repos import repository, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 LONG = "".join(f"line {number}\n" for number in range(150))
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 async def opened(web, at=None):

@@ -7,6 +7,7 @@ from playwright.async_api import expect
 
 from support.accessibility import assert_accessible
 from support.model_server import call
+from support.pages import button
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -17,10 +18,6 @@ FAIL_OUT_OF_SIGHT = """text => {
   Object.assign(error, { role: "alert", textContent: text });
   document.querySelector("main .page").append(gap, error);
 }"""
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 async def test_an_answer_that_was_not_the_outcome_stays_on_screen_with_what_was_typed(web, size):

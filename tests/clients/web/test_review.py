@@ -8,6 +8,7 @@ from playwright.async_api import expect
 
 from support.accessibility import assert_accessible, assert_fits
 from support.model_server import call
+from support.pages import button
 from support.repos import repository, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -17,10 +18,6 @@ EDITED = CODE.replace("count + 1 ", "total + 1 ").replace(
     '"ready", count + 12', '"<b>\u202eon</b>", count + 12'
 )
 CHECK = '[[checks]]\nname = "tests"\ncommand = "echo 12 passed"'
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 def file_row(page, name):
@@ -99,6 +96,7 @@ async def test_a_hunk_and_a_file_are_taken_back_and_put_back_beside_the_checks(w
     assert app.read_text() == EDITED.replace("total", "count")
     await expect(checks).to_contain_text("1 file changed after the checks ran")
     await assert_accessible(page)
+    await expect(button(page, "Put back")).to_be_enabled()
     await button(page, "Put back").press("Enter")
     await expect(page.locator(".added")).to_have_count(2)
     assert app.read_text() == EDITED
@@ -136,11 +134,14 @@ async def test_a_lock_file_hides_none_of_three_hundred_files(web):
         await expect(page.get_by_role("button", name=text)).to_have_count(1)
     await file_row(page, "a.lock").click()
     await expect(page.get_by_text("25,997 more lines")).to_be_visible()
-    await button(page, "Show more").click()
+    await expect(page.locator("main button:not(.file-name)")).to_have_text(["Show more"])
+    await page.get_by_text("Show more").click()
     await expect(page.get_by_text("24,997 more lines")).to_be_visible()
+    await page.locator("[data-line='900']").scroll_into_view_if_needed()
+    await file_row(page, "a.lock").dispatch_event("click")
+    await expect(file_row(page, "logo.png")).to_be_in_viewport()
     await file_row(page, "module_295.py").click()
     await expect(page.get_by_label("Diff of src/module_295.py").locator(".added")).to_have_count(30)
-    await expect(page.get_by_role("main").locator("button:not(.file-name)")).to_have_text(["Show more"])
     await page.set_viewport_size({"width": 320, "height": 600})
     await assert_fits(page)
 

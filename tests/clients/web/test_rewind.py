@@ -2,15 +2,12 @@ import pytest
 from playwright.async_api import expect
 
 from support.model_server import call
+from support.pages import button
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 # The command does not name its file, so in `full-access` anyone may have written that.
 UNCERTAIN = call("shell", command="echo guess > $(echo c).txt")
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 async def press(page, name):

@@ -13,6 +13,7 @@ from harness.formatting import escape_prose
 from support import tiny_mcp
 from support.accessibility import assert_accessible, assert_fits
 from support.model_server import Reply, call
+from support.pages import button, press, tab_to
 from support.prose import CASES
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -28,26 +29,6 @@ RUNS_LEFTWARDS = """(element) => {
     const left = (at) => (range.setStart(text, at), range.setEnd(text, at + 1), range.getClientRects()[0].x);
     return left(0) > left(2);
 }"""
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-async def tab_to(page, target):
-    """Reaches an element with the Tab key alone."""
-    await expect(target).to_be_visible()
-    for _ in range(60):
-        if await target.evaluate("(element) => element === document.activeElement"):
-            return
-        await page.keyboard.press("Tab")
-    raise AssertionError(f"Tab does not reach {target}")
-
-
-async def press(page, target):
-    await tab_to(page, target)
-    await expect(target).to_be_enabled()
-    await page.keyboard.press("Enter")
 
 
 async def test_a_slow_link_and_a_cancel_lose_no_text(web, size):
@@ -150,7 +131,21 @@ async def test_screens_stay_live_and_recover_from_a_lost_connection(web):
     await expect(error).to_have_text("/no/such/folder is not a folder on the daemon's machine. Check it.")
 
 
-@pytest.mark.timeout(180)
+async def test_the_bars_keep_to_one_line_on_a_small_phone_and_a_pause_names_a_screen(web):
+    session = await web.box.session(call("shell", command="mkdir a"))
+    await session.turn()
+    page = await web.paired("phone", at=f"settings={session.id}", viewport={"width": 320, "height": 600})
+    await expect(page.get_by_role("link", name="Settings")).to_be_in_viewport(ratio=0.9)
+    await page.locator(".count").evaluate("(count) => count.firstChild.data = '88'")
+    for name in "Main", "This session":
+        assert (await page.get_by_role("navigation", name=name).bounding_box())["height"] < 60
+
+    web.box.project.rename(web.box.project.with_name("moved"))
+    await session.answer("allow")
+    await page.get_by_role("link", name="Transcript").click()
+    await expect(page.get_by_text("Paused:")).to_contain_text("Or give its new place in Settings")
+
+
 async def test_screens_fit_pass_axe_and_work_by_keyboard(web, size):
     web.box.configure('server.listen = "127.0.0.1:0"\n' + tiny_mcp.settings())
     job = call("shell", command="echo up; sleep 600", background=True)

@@ -7,6 +7,7 @@ from playwright.async_api import expect
 
 from support.checks_and_plans import planned_work
 from support.model_server import Reply, call
+from support.pages import button
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -19,10 +20,6 @@ HOSTILE = """<script>document.title = "owned"</script>
 
 <pre><iframe src="OTHER/frame"></iframe></pre>
 """
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def say(page, text, how="Send"):

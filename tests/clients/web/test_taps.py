@@ -4,19 +4,16 @@ import pytest
 from playwright.async_api import expect
 
 from support.model_server import call
+from support.pages import button
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 async def aim(page, size, target):
     """Stops the page's clock. Returns a function that taps where `target` is now."""
     await target.scroll_into_view_if_needed()
     await expect(target).to_be_enabled()
-    await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 5)
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 60)
     box = await target.bounding_box()
     tap = page.touchscreen.tap if size == "phone" else page.mouse.click
     return lambda: tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)

@@ -20,7 +20,8 @@ async def test_the_default_and_then_the_nearest_names_are_offered(bench, server)
         error = await bench.failure(refusal)
         assert isinstance(error, UnknownModelError)
         assert "has deepseek/deepseek-flash, deepseek/deepseek-chatty, " in error.message
-        assert "3 more that `harness models deepseek` lists" in error.message
+        assert "and 3 more. " in error.message
+        assert error.data["cli_advice"].startswith("`harness models deepseek` lists")
 
 
 async def test_a_refusal_stands_unless_both_its_words_and_the_list_blame_the_model(bench, server):

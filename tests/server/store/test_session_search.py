@@ -87,6 +87,11 @@ async def test_those_that_need_a_person_come_first_and_filters_apply_before_pagi
     assert (ids(first), first["results"][0]["unaccepted"]) == ([tree.id], True)
     assert ids(await search(rpc, cursor=first["cursor"])) == [asking.id, done]
     assert ids(await search(rpc, status="done", limit=1)) == [done]
+    for method, params in ("undo", {}), ("rewind", {"turn": 1}):
+        await tree.call(method, **params)
+        assert ids(await search(rpc, status="attention")) == [asking.id]
+        await tree.call("redo")
+        assert ids(await search(rpc, status="attention")) == [tree.id, asking.id]
     await rpc.call("worktree/accept", session_id=tree.id)
     assert ids(await search(rpc, folder=str(box.project))) == [asking.id, tree.id]
     assert first["folders"] == [str(box.project)]

@@ -10,12 +10,13 @@ const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#x27
 const LANGUAGES = { "cargo.lock": "toml", "uv.lock": "toml", "poetry.lock": "toml", pyi: "python", vue: "xml", svelte: "xml" };
 
 let loading;
+export let loadedHighlighters = null;
 
 /** Loads highlight.js and jsdiff. Gives null if that fails, and the diff then stays plain. */
 export function loadHighlighters() {
   loading ??= Promise.all([import("./vendor/highlight.mjs"), import("./vendor/jsdiff.js")]).then(
     // A browser runs jsdiff's build as a script, and a bundler takes it for CommonJS.
-    ([hljs, jsdiff]) => ({ hljs: hljs.default, jsdiff: jsdiff.default ?? globalThis.Diff }),
+    ([hljs, jsdiff]) => (loadedHighlighters = { hljs: hljs.default, jsdiff: jsdiff.default ?? globalThis.Diff }),
     () => (loading = null),
   );
   return loading;

@@ -120,9 +120,9 @@ const NOTICES = {
   compacted: ({ tokens_before: before, tokens_after: after, summary }) =>
     notice("compacted", `compacted: ${before.toLocaleString()} tokens to ${after.toLocaleString()}`, "info", summary ?? ""),
   warning: (event) => event.kind !== "repeated" && notice(event.kind ?? "warning", `warning: ${advised(event)}`, "warn"),
-  turn_paused: ({ stop_reason, message }) =>
+  turn_paused: ({ stop_reason, message, cli_advice }) =>
     !stop_reason.startsWith("awaiting_") &&
-    notice(stop_reason === "repair_limit" ? stop_reason : "paused", `Paused: ${message || stop_reason}`, "warn"),
+    notice(stop_reason === "repair_limit" ? stop_reason : "paused", `Paused: ${advised({ message: message || stop_reason, cli_advice, kind: stop_reason })}`, "warn"),
   turn_ended({ stop_reason, error, verdict, verdict_reason, ran = [], suggested_check }) {
     const [mark, tone, usual] = VERDICTS[verdict] ?? ["○", "info", "see the trace"];
     const cancelled = stop_reason === "cancelled" && notice("cancelled", "Cancelled.", "warn");

@@ -1,5 +1,6 @@
 // What the list of sessions shows: the search and filters, and each machine's answer to them.
 import { Observable } from "./observable.js";
+import { loadForTab, saveForTab } from "./storage.js";
 
 const PAGE = 50;
 const TYPING_MS = 200;
@@ -101,7 +102,7 @@ class MachineResults {
 const order = (a, b) => (b.status === "attention") - (a.status === "attention") || b.session.updated.localeCompare(a.session.updated);
 
 export class SessionSearch extends Observable {
-  filters = { query: "", folder: "", status: "" };
+  filters = { query: "", folder: "", status: "", ...loadForTab("search") };
   /** How far each of the list's boxes is scrolled, by name. */
   scrolled = {};
 
@@ -118,6 +119,7 @@ export class SessionSearch extends Observable {
 
   set(change) {
     this.filters = { ...this.filters, ...change };
+    saveForTab("search", this.filters);
     this.scrolled = {};
     clearTimeout(this.#typing);
     this.#typing = setTimeout(() => this.machines.forEach((each) => each.restart()), change.query ? TYPING_MS : 0);

@@ -31,6 +31,23 @@ export function save(name, value) {
   }
 }
 
+/** Like `load`, for what only this tab keeps, across a reload. */
+export function loadForTab(name) {
+  try {
+    return JSON.parse(sessionStorage.getItem(PREFIX + name));
+  } catch {
+    return null;
+  }
+}
+
+export function saveForTab(name, value) {
+  try {
+    sessionStorage.setItem(PREFIX + name, JSON.stringify(value));
+  } catch {
+    // As in `save`.
+  }
+}
+
 // Makes an idempotency key. `randomUUID` is missing where the page is not served securely.
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
@@ -65,6 +82,7 @@ export function clearStorage(connection) {
     for (const message of [load(name)].flat()) for (const { id } of message?.attachments ?? []) saveBlob(id, null);
     save(name, null);
   }
+  saveForTab("search", null);
   if (!load("machines") && !load("token")) {
     blobs.clear();
     inDatabase((store) => store.clear());

@@ -25,17 +25,17 @@ class SessionFiles(Struct, frozen=True):
 
     def page(self, wanted: ListChanges) -> ChangeList:
         changes, left_out = diffs.listed(self.file_changes, self.checkpoints, self.root, wanted.turn_id)
-        entries, root = listing.entries_of(changes), str(self.root)
+        entries, root = listing.entries_of(changes, self._load), str(self.root)
         files, end = listing.page(entries, root, wanted.offset, wanted.limit, self._load)
         turns = diffs.changed_turns(self.file_changes)
         return ChangeList(clean(root), files, len(entries), end, listing.digest(entries), turns, left_out)
 
     def part(self, wanted: DiffOfFile, redactor: Redactor) -> DiffPart:
         inputs = self.file_changes, self.checkpoints, wanted.turn_id
-        entries = listing.entries_of(diffs.shown(*inputs, os.path.join(self.root, wanted.path)))
+        entries = listing.entries_of(diffs.shown(*inputs, os.path.join(self.root, wanted.path)), self._load)
         if all(entry.version != wanted.file_version for entry in entries):
             # Only the whole list shows a rename.
-            entries = listing.entries_of(diffs.listed(*inputs[:2], self.root, wanted.turn_id)[0])
+            entries = listing.entries_of(diffs.listed(*inputs[:2], self.root, wanted.turn_id)[0], self._load)
         entry = listing.find(entries, wanted.path, wanted.file_version)
         return listing.part(entry, wanted.offset, self._load, redactor.redact)
 
@@ -69,7 +69,7 @@ class WorktreeFiles(Struct, frozen=True):
 
     def entries(self, pending: PendingChanges) -> list[Entry]:
         changes = [FileChange(str(self.tree.path / name), old, new) for name, old, new in pending.differences]
-        return listing.entries_of(changes)
+        return listing.entries_of(changes, self.load)
 
     def load(self, entries: Sequence[Entry]) -> Open:
         contents = self.tree.contents([side for entry in entries for side in (entry.before, entry.after)])

@@ -4,11 +4,12 @@ import hashlib
 import os
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
 from harness_protocol.changes import ChangedFile, DiffPart
-from harness_protocol.errors import Conflict
+from harness_protocol.errors import Conflict, InvalidParams
 from harness_server.common.diff import format_hunks
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints import FileChange, patches
@@ -20,6 +21,7 @@ MAX_FILES = 500
 _MAX_TEXT = 80_000
 _PART_LINES = 1000
 _MAX_COUNTED = 20_000
+_MAX_COMPARED = 50
 # A plain hash of a file would let a viewer test guesses at a secret that its diff hides.
 _KEY = secrets.token_bytes(16)
 # Every empty file is like every other, so none counts as renamed. The second id is git's.
@@ -49,13 +51,16 @@ class Entry(Struct, frozen=True):
 # Gives what opens these entries' versions, so that a worktree can read them all with one process.
 Load = Callable[[Sequence[Entry]], Open]
 
+# What `_find_sources` gave for these entries, since a screen asks for the same list again and again.
+_sources: dict[tuple[Entry, ...], dict[Entry, Entry]] = {}
+
 
 def digest(value: object) -> str:
     return hashlib.blake2b(ascii(value).encode(), key=_KEY, digest_size=12).hexdigest()
 
 
-def entries_of(changes: Sequence[FileChange]) -> list[Entry]:
-    """Makes an entry of each change, and one of a deleted and an added file with the same content."""
+def entries_of(changes: Sequence[FileChange], load: Load) -> list[Entry]:
+    """Makes an entry of each change, and one of a deleted and an added file with similar content."""
     deleted: dict[str, list[FileChange]] = {}
     for change in changes:
         if change.before and not change.after and (key := split_version(change.before)[1]) not in _EMPTY:
@@ -68,12 +73,55 @@ def entries_of(changes: Sequence[FileChange]) -> list[Entry]:
         else:
             entries.append(Entry(change.path, change.before, change.after))
     moved = {entry.old_path for entry in entries}
-    return [entry for entry in entries if entry.path not in moved]
+    return _join_edited_moves([entry for entry in entries if entry.path not in moved], load)
 
 
-def find(entries: Sequence[Entry], path: str, version: str) -> Entry:
+def _join_edited_moves(entries: list[Entry], load: Load) -> list[Entry]:
+    lone = tuple(entry for entry in entries if not (entry.before and entry.after))
+    if len(lone) > MAX_FILES or all(each.before for each in lone) or all(each.after for each in lone):
+        return entries
+    if (sources := _sources.get(lone)) is None:
+        sources = _find_sources(lone, load(lone))
+        if len(_sources) >= _MAX_COMPARED:
+            _sources.clear()
+        _sources[lone] = sources
+    moved = set(sources.values())
+    return [
+        Entry(each.path, old.before, each.after, old.path) if (old := sources.get(each)) else each
+        for each in entries
+        if each not in moved
+    ]
+
+
+def _find_sources(entries: Sequence[Entry], open_version: Open) -> dict[Entry, Entry]:
+    """Pairs each added file with the deleted one that it is most like, if they share most of their lines."""
+    deleted: dict[Entry, set[int]] = {}
+    added: dict[Entry, set[int]] = {}
+    for entry in entries:
+        with suppress(patches.NotText, CheckpointError):
+            old, new = patches.sides(open_version, entry.before, entry.after, str)
+            if lines := {hash(line) for line in old or new if line.strip()}:
+                (deleted if old else added)[entry] = lines
+    pairs = [
+        (len(old & new) / max(len(old), len(new)), source, target)
+        for source, old in deleted.items()
+        for target, new in added.items()
+    ]
+    sources = {}
+    for shared, source, target in sorted(pairs, key=lambda pair: -pair[0]):
+        if shared > 0.5 and source in deleted and target not in sources:
+            sources[target] = source
+            del deleted[source]
+    return sources
+
+
+def find(entries: Sequence[Entry], path: str, version: str, hunk: str | None = None) -> Entry:
     for entry in entries:
         if entry.version == version:
+            if hunk and entry.old_path:
+                raise InvalidParams(
+                    f"{path} was renamed, so it can only be taken back whole. Leave out `hunk`."
+                )
             return entry
     raise Conflict(f"{path} has changed since its diff was shown. Look at it again.", kind="stale")
 

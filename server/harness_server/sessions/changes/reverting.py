@@ -20,7 +20,7 @@ from harness_server.workspace.worktrees.shadow import Difference
 
 def revert(tree: Worktree, wanted: RevertInWorktree, hide: Callable[[str], str]) -> Revert:
     files = WorktreeFiles(tree)
-    entry = listing.find(files.entries(tree.pending()), wanted.path, wanted.file_version)
+    entry = listing.find(files.entries(tree.pending()), wanted.path, wanted.file_version, wanted.hunk)
     name = os.path.relpath(entry.path, tree.path)
     differences, hunk = [Difference(name, entry.after, entry.before)], None
     if entry.old_path:

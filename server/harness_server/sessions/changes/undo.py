@@ -135,7 +135,8 @@ class Planner(Struct, frozen=True):
 
     def _listed(self, wanted: Undo, version: str) -> listing.Entry:
         changes, _ = diffs.listed(self.file_changes, self.checkpoints, self.root, wanted.turn_id)
-        return listing.find(listing.entries_of(changes), wanted.path or "", version)
+        entries = listing.entries_of(changes, lambda _: self.checkpoints.open)
+        return listing.find(entries, wanted.path or "", version, wanted.hunk)
 
     def _undo_hunk(self, wanted: Undo, path: str, header: str) -> Restoration | None:
         """Returns None if the hunk is all of a new or deleted file, so that the file is undone whole."""

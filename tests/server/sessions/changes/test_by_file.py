@@ -51,8 +51,8 @@ def naming(file):
 
 @pytest.mark.parametrize("worktree", [False, True])
 async def test_every_kind_of_change_is_listed_shown_taken_back_and_put_back(box, worktree):
-    repository(box.project, {"text": TEXT, "old": "moves\n", "gone": "1\n2\n", "tool": "run\n"})
-    first = "sed -i 's/line 2$/two/' text; mv old new; rm gone; chmod +x tool; printf '\\0' > binary"
+    repository(box.project, {"text": TEXT, "old": "a\nb\nc\n", "gone": "1\n2\n", "tool": "run\n"})
+    first = "sed -i 's/line 2$/two/' text; mv old new; echo d >> new; rm gone; chmod +x tool; printf '\\0' > binary"
     second = f"sed -i 's/line 25/late/' text; seq 1500 > lock; echo {TOKEN} > key"
     steps = call("shell", command=first), "1", call("shell", command=second), "2"
     session = await box.session(*steps, mode="sandbox-edit", worktree=worktree)
@@ -65,7 +65,7 @@ async def test_every_kind_of_change_is_listed_shown_taken_back_and_put_back(box,
         "gone": ("deleted", 0, 2),
         "key": ("added", 1, 0),
         "lock": ("added", 1500, 0),
-        "new": ("renamed", 0, 0),
+        "new": ("renamed", 1, 0),
         "text": ("modified", 2, 2),
         "tool": ("modified", 0, 0),
     }
@@ -87,7 +87,10 @@ async def test_every_kind_of_change_is_listed_shown_taken_back_and_put_back(box,
     # The file's changes are from two turns. Only a worktree's list has the user's own edit too.
     await review.take_back((await review.files())["text"])
     assert text.read_text() == (TEXT if worktree else TEXT.replace("line 15", "mine"))
+    with pytest.raises(RpcError, match="can only be taken back whole"):
+        await review.take_back(files["new"], hunk="@@ -1,3 +1,4 @@")
     await review.take_back(files["new"])
+    assert (root / "old").read_text() == "a\nb\nc\n"
     assert [(root / name).exists() for name in ("old", "new")] == [True, False]
     await review.redo()
     assert [(root / name).exists() for name in ("old", "new")] == [False, True]

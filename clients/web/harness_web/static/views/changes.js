@@ -10,7 +10,7 @@ import { Confirm } from "./guards.js";
 import { useRequest } from "./hooks.js";
 import { Badge, Button, Collapsible, ErrorMessage, markInvisible } from "./parts.js";
 import { useRestore } from "./restore.js";
-import { Checks, Outcome, ReviewPage, whyBlocked } from "./review.js";
+import { Checks, Outcome, ReviewPage, useChecks, whyBlocked } from "./review.js";
 import { RestoreReport } from "./rows.js";
 import { ShipLinks } from "./ship.js";
 
@@ -42,6 +42,7 @@ export function Changes({ store, feed, info }) {
   const { session_id } = info;
   const source = { connection, session_id, version: lastChange(feed) };
   const list = useChanges(connection, { session_id }, source.version);
+  const checks = useChecks(connection, feed, info, list.version);
   const comments = useMemo(() => new Comments(connection, session_id), []);
   // The last undo or redo made here, as its `event` and `notice`.
   const [report, setReport] = useState(null);
@@ -101,7 +102,7 @@ export function Changes({ store, feed, info }) {
     <//>`}
     ${restore.asking && restore.view}
     <${ErrorMessage} text=${error} />
-    <${Checks} connection=${connection} feed=${feed} info=${info} version=${list.version} />
+    <${Checks} checks=${checks} />
     ${turns.length
       ? html`<div class="row spread"><h2>All together</h2>${files.length > 0 && inEditor()}</div>
           <${ChangedFiles} ...${shared} params=${{ session_id }} list=${list} takeBack=${takeBack()} />

@@ -1,10 +1,13 @@
-// Draws a unified diff with line numbers. Long lines wrap, so that nothing hides past the edge.
-import { html, useMemo } from "../vendor/htm-preact.mjs";
+// Draws a unified diff with line numbers, syntax colours and changed words. Long lines wrap, so that nothing hides past the edge.
+import { highlight, loadHighlighters, loadedHighlighters } from "../highlight.js";
+import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { Linked } from "./links.js";
 import { markInvisible } from "./parts.js";
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
+// A diff that is drawn whole is coloured only so far, to keep a long one quick.
+const COLOURED_ROWS = 1000;
 
 /** Parses a unified diff into rows. It counts a hunk's lines, since a removed line can look like a file's header. */
 export function parse(text) {
@@ -46,17 +49,51 @@ function fileName(before, after) {
   return { text: from === to ? to : `${from} → ${to}` };
 }
 
-function line({ kind, sign, text, before, after, note, firstChange }) {
+/** Gives the highlighters, or null until they have loaded. */
+export function useHighlighters() {
+  const [highlighters, setHighlighters] = useState(loadedHighlighters);
+  useEffect(() => void loadHighlighters().then(setHighlighters), []);
+  return highlighters;
+}
+
+const piece = ({ text, scope, changed }) =>
+  scope || changed ? html`<span class="${scope ? `syntax-${scope}` : ""} ${changed ? "word" : ""}">${markInvisible(text)}</span>` : markInvisible(text);
+
+/** Draws the text of each of a hunk's rows, in colour if there are `highlighters`. */
+export function drawCode(highlighters, path, rows) {
+  const pieces = highlighters ? highlight(highlighters, path, rows) : rows.map(({ text }) => [{ text }]);
+  return pieces.map((each) => html`<span class="exact">${each.map(piece)}</span>`);
+}
+
+function line({ kind, sign, text, before, after, note, firstChange }, code) {
   if (kind === "file") return html`<div class="file"><${Linked} text=${text} whole line=${firstChange} draw=${markInvisible} />${note}</div>`;
   if (!sign) return html`<div class=${kind}>${markInvisible(text)}</div>`;
   return html`<div class="line ${kind}">
     <span class="number before" aria-hidden="true">${before}</span>
     <span class="number after" aria-hidden="true">${after}</span>
     <span class="sign">${sign}</span>
-    <span class="exact">${markInvisible(text)}</span>
+    ${code}
   </div>`;
 }
 
+/** Splits rows where a file or a hunk starts, and where the colours end. */
+function partsOf(rows) {
+  const parts = [];
+  let path = "";
+  rows.forEach((row, index) => {
+    if (row.kind === "file") path = row.text;
+    const starts = !index || index === COLOURED_ROWS || (!row.sign && !row.text.startsWith("\\"));
+    if (starts) parts.push({ path, rows: [], coloured: index < COLOURED_ROWS });
+    parts.at(-1).rows.push(row);
+  });
+  return parts;
+}
+
 export function Diff({ text }) {
-  return useMemo(() => html`<div class="diff" role="group" aria-label="Diff">${parse(text).map(line)}</div>`, [text]);
+  const highlighters = useHighlighters();
+  function draw({ path, rows, coloured }) {
+    const code = drawCode(coloured && highlighters, path, rows);
+    return rows.map((row, index) => line(row, code[index]));
+  }
+  return useMemo(() => html`<div class="diff" role="group" aria-label="Diff">${partsOf(parse(text)).flatMap(draw)}</div>`, [text, highlighters]);
 }

@@ -1,10 +1,9 @@
 // One listed file's diff: loaded in parts, coloured, with comments on its lines and a way to take back each hunk.
 import { diffOf, locate, rangeLabel, rangeOf } from "../comments.js";
-import { highlight, loadHighlighters } from "../highlight.js";
 import { plural } from "../labels.js";
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
 import { Comment } from "./comments.js";
-import { parse } from "./diff.js";
+import { drawCode, parse, useHighlighters } from "./diff.js";
 import { useWatch } from "./hooks.js";
 import { Button, ErrorMessage, markInvisible } from "./parts.js";
 
@@ -48,15 +47,9 @@ function blocksOf(text) {
   return { blocks, lines };
 }
 
-const piece = ({ text, scope, changed }) =>
-  scope || changed ? html`<span class="${scope ? `syntax-${scope}` : ""} ${changed ? "word" : ""}">${markInvisible(text)}</span>` : markInvisible(text);
-
 /** `placed` has the comments on the block's lines, each with the indexes `from` and `to`. */
 function Block({ block: { rows, start }, stamp, path, highlighters, placed, comments, drawComment }) {
-  const code = useMemo(() => {
-    const pieces = highlighters ? highlight(highlighters, path, rows) : rows.map(({ text }) => [{ text }]);
-    return pieces.map((each) => html`<span class="exact">${each.map(piece)}</span>`);
-  }, [stamp, highlighters]);
+  const code = useMemo(() => drawCode(highlighters, path, rows), [stamp, highlighters]);
   function line({ kind, sign, text, before, after, index }, position) {
     if (!sign) return html`<div class="hunk" key="note ${position}">${markInvisible(text)}</div>`;
     const chosen = placed.some(({ from, to }) => from <= index && index <= to);
@@ -97,7 +90,7 @@ export function FileDiff({ review, file, path, shown }) {
   const diff = diffOf(review.params);
   const editing = comments.editingIn === diff && comments.editing;
   const [parts, setParts] = useState(1);
-  const [highlighters, setHighlighters] = useState(null);
+  const highlighters = useHighlighters();
   const loaded = useParts(review, file, parts);
   const { blocks, lines } = useMemo(() => blocksOf(loaded.text), [loaded.text]);
   shown.current = loaded.version;
@@ -109,7 +102,6 @@ export function FileDiff({ review, file, path, shown }) {
   const [range, setRange] = useState(null);
   const mayComment = review.connection.may("session/send");
   useWatch(comments);
-  useEffect(() => void loadHighlighters().then(setHighlighters), []);
   const focusLine = (index) => box.current.querySelector(`[data-line="${index}"] button`)?.focus();
   // The button for more goes with the last part, and must not take the keyboard's place with it.
   const firstNew = useRef(null);

@@ -77,7 +77,13 @@ function ChangedFile({ review, root, file }) {
   // An open diff lags behind the list, and what is taken back must be what was read.
   const shown = useRef();
   const takeBackFile = () => takeBack({ ...file, version: (added + removed > 0 && shown.current) || file.version });
-  const toggle = () => (open ? opened.delete(key) : opened.add(key), setOpen(!open));
+  function toggle({ currentTarget: name }) {
+    // The name sticks to the top of a long diff, and closing that must not leave the list far further on.
+    if (open && name.parentElement.getBoundingClientRect().top < name.getBoundingClientRect().top - 2) name.parentElement.scrollIntoView();
+    if (open) opened.delete(key);
+    else opened.add(key);
+    setOpen(!open);
+  }
   const badges = [
     Object.hasOwn(conflicts ?? {}, file.path) && ["conflict", "warn"],
     STATUSES[status],

@@ -1,5 +1,5 @@
 // Keeps a tap from approving or destroying something that the user has not seen.
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { Button } from "./parts.js";
 
 /** Calls `done` once none of the `events` has happened for `ms`. Returns a function that cancels it. */
@@ -32,7 +32,10 @@ export function useSeen(element, content) {
 
 /** A confirmation before something is destroyed. `children` say what that is. */
 export function Confirm({ label, off = false, onKeep, onConfirm, children }) {
-  return html`<div class="stack" role="alertdialog" aria-label=${label}>
+  const box = useRef();
+  // The button that asked may have gone, and the keyboard's place with it.
+  useLayoutEffect(() => void (document.activeElement === document.body && box.current.querySelector(".answers button").focus()), []);
+  return html`<div class="stack" role="alertdialog" aria-label=${label} ref=${box}>
     ${children}
     <div class="answers">
       <${Button} onClick=${onKeep}>Keep<//>

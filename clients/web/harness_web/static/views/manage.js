@@ -80,7 +80,7 @@ export function ManageSession({ store, feed, info, onDone }) {
     html`<div class="row"><${Button} off=${off} ...${props}>${label}<//><span class="quiet">${meaning}</span></div>`;
   return html`<div class="manage stack" onKeyDown=${({ key }) => key === "Escape" && onDone()}>
     ${deleting
-      ? html`<${Delete} store=${store} feed=${feed} info=${info} onKeep=${() => setDeleting(false)} onLeave=${onDone} />`
+      ? html`<${Delete} store=${store} feed=${feed} info=${info} onKeep=${onDone} onLeave=${onDone} />`
       : html`${choice("Fork", "Continue in a copy", { onClick: () => action.run(fork) })}
           ${choice("Compact", "Summarise the conversation to free up context", { off: off || info.compacting, onClick: () => action.run(compact) })}
           ${choice("Delete…", "Remove this session", { kind: "danger", onClick: () => setDeleting(true) })}

@@ -23,11 +23,14 @@ function Check({ result }) {
   <//>`;
 }
 
-/** `version` changes when the files do. */
-export function Checks({ connection, feed, info: { session_id }, version }) {
+/** Fetches the checks beside the list of files, so that they do not come late and push it down. `version` is the list's. */
+export function useChecks(connection, feed, { session_id }, version) {
   const last = feed.events.findLast(({ type }) => type === "check_result" || type === "turn_ended")?.seq;
-  const found = useRequest(connection, "changes/checks", { session_id }, `${version} ${last}`);
-  const { verdict, verdict_reason, results, changed_since, changed_count, error } = found;
+  return useRequest(connection, "changes/checks", { session_id }, `${version} ${last}`);
+}
+
+export function Checks({ checks }) {
+  const { verdict, verdict_reason, results, changed_since, changed_count, error } = checks;
   if (!verdict && !results?.length) return html`<${ErrorMessage} text=${error} />`;
   const outdated = verdict === "verified" && changed_count > 0;
   const [label, tone] = outdated ? ["Passed, then changed", "warn"] : (VERDICTS[verdict] ?? [verdict ?? "No verdict yet", "plain"]);

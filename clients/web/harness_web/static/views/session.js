@@ -3,7 +3,7 @@ import { Feed } from "../feed.js";
 import { formatCost } from "../figures.js";
 import { linkTo } from "../routes.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
-import { titleOf } from "../labels.js";
+import { basename, titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
@@ -23,6 +23,8 @@ import { Worktree } from "./worktree.js";
 
 // These pauses end with an answer, or by themselves.
 const NOT_RESUMABLE = ["awaiting_human", "awaiting_child"];
+// The tab to mark on a screen that has none.
+const PARENT_TABS = { rewind: "changes", commit: "changes", push: "changes", branch: "worktree", mcp: "settings" };
 
 function Header({ store, feed, info }) {
   const { connection, route } = store;
@@ -30,19 +32,21 @@ function Header({ store, feed, info }) {
   const action = useAction();
   const [managing, setManaging] = useState(false);
   const more = useRef();
-  const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
+  const nav = useRef();
+  useLayoutEffect(() => void nav.current.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" }), [route.screen]);
+  const tabs = { session: "Transcript", changes: "Changes", ...(info.worktree && { worktree: "Worktree" }), timeline: "Timeline" };
   const ran = feed.events.findLast(({ type }) => type === "turn_started" || type === "turn_ended")?.ran;
   const running = feed.jobs?.filter(isRunning).length;
   if (feed.jobs?.length || route.screen === "jobs") tabs.jobs = running ? `Jobs (${running})` : "Jobs";
-  if (info.worktree) tabs.worktree = "Worktree";
   if (info.folder && connection.may("memory/list")) tabs.memory = "Memory";
   if (connection.may("session/configure")) tabs.settings = "Settings";
   const control = (method, label) =>
     connection.may(method) &&
     html`<${Button} off=${action.busy || !connection.online}
       onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
+  const current = PARENT_TABS[route.screen] ?? route.screen;
   const tab = ([screen, label]) =>
-    html`<a href=${linkTo(connection, screen, session_id)} aria-current=${screen === route.screen ? "page" : null}>${label}</a>`;
+    html`<a href=${linkTo(connection, screen, session_id)} aria-current=${screen === current ? "page" : null}>${label}</a>`;
   return html`<header class="session-header">
     <div class="row">
       <div class="grow">
@@ -58,11 +62,12 @@ function Header({ store, feed, info }) {
     <p class="quiet facts" title=${info.folder}>
       <${MachineBadge} connection=${connection} />
       <span role="status"><${StateBadge} info=${{ ...info, ran }} /></span>
-      ${[formatCost(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
+      <span class="long">${[formatCost(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}</span>
+      <span class="short">${[info.folder && basename(info.folder), formatCost(info.cost), info.model].filter(Boolean).join(" · ")}</span>
     </p>
     ${info.parent_id && html`<p class="quiet">A subagent. <a href=${linkTo(connection, "session", info.parent_id)}>Open its parent</a></p>`}
     <${ErrorMessage} text=${action.error} />
-    <nav class="tabs" aria-label="This session">${Object.entries(tabs).map(tab)}</nav>
+    <nav class="tabs" aria-label="This session" ref=${nav}>${Object.entries(tabs).map(tab)}</nav>
   </header>`;
 }
 

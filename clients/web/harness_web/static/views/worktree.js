@@ -8,7 +8,7 @@ import { ChangedFiles, fetchChanges, useChanges } from "./files.js";
 import { Confirm } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Button, Collapsible, ErrorMessage, FileList, markInvisible } from "./parts.js";
-import { Checks, Outcome, ReviewPage, whyBlocked } from "./review.js";
+import { Checks, Outcome, ReviewPage, useChecks, whyBlocked } from "./review.js";
 import { ShipLinks } from "./ship.js";
 
 function Reverted({ reverted, off, why, onRedo }) {
@@ -25,6 +25,7 @@ export function Worktree({ store, feed, info }) {
   const { session_id, worktree } = info;
   const params = { session_id, worktree: true };
   const list = useChanges(connection, params, lastChange(feed));
+  const checks = useChecks(connection, feed, info, list.version);
   const comments = useMemo(() => new Comments(connection, session_id), []);
   // The last action's `verb`, `seq` and `message`.
   const [report, setReport] = useState(null);
@@ -94,7 +95,7 @@ export function Worktree({ store, feed, info }) {
       These conflict. Update brings the project's changes into the worktree, to be resolved there.
       <ul>${conflicting.map(([name, reason]) => html`<li><code>${markInvisible(name)}</code>: ${reason}</li>`)}</ul>
     </div>`}
-    ${files.length > 0 && html`<${Checks} connection=${connection} feed=${feed} info=${info} version=${version} />`}
+    ${files.length > 0 && html`<${Checks} checks=${checks} />`}
     ${may && reverted.length > 0 && html`<${Reverted} reverted=${reverted} off=${off} why=${why} onRedo=${redo} />`}
     <${ChangedFiles} connection=${connection} params=${params} list=${list} comments=${comments} takeBack=${may && takeBack} off=${off} why=${why} />
     ${!files.length && html`<p class="quiet">There is nothing to accept.</p>`}

@@ -74,7 +74,7 @@ async def test_forms_outlive_back_and_a_reload_and_prose_is_not_escaped(web, siz
     card = page.get_by_role("article")
     assert await page.evaluate(ESCAPED, list(CASES)) == [escape_prose(each) for each in CASES]
     await expect(card.locator("pre")).to_have_text(QUESTION)
-    await expect(card.locator("mark")).to_have_count(0)
+    await expect(page.locator("mark")).to_have_count(0)
     assert await card.locator("pre").evaluate(RUNS_LEFTWARDS)
 
     async def outlives(label, text):

@@ -1,5 +1,8 @@
 // Finds the characters that could hide something in text. Python's `harness/formatting.py` has the same two rules.
 
+// The tools whose text is written for a person to read. Python's `formatting.escape_preview` has the same list.
+export const PROSE_TOOLS = ["question", "plan", "delegate"];
+
 // Characters that take no room, look like a space or reorder their neighbours.
 const INVISIBLE = String.raw`(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]`;
 // Those of them that ordinary writing needs, where it needs them. A run of them could carry a message, and is not spared.

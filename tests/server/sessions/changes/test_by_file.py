@@ -52,8 +52,8 @@ def naming(file):
 @pytest.mark.parametrize("worktree", [False, True])
 async def test_every_kind_of_change_is_listed_shown_taken_back_and_put_back(box, worktree):
     repository(box.project, {"text": TEXT, "old": "a\nb\nc\n", "gone": "1\n2\n", "tool": "run\n"})
-    first = "sed -i 's/line 2$/two/' text; mv old new; echo d >> new; rm gone; chmod +x tool; printf '\\0' > binary"
-    second = f"sed -i 's/line 25/late/' text; seq 1500 > lock; echo {TOKEN} > key"
+    first = "sed -i 's/line 2$/two/' text; mv old new; rm gone; chmod +x tool; printf '\\0' > binary"
+    second = f"sed -i 's/line 25/late/' text; echo d >> new; seq 1500 > lock; echo {TOKEN} > key"
     steps = call("shell", command=first), "1", call("shell", command=second), "2"
     session = await box.session(*steps, mode="sandbox-edit", worktree=worktree)
     await session.turn()

@@ -1,5 +1,6 @@
 // An approval card: a preview of all that the call would do, and the buttons that answer it.
 import { isInSight } from "../outcomes.js";
+import { PROSE_TOOLS } from "../prose.js";
 import { toast } from "../toast.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { MODES, relativeTime, approvalTitle } from "../labels.js";
@@ -30,9 +31,6 @@ function Target({ connection, approval, info }) {
     ${connection.label && html` on <strong>${connection.label}</strong>`}
   </p>`;
 }
-
-// The tools whose text is written for a person to read. Python's `formatting.escape_preview` has the same list.
-const PROSE_TOOLS = ["question", "plan", "delegate"];
 
 function Preview({ tool, preview: { kind, text, path, cwd } }) {
   const prose = kind === "text" && PROSE_TOOLS.includes(tool);

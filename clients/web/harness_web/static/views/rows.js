@@ -1,5 +1,6 @@
 // Draws the transcript's rows. Approvals and the plan have views of their own, and a running hook is not shown.
 import { readBlob } from "../blobs.js";
+import { PROSE_TOOLS } from "../prose.js";
 import { firstChangedLine } from "../references.js";
 import { withRelativePaths } from "../rewinding.js";
 import { asText } from "../transcript.js";
@@ -54,9 +55,9 @@ export function Reply({ text, thinking, streaming, query }) {
   </div>`;
 }
 
-function headline(name, subject, status, outcome, summary, line) {
+function headline(name, subject, status, outcome, summary, line, prose) {
   const linked = html`<${Linked} text=${subject.slice(0, 300)} whole line=${line} version=${status} draw=${markInvisible} />`;
-  const code = html`<code class="grow clip">${linked}</code>`;
+  const code = prose ? html`<${Prose} kind="grow clip" text=${subject.slice(0, 300)} />` : html`<code class="grow clip">${linked}</code>`;
   return html`<strong>${name}</strong>
     ${summary ? html`<span class="grow with-summary">${code}<span class="quiet clip">${markInvisible(summary)}</span></span>` : code}
     <${Badge} tone=${TONES[status]}>${outcome ?? status}<//>`;
@@ -72,7 +73,7 @@ function call(row, { connection, sessionId, liveOutput, matched }) {
   const line = row.diff ? firstChangedLine(row.diff) : Number(row.arguments.offset) || undefined;
   const full = display.output === "full";
   return html`<div class="call">
-    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary, line)} startOpen=${matched}>
+    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome, row.summary, line, PROSE_TOOLS.includes(name))} startOpen=${matched}>
       ${scrollable(given.join("\n"), "quiet")} ${!full && scrollable(stripAnsi(output))}
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>

@@ -112,7 +112,7 @@ async def test_a_discard_asks_about_the_files_as_they_are_and_can_be_taken_back(
     await expect(page.get_by_role("alert")).to_contain_text("changed after its diff was shown")
     await button(page, "Discard").click()
     await button(page, "Discard 2 changes").click()
-    await expect(page.get_by_text("Removed the worktree")).to_be_visible()
+    await expect(page.get_by_text("Removed the worktree")).to_contain_text("Restore, in the Worktree tab")
     assert not tree.exists()
     await button(page, "Restore").click()
     await expect(page.locator(".file-name code")).to_have_text(["later", "saved"])

@@ -111,7 +111,7 @@ async def test_two_daemons_share_an_inbox_and_one_that_is_down_holds_up_nothing(
     await expect(page.get_by_role("region", name="Transcript")).to_contain_text("made there")
     await expect(page.get_by_role("alert")).to_have_count(0)
     assert (server.project / "there").is_dir()
-    await page.get_by_role("link", name="Changes").click()
+    await page.get_by_role("link", name="Changes", exact=True).click()
     assert "machine=" in page.url
 
     await there.rpc.call("origin/withdraw", origin=web.url)

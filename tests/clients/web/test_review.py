@@ -157,7 +157,7 @@ async def test_no_second_tap_accepts_a_worktree_or_undoes_another_turn(web, size
     accept = await button(page, "Accept").bounding_box()
     assert accept["y"] + accept["height"] < keep["y"]
 
-    await page.get_by_role("link", name="Changes").click()
+    await page.get_by_role("link", name="Changes", exact=True).click()
     await button(page, "Undo last turn").click()
     await expect(page.get_by_text("Undone:")).to_be_visible()
     await button(page, "Undo last turn").click()

@@ -48,7 +48,7 @@ async def test_an_owner_starts_a_session_chats_steers_and_undoes(web, size):
     assert "be brief" in str(box.messages())
     assert "never mind" not in str(box.messages())
 
-    await page.get_by_role("link", name="Changes").click()
+    await page.get_by_role("link", name="Changes", exact=True).click()
     await page.get_by_role("button", name="new.txt").click()
     await expect(page.locator(".added")).to_have_text("+hello")
     await button(page, "Undo last turn").click()

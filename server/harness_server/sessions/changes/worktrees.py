@@ -273,7 +273,9 @@ class SessionWorktree:
 
     async def _record(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
         (stored,) = await self._log.write([Record(event, md.Metadata(notice=notice))])
-        return WorktreeOutcome(stored.seq, event.message, list(event.paths), event.conflicts)
+        return WorktreeOutcome(
+            stored.seq, event.message, list(event.paths), event.conflicts, event.cli_advice
+        )
 
 
 def _paths(merge: Merge) -> tuple[str, ...]:

@@ -363,6 +363,7 @@ async def test_the_command_line(box):
     huge = box.huge("huge.png", b"\x89PNG")
     assert "32 MiB" in box.command("run", "go", stdin=huge)
     assert "32 MiB" in box.command("run", "go", "--image", str(huge))
+    assert "63" in box.command("machines", "add", "a" * 64, "link")
 
 
 async def test_what_the_clipboard_holds(tmp_path, monkeypatch):

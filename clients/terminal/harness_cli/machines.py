@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -25,8 +25,9 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
 
 
 class _Saved(msgspec.Struct):
-    url: str
-    token: str
+    # Given an empty one, `harness.connect` would use another daemon's, from HARNESS_URL or HARNESS_TOKEN.
+    url: Annotated[str, msgspec.Meta(min_length=1)]
+    token: Annotated[str, msgspec.Meta(min_length=1)]
 
 
 @dataclass
@@ -58,12 +59,13 @@ class Machines:
             )
 
     def save(self, name: str, url: str, token: str) -> None:
+        saved = msgspec.convert({"url": url, "token": token}, _Saved)
         Home.locate(self.target.home).make_state()
         self._folder.mkdir(0o700, exist_ok=True)
         with open(
             self._folder / f"{name}.json", "xb", opener=lambda path, flags: os.open(path, flags, 0o600)
         ) as file:
-            file.write(msgspec.json.encode(_Saved(url, token)))
+            file.write(msgspec.json.encode(saved))
 
     def forget(self, name: str) -> None:
         self._path(name).unlink()

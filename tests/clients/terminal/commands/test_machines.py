@@ -36,13 +36,17 @@ async def test_approvals_are_listed_and_answered_across_machines(own_box, box):
         assert listed.stdout.startswith("shop:")
         assert "twin is left out" in listed.stderr
         assert "twin did not answer" in here.cli("approve", listed.stdout[5:13], status=1).stderr
+        # A machine that gave an empty token must not be sent the one in HARNESS_TOKEN.
+        (saved / "twin.json").write_text(json.dumps({"url": there.address["url"], "token": ""}))
+        assert "damaged" in here.cli("machines", env={"HARNESS_TOKEN": there.token}).stdout
         assert "still saved" in here.cli("machines", "remove", "twin", status=1).stderr
 
         path = str(saved / "shop.json")
+        here.write("read.sh", f"cat {path}")
         reader = await here.session(
-            call("read_file", path=path), call("shell", command=f"cat {path}"), "done"
+            call("read_file", path=path), call("shell", command="sh read.sh"), "done", mode="sandbox-edit"
         )
-        await reader.turn()
+        assert (await reader.turn())["type"] == "turn_ended"
         assert json.loads((saved / "shop.json").read_text())["token"] not in str(here.messages())
 
         here.cli("machines", "remove", "shop")

@@ -52,7 +52,7 @@ SESSION_CREATE = Method("session/create", "owner", p.CreateSession, r.NewSession
 SESSION_LIST = Method("session/list", "viewer", p.ListSessions, r.SessionPage,
     "List sessions. From then on the connection gets `session/changed` for all of them.")
 SESSION_SEARCH = Method("session/search", "viewer", SearchSessions, FoundSessions,
-    "Find sessions by their text, folder and status. Those that need a person come first.")
+    "Find sessions by their text, folder and status. Those that need a person come first.", concurrent=True)
 SESSION_GET = Method("session/get", "viewer", p.InSession, SessionInfo,
     "Get a session's status, usage and cost.")
 SESSION_SEND = Method("session/send", "owner", p.Send, r.Sent,

@@ -4,8 +4,10 @@ It is apart from the index that the model searches, which must hold no tool outp
 lose a half-typed word.
 """
 
+import asyncio
 import time
-from contextlib import closing
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
 from sqlite3 import Connection
 from typing import get_args
 
@@ -13,12 +15,15 @@ import msgspec
 
 from harness_protocol.search import EventMatch
 from harness_server.store import event_text, fts
-from harness_server.store.database import Database
+from harness_server.store.database import Database, StorageError
 from harness_server.store.event_text import Searched
 
 # One transaction indexes about this much, since other sessions' commits wait behind it.
 _BATCH_BYTES = 100_000
-_CATCH_UP_SECONDS = 2
+# What a row costs to remove, apart from its text.
+_ROW_BYTES = 200
+_MERGE_PAGES = 50
+_CATCH_UP_SECONDS = 1
 # The `seq` under which a session's title is indexed.
 TITLE = 0
 
@@ -30,19 +35,53 @@ _UNINDEXED = (
 _LAST_SEQ = "(SELECT max(seq) FROM events WHERE session_id = id)"
 _SESSIONS = "sessions LEFT JOIN indexed_sessions ON session_id = id"
 _STALE = f"SELECT id FROM {_SESSIONS} WHERE coalesce(through, 0) < {_LAST_SEQ} ORDER BY updated"
+_LAST_INDEXED = """
+    SELECT id, seq, (SELECT length(text) FROM event_text WHERE rowid = indexed_events.id)
+    FROM indexed_events WHERE session_id = ? ORDER BY seq DESC LIMIT 1
+"""
 _PROGRESS = f"""
     SELECT coalesce(through, 0), {_LAST_SEQ}, json_extract(CAST(info AS TEXT), '$.title')
     FROM {_SESSIONS} WHERE id = ?
 """
 
 
-async def catch_up(database: Database) -> bool:
-    """Indexes for a moment, the latest sessions first. Returns whether any text is left."""
-    stale = await database.slow_read(lambda db: [row[0] for row in db.execute(_STALE)])
-    deadline = time.monotonic() + _CATCH_UP_SECONDS
-    while stale and time.monotonic() < deadline:
-        del stale[await database.write(lambda db: _index_batch(db, stale), sync=False) :]
-    return bool(stale)
+class EventIndex:
+    """Changes the index one short transaction at a time, however many clients search or delete."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._lock = asyncio.Lock()
+        self._purge: asyncio.Task[None] | None = None
+
+    async def catch_up(self) -> bool:
+        """Indexes for a moment, the latest sessions first. Returns whether any text is left."""
+        stale = await self._database.slow_read(lambda db: [row[0] for row in db.execute(_STALE)])
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while stale and time.monotonic() < deadline:
+            async with self._lock:
+                del stale[await self._database.write(lambda db: _index_batch(db, stale), sync=False) :]
+        return bool(stale)
+
+    @asynccontextmanager
+    async def removing(self, session_id: str) -> AsyncIterator[None]:
+        """Takes a session's text out of the index, and keeps it out while the session is deleted."""
+        async with self._lock:
+            was_indexed = False
+            while await self._database.write(lambda db: _remove_batch(db, session_id), sync=False):
+                was_indexed = True
+            yield
+        if was_indexed:
+            if self._purge:
+                self._purge.cancel()
+            self._purge = asyncio.create_task(self._merge_segments())
+
+    async def _merge_segments(self) -> None:
+        """Rewrites the index, which until then still holds the words of deleted rows."""
+        with suppress(StorageError):
+            # A negative count starts a merge of all segments, and a positive one continues it.
+            await self._database.write(lambda db: _merge(db, -_MERGE_PAGES), sync=False)
+            while await self._database.write(lambda db: _merge(db, _MERGE_PAGES), sync=False):
+                pass
 
 
 def find(db: Connection, terms: list[str]) -> dict[str, list[int]]:
@@ -95,3 +134,23 @@ def _add(db: Connection, session_id: str, seq: int, source: str, text: str) -> N
         row = db.execute("INSERT INTO indexed_events VALUES (NULL, ?, ?, ?)", (session_id, seq, source))
         indexed = fts.indexed(event_text.fold(text))
         db.execute("INSERT INTO event_text (rowid, text) VALUES (?, ?)", (row.lastrowid, indexed))
+
+
+def _remove_batch(db: Connection, session_id: str) -> bool:
+    """Removes a session's latest rows, so that what is left is a valid start. Returns whether it had any."""
+    room = _BATCH_BYTES
+    while room > 0 and (row := db.execute(_LAST_INDEXED, (session_id,)).fetchone()):
+        row_id, seq, size = row
+        db.execute("DELETE FROM indexed_events WHERE id = ?", (row_id,))
+        db.execute(
+            "UPDATE indexed_sessions SET through = ? WHERE session_id = ?", (max(seq - 1, 0), session_id)
+        )
+        room -= size + _ROW_BYTES
+    return room < _BATCH_BYTES
+
+
+def _merge(db: Connection, pages: int) -> bool:
+    """Returns whether there was anything to merge."""
+    before = db.total_changes
+    db.execute("INSERT INTO event_text (event_text, rank) VALUES ('merge', ?)", (pages,))
+    return db.total_changes - before > 1

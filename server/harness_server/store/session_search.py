@@ -27,13 +27,15 @@ _WORKTREE_CHANGES = """
 """
 
 
-async def search_sessions(database: Database, params: SearchSessions) -> FoundSessions:
+async def search_sessions(
+    database: Database, index: event_index.EventIndex, params: SearchSessions
+) -> FoundSessions:
     if params.cursor and params.cursor.count(" ") != 2:
         raise bad_cursor()
     terms, indexing = terms_of(params.query), False
     # With a full disk, what is indexed already can still be searched.
     with suppress(StorageError):
-        indexing = bool(terms) and await event_index.catch_up(database)
+        indexing = bool(terms) and await index.catch_up()
     return await database.slow_read(lambda db: _search(db, params, terms, indexing))
 
 

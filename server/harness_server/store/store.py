@@ -17,6 +17,7 @@ from harness_server.store import metadata as md
 from harness_server.store.approvals import Approvals, track_approval
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
+from harness_server.store.event_index import EventIndex
 from harness_server.store.grants import GrantStore, add_grants
 from harness_server.store.notes import Notes
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
@@ -48,6 +49,7 @@ E = TypeVar("E", bound=Event)
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._event_index = EventIndex(self._database)
         self.approvals = Approvals(database)
         self.devices = Devices(database)
         self.grant_store = GrantStore(database)
@@ -107,7 +109,8 @@ class Store:
         return bodies
 
     async def delete(self, session_id: str) -> None:
-        await self._database.execute("DELETE FROM sessions WHERE id = ?", session_id)
+        async with self._event_index.removing(session_id):
+            await self._database.execute("DELETE FROM sessions WHERE id = ?", session_id)
         self.grant_store.changed()
 
     async def move_project(self, old: str, new: str, session_id: str, *, vacated: bool) -> None:
@@ -169,7 +172,7 @@ class Store:
         return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
 
     async def search(self, params: SearchSessions) -> FoundSessions:
-        return await search_sessions(self._database, params)
+        return await search_sessions(self._database, self._event_index, params)
 
     async def records(self, session_id: str, after: int, through: int) -> list[Record]:
         query = "SELECT body, private FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq"

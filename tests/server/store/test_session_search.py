@@ -2,6 +2,7 @@ import asyncio
 import sqlite3
 from contextlib import closing
 
+from support.box import eventually
 from support.model_server import call
 from support.repos import repository
 
@@ -70,8 +71,11 @@ async def test_any_text_finds_its_event_until_the_session_is_deleted(box):
     blank = await session.rpc.error("session/configure", session_id=session.id, title=" \u00a0\u200b")
     assert "blank" in blank.message
     await session.call("delete")
-    with closing(sqlite3.connect(box.state / "harness.db")) as db:
+    with closing(sqlite3.connect(box.state / "harness.db", check_same_thread=False)) as db:
         assert db.execute("SELECT * FROM event_text('walrus')").fetchall() == []
+        # A word's start may be stored only as what it shares with the word before.
+        words = "SELECT 1 FROM event_text_data WHERE instr(block, CAST('lrus' AS BLOB))"
+        await eventually(lambda: not db.execute(words).fetchall())
 
 
 async def test_those_that_need_a_person_come_first_and_filters_apply_before_paging(box):

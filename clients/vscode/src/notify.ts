@@ -1,13 +1,13 @@
 // Shows notifications, and escapes text for the editor's widgets.
 import * as vscode from "vscode";
+import { splitProse } from "web/prose.js";
 import { messageOf } from "./rpc";
 
 /** Escapes text, since a notification makes a link of `[text](command:…)` and a label an icon of `$(name)`. */
 export function escapeText(text: string): string {
-  return text
-    .replace(/[\p{Cc}\p{Cf}]/gu, (found) =>
-      found === "\n" ? " " : `\\u{${found.codePointAt(0)?.toString(16)}}`,
-    )
+  return splitProse(text, String)
+    .join("")
+    .replace(/\r?\n|\t/g, " ")
     .replace(/([\]$])\(/g, "$1 (");
 }
 

@@ -7,6 +7,9 @@ from msgspec import Meta, Struct
 from harness_protocol.limits import MAX_COMMIT_FILES, MAX_COMMIT_MESSAGE
 from harness_protocol.params import InSession, Name, PathText
 
+# The `item_id` of the deltas that carry the output of a running commit or push.
+GIT_ITEM = "git"
+
 Paths = Annotated[tuple[PathText, ...], Meta(max_length=MAX_COMMIT_FILES)]
 
 
@@ -59,6 +62,8 @@ class UncommittedFile(Struct, frozen=True):
     chosen: bool
     # What to know before choosing it, such as that it holds someone else's changes.
     note: str | None = None
+    # The session changed it, but it is not chosen by default: it had uncommitted changes before that.
+    has_earlier_work: bool = False
 
 
 class UnsandboxedCode(Struct, frozen=True):

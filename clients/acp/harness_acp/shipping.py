@@ -14,11 +14,15 @@ from harness_protocol.shipping import UnsandboxedCode
 async def run_commit_command(thread: Thread, message: str, branch: str | None = None) -> None:
     git, say = thread.session.git, thread.transcript.send_text
     preview = await git.preview_commit(new_branch=bool(branch))
+    if earlier := shared.with_earlier_work(preview):
+        question = inline_code(shared.earlier_work_question(earlier))
+        if await thread.confirm(question, "Include it", "Leave those files out"):
+            preview = await git.preview_commit([*preview.chosen, *earlier], new_branch=bool(branch))
     parts = preview.diff and fenced(preview.diff, "diff"), fenced("\n".join(shared.commit_lines(preview)))
     await say("\n\n".join(filter(None, parts)) + "\n\n")
     if not preview.chosen:
         await thread.transcript.note(
-            "The session has no uncommitted file here. `harness commit --file PATH` commits another."
+            "No file is chosen. `harness commit --file PATH` commits any that has changed."
         )
         return
     command = f"/worktree branch {branch} MESSAGE" if branch else "/commit MESSAGE"

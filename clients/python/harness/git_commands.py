@@ -42,6 +42,16 @@ def commit_lines(preview: CommitPreview) -> list[str]:
     return [_one_line(each) for each in (*lines, *preview.warnings)] or ["Nothing is uncommitted."]
 
 
+def with_earlier_work(preview: CommitPreview) -> list[str]:
+    """Returns the session's files that are left out, since they also hold work from before it."""
+    return [each.path for each in preview.files if each.has_earlier_work and not each.chosen]
+
+
+def earlier_work_question(paths: list[str]) -> str:
+    names = ", ".join(paths[:_MAX_OTHERS_NAMED]) + (" and more" if len(paths) > _MAX_OTHERS_NAMED else "")
+    return _one_line(f"Uncommitted work from before this session is in {names}. Commit that work too?")
+
+
 def commit_question(preview: CommitPreview, branch: str | None) -> str:
     where = f"the new branch {branch}" if branch else preview.branch or "a detached HEAD"
     return _one_line(f"Commit {plural(len(preview.chosen), 'file')} to {where}?")

@@ -47,6 +47,8 @@ class Program(Struct, frozen=True):
     waiting_argv: Sequence[str] | None = None
     # In the sandbox: takes the program's seccomp listener, to trace its writes for as long as it runs.
     trace: Trace | None = None
+    # Outside the sandbox: if the daemon dies, it is ended as by Ctrl-C, with time to clean up.
+    interrupt: bool = False
 
 
 class Child(Protocol):
@@ -91,7 +93,9 @@ class _PlainChild:
 @contextmanager
 def spawn(reaper: Reaper, program: Program, output: int) -> Iterator[Child]:
     """Starts a program outside any sandbox."""
-    popen = reaper.spawn(program.argv, program.cwd, program.env, output, program.stdin, program.stdout)
+    popen = reaper.spawn(
+        program.argv, program.cwd, program.env, output, program.stdin, program.stdout, program.interrupt
+    )
     machine.spare_daemon(popen.pid)
     yield _PlainChild(popen)
     reaper.release(popen.pid)

@@ -11,15 +11,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-# The sidecar's script. Input lines are "+ LEADER" and "- LEADER". `signal` succeeds if any process was left.
+# The sidecar's script. Input lines are "+ LEADER", "- LEADER", and "! LEADER" for a command that gets
+# SIGINT and ten seconds, in place of SIGTERM and one. `signal` succeeds if any process was left.
 # Like `process_tree`, it searches /proc, if present, for session members in another process group.
 _SIDECAR = r"""
 trap '' HUP INT TERM
-leaders=' '
+leaders=' ' interrupted=' '
 while read -r change leader; do
     case $change$leaders in
         +*) leaders="$leaders$leader " ;;
         -*" $leader "*) leaders="${leaders%% $leader *} ${leaders#* $leader }" ;;
+    esac
+    case $change$interrupted in
+        !*) interrupted="$interrupted$leader " ;;
+        -*" $leader "*) interrupted="${interrupted%% $leader *} ${interrupted#* $leader }" ;;
     esac
 done
 signal() {
@@ -34,17 +39,23 @@ signal() {
     done
     return $result
 }
-[ "$leaders" != ' ' ] && signal TERM || exit 0
-for tenth in 1 2 3 4 5 6 7 8 9 10; do
-    signal CONT || exit 0
-    sleep 0.1
-done
-signal KILL
+end() {
+    [ "$leaders" != ' ' ] && signal "$1" || return 0
+    tenths=$2
+    while [ $((tenths -= 1)) -ge 0 ]; do
+        signal CONT || return 0
+        sleep 0.1
+    done
+    signal KILL
+}
+end TERM 10
+leaders=$interrupted
+end INT 100
 """
 
 # The child gets the pipe as its stdin, because sh cannot name a descriptor above 9. It holds the pipe open
 # until it has registered itself, so there is no moment at which the daemon's death would miss it.
-_REGISTER = 'echo "+ $$" >&0 && exec "$@" <{}'
+_REGISTER = 'echo "{} $$" >&0 && exec "$@" <{}'
 
 
 class Reaper:
@@ -64,9 +75,12 @@ class Reaper:
         output: int,
         stdin: int | None = None,
         stdout: int | None = None,
+        interrupt: bool = False,
     ) -> subprocess.Popen[bytes]:
         """Starts a command in a new session, with no terminal. Call `release` once it has ended."""
-        register = _REGISTER.format("/dev/null" if stdin is None else f"/dev/fd/{stdin}")
+        register = _REGISTER.format(
+            "!" if interrupt else "+", "/dev/null" if stdin is None else f"/dev/fd/{stdin}"
+        )
         with self._lock:
             if self._sidecar is None or self._sidecar.poll() is not None:
                 self._start_sidecar()

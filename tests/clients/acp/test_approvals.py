@@ -112,6 +112,13 @@ async def test_a_discard_asks_and_neither_it_nor_an_accept_takes_a_later_file(bo
     (await editor.questions.get()).choose("yes")
     await command
     assert git(box.project, "show", "--name-only", "--format=%s", "mine") == "Save it\n\nlast\n"
+    git(box.project, "init", "-q", "--bare", remote := box.project.parent / "remote.git")
+    git(box.project, "remote", "add", "origin", remote)
+    for answer, pushed in (("no", ""), ("yes", "  mine\n")):
+        command = editor.start("/push")
+        (await editor.questions.get()).choose(answer)
+        await command
+        assert git(remote, "branch") == pushed
     (tree / "last").unlink()
 
 

@@ -70,7 +70,7 @@ async def test_chosen_files_are_committed_once_after_a_hook_fails_and_then_pushe
 async def test_a_worktree_becomes_a_branch_after_a_hook_that_hangs_is_stopped(web, size):
     project = repository(web.box.project, {"a": "one\n"})
     identify(project)
-    hook(project, ".git/hooks/pre-commit", f"touch {project}/.git/started; sleep 600")
+    hook(project, ".git/hooks/pre-commit", f"echo Linting; touch {project}/.git/started; sleep 600")
     steps = call("write_file", path="b", content="new\n"), "done"
     session = await web.box.session(*steps, worktree=True, mode="sandbox-edit")
     await session.turn()
@@ -82,6 +82,7 @@ async def test_a_worktree_becomes_a_branch_after_a_hook_that_hangs_is_stopped(we
     await press(web, commit, "git/commit")
     await eventually((project / ".git/started").exists)
     await page.reload()
+    await expect(page.get_by_text("Linting")).to_be_visible()
     await press(web, page.get_by_role("button", name="Stop"), "git/stop")
     await expect(page.get_by_text("Git was stopped.")).to_be_visible()
     await expect(commit).to_be_visible()

@@ -5,7 +5,7 @@ import pytest
 
 from support.box import eventually
 from support.model_server import call
-from support.repos import LINES, git, git_state, hook, identify, replace, write
+from support.repos import LINES, git, git_state, hook, identify, replace, repository, write
 from support.rpc import RpcError
 
 ODD = "-odd *\n:name"
@@ -44,13 +44,16 @@ async def test_a_commit_holds_what_was_shown_and_other_staged_work_stays_staged(
     shown = await ask(session, "preview_commit")
     assert notes(shown) == {
         **dict.fromkeys((ODD, "src/b", "src/c"), (True, None)),
-        "a": (True, "also holds changes that are not this session's"),
+        "a": (False, "also holds uncommitted work from before this session's"),
         "id_rsa": (False, "may hold secrets"),
         ".env": (False, "may hold secrets; not changed by this session"),
         "staged": (False, "not changed by this session"),
     }
+    assert shown["warnings"] == ["The commit will lack this session's changes to a."]
+    paths = [ODD, "a", "src/b", "src/c"]
+    shown = await ask(session, "preview_commit", paths=paths)
     before = (await session.call("get"))["usage"]
-    assert await ask(session, "propose_message") == {"message": "Add things"}
+    assert await ask(session, "propose_message", paths=paths) == {"message": "Add things"}
     (request,) = repo.messages()
     assert "start" in request["content"]
     assert "+more" in request["content"]
@@ -58,8 +61,9 @@ async def test_a_commit_holds_what_was_shown_and_other_staged_work_stays_staged(
 
     hook(project, ".git/hooks/pre-commit", "cat .env; exit 1")
     identify(project)
-    state, failed = git_state(project), await commit(session, shown)
-    assert (failed["status"], git_state(project)) == ("failed", state)
+    state = lambda: (git(project, "ls-files", "--stage"), git_state(project)[1:])  # noqa: E731
+    before, failed = state(), await commit(session, shown)
+    assert (failed["status"], state()) == ("failed", before)
     assert "API_TOKEN=" in failed["output"]
     assert SECRET not in failed["output"]
     assert (await ask(session, "preview_commit"))["message"] == "Add things"
@@ -68,7 +72,7 @@ async def test_a_commit_holds_what_was_shown_and_other_staged_work_stays_staged(
     with pytest.raises(RpcError, match="changed after they were shown"):
         await commit(session, shown)
     hook(project, ".git/hooks/pre-commit", "echo formatted >> a; git add a")
-    shown = await ask(session, "preview_commit")
+    shown = await ask(session, "preview_commit", paths=paths)
     other = await (await repo.rpc()).attach(session.id)
     done, twice = await asyncio.gather(*(commit(each, shown, key="k") for each in (session, other)))
     assert done == twice == await commit(session, shown, key="k")
@@ -90,7 +94,7 @@ async def test_a_hook_that_a_model_changed_needs_consent_and_can_be_stopped(repo
     identify(project)
     hook(project, ".husky/_/pre-commit", 'sh "$(dirname "$(dirname "$0")")/$(basename "$0")"')
     git(project, "config", "core.hooksPath", ".husky/_")
-    script = "trap 'touch cleaned; exit 1' INT; touch started; while :; do sleep 0.05; done\n"
+    script = "trap 'touch cleaned; exit 1' INT; echo at https://a:pw@b ready; while :; do sleep 0.05; done\n"
     session = await repo.session(put(".husky/pre-commit", script), "done", "ok", mode="sandbox-edit")
     await session.turn()
     shown = await ask(session, "preview_commit")
@@ -99,7 +103,9 @@ async def test_a_hook_that_a_model_changed_needs_consent_and_can_be_stopped(repo
         await commit(session, shown)
     other = await (await repo.rpc()).attach(session.id)
     running = asyncio.create_task(commit(other, shown, allow_unsandboxed=True))
-    await eventually((project / "started").exists)
+    await session.rpc.until(
+        lambda: "at https://b ready" in "".join(d["text"] for d in session.deltas("tool_output"))
+    )
     await session.send()
     await ask(session, "stop")
     assert ((await running)["status"], (project / "cleaned").exists()) == ("stopped", True)
@@ -125,9 +131,11 @@ async def test_a_worktree_becomes_a_branch_which_is_pushed_as_it_was_shown(repo,
     session = await repo.session(*steps, worktree=True, mode="sandbox-edit")
     await session.turn()
     shown = await ask(session, "preview_commit", new_branch=True)
-    assert [(path, bool(note)) for path, (_, note) in notes(shown).items()] == [("a", True), ("c", False)]
-    assert "+mine" in shown["diff"]
-    shown = await ask(session, "preview_commit", new_branch=True, paths=["c"])
+    assert [(each["chosen"], each["has_earlier_work"]) for each in shown["files"]] == [
+        (False, True),
+        (True, False),
+    ]
+    assert "+mine" in (await ask(session, "preview_commit", new_branch=True, paths=["a"]))["diff"]
     index, _, head = git_state(project)
     with pytest.raises(RpcError, match="does not allow"):
         await commit(session, shown, branch="a..b")
@@ -151,7 +159,8 @@ async def test_a_worktree_becomes_a_branch_which_is_pushed_as_it_was_shown(repo,
     git(project, "update-ref", "-d", "refs/remotes/origin/old")
     shown = await ask(session, "preview_push")
     assert (shown["url"], shown["branch"], shown["total"]) == (str(remote), "fix/c", 2)
-    assert (await push(session, shown))["status"] == "ok"
+    assert f"Pushed 2 commits to fix/c at origin ({remote})." in (await push(session, shown))["message"]
+    assert git(project, "rev-parse", "--abbrev-ref", "fix/c@{upstream}") == "origin/fix/c\n"
     assert git(remote, "for-each-ref", "--format=%(refname) %(subject)").startswith("refs/heads/fix/c Add")
     pushed = git(remote, "for-each-ref")
     assert pushed.count("\n") == 1
@@ -165,6 +174,25 @@ async def test_a_worktree_becomes_a_branch_which_is_pushed_as_it_was_shown(repo,
     assert "a folder that a model can change" in (await ask(session, "preview_push"))["unsandboxed"]["reason"]
     git(project, "remote", "set-url", "origin", "https://ann:p@ss@example.invalid/x.git")
     assert (await ask(session, "preview_push"))["url"] == "https://example.invalid/x.git"
+
+
+async def test_a_daemon_that_dies_lets_a_hook_clean_up_and_leaves_no_reversal_staged(own_box):
+    project = repository(own_box.project, {"a": "one\n", "b": "one\n"})
+    identify(project)
+    script = "trap 'touch .git/cleaned; exit' INT; touch .git/started; while :; do sleep 0.05; done"
+    hook(project, ".git/hooks/post-commit", script)
+    write(project, {"a": "two\n", "c": "new\n"})
+    (project / "b").unlink()
+    session = await own_box.session()
+    running = asyncio.create_task(commit(session, await ask(session, "preview_commit", paths=list("abc"))))
+    await eventually((project / ".git/started").exists)
+    running.cancel()
+    own_box.kill()
+    await eventually((project / ".git/cleaned").exists)
+    assert (git(project, "log", "--format=%s"), git(project, "status", "--short")) == (
+        "Add things\nstart\n",
+        "",
+    )
 
 
 async def test_a_first_commit_needs_an_identity_and_a_detached_one_does_not_pause_the_turn(box):

@@ -16,6 +16,7 @@ from harness_cli.chat.wrapping import wrap
 from harness_cli.output.progress import TONE_COLOURS
 from harness_cli.output.screen import display_path
 from harness_protocol.rewinds import Rewinds
+from harness_protocol.shipping import GIT_ITEM
 from harness_protocol.values import Actor
 
 FOLDED_OUTPUT = 4
@@ -68,7 +69,9 @@ class Transcript:
 
     def delta(self, delta: Delta) -> None:
         if delta.kind == "tool_output":
-            if delta.item_id not in self.running:
+            if delta.item_id == GIT_ITEM:
+                self.running.setdefault(GIT_ITEM, Running("git", time.time()))
+            elif delta.item_id not in self.running:
                 # A user's command has no event until it ends. This terminal's own is listed as "own".
                 self.running[delta.item_id] = self.running.pop("own", Running("!", time.time()))
             running = self.running[delta.item_id]

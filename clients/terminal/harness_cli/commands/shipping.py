@@ -1,5 +1,9 @@
 """`harness commit` and `harness push`."""
 
+import asyncio
+from collections.abc import Awaitable
+from contextlib import aclosing, suppress
+
 import click
 
 from harness import HarnessError, InvalidParams, Session
@@ -9,9 +13,10 @@ from harness_cli.common import DONE, ERROR, json_option, session_command
 from harness_cli.input import keyboard
 from harness_cli.input.commit_message import edit_message
 from harness_cli.input.editor import open_editor
-from harness_cli.output.screen import echo_err, escape_line, print_json
+from harness_cli.output.screen import echo, echo_err, escape_line, print_json
 from harness_protocol.events import GitResult
-from harness_protocol.shipping import UnsandboxedCode
+from harness_protocol.notifications import Delta
+from harness_protocol.shipping import GIT_ITEM, UnsandboxedCode
 
 _yes = click.option("--yes", is_flag=True, help="Do not ask.")
 _allow = click.option(
@@ -50,16 +55,24 @@ async def commit(
         raise InvalidParams(
             f"{escape_line(unknown[0])} has no change to commit. Name it from the repository's top."
         )
+    if not files and (earlier := shared.with_earlier_work(preview)):
+        question = shared.earlier_work_question(earlier)
+        if yes:
+            raise InvalidParams(
+                f"{question} --yes does not answer that. Name each file to commit with --file."
+            )
+        if keyboard.is_interactive() and await keyboard.confirm(question):
+            preview = await session.git.preview_commit([*preview.chosen, *earlier], new_branch=bool(branch))
     if preview.diff and not as_json:
         print_diff(preview.diff)
     echo_err("\n".join(shared.commit_lines(preview)))
     if not preview.chosen:
         hint = (
             "--branch NAME takes its worktree's"
-            if (await session.info()).worktree
+            if not branch and (await session.info()).worktree
             else "--file PATH chooses one"
         )
-        echo_err(f"The session has no uncommitted file here. {hint}.")
+        echo_err(f"No file is chosen. {hint}.")
         return ERROR
     if not _may_ask(yes) or not await _consents(preview.unsandboxed, allow_unsandboxed):
         return ERROR
@@ -84,11 +97,11 @@ async def commit(
         echo_err(shared.NOT_COMMITTED)
         return ERROR
     try:
-        result = await session.git.commit(preview, message, branch=branch, allow_unsandboxed=True)
+        work = session.git.commit(preview, message, branch=branch, allow_unsandboxed=True)
+        return await _run(session, work, as_json)
     except HarnessError:
         echo_err(f"The message was:\n{message}\n")
         raise
-    return _report(result, as_json)
 
 
 @click.command()
@@ -120,7 +133,7 @@ async def push(
     if not yes and not await keyboard.confirm(shared.push_question(preview)):
         echo_err(shared.NOT_PUSHED)
         return ERROR
-    return _report(await session.git.push(preview, allow_unsandboxed=True), as_json)
+    return await _run(session, session.git.push(preview, allow_unsandboxed=True), as_json)
 
 
 def _may_ask(yes: bool) -> bool:
@@ -140,9 +153,31 @@ async def _consents(code: UnsandboxedCode | None, allowed: bool) -> bool:
     return await keyboard.confirm(shared.ALLOW_UNSANDBOXED)
 
 
-def _report(result: GitResult, as_json: bool) -> int:
+async def _run(session: Session, work: Awaitable[GitResult], as_json: bool) -> int:
+    """Shows git's output as it comes, and then the result."""
+    shown = ""
+
+    async def follow() -> None:
+        nonlocal shown
+        with suppress(HarnessError):
+            async with aclosing(session.updates((await session.info()).last_seq)) as updates:
+                async for update in updates:
+                    if isinstance(update, Delta) and update.item_id == GIT_ITEM:
+                        echo(update.text, end="", err=True)
+                        shown += update.text
+
+    following = asyncio.create_task(follow())
+    try:
+        result = await work
+    finally:
+        following.cancel()
+        await asyncio.wait([following])
     if as_json:
         print_json(result)
     else:
-        echo_err(f"{result.output}\n{result.message}".strip(), fg=None if result.status == "ok" else "red")
+        # The result repeats what was streamed, or its end if it was long.
+        rest = "" if shown.rstrip().endswith(result.output) else result.output.removeprefix(shown.strip())
+        gap = "\n" if shown and not shown.endswith("\n") and not rest else ""
+        text = gap + f"{rest}\n{result.message}".strip()
+        echo_err(text, fg=None if result.status == "ok" else "red")
     return DONE if result.status == "ok" else ERROR

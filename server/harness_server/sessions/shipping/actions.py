@@ -4,6 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +12,15 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, InvalidParams
-from harness_protocol.shipping import ChooseBranch, ChooseFiles, Commit, CommitPreview, Push, PushPreview
+from harness_protocol.shipping import (
+    GIT_ITEM,
+    ChooseBranch,
+    ChooseFiles,
+    Commit,
+    CommitPreview,
+    Push,
+    PushPreview,
+)
 from harness_protocol.values import Actor
 from harness_server.agent import location_guard
 from harness_server.agent.gate import CallConfig
@@ -249,13 +258,19 @@ class Shipping:
         before = await asyncio.to_thread(location_guard.observe, state)
         (private := services.pipes(self._log.info.session_id)).mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=private, ignore_cleanup_errors=True) as temp:
-            runner = GitRunner(services.reaper, Path(temp), redactor, self._stop)
+            send = partial(services.broadcaster.delta, self._log.info.session_id, GIT_ITEM)
+            runner = GitRunner(
+                services.reaper, Path(temp), redactor, self._stop, partial(send, "tool_output")
+            )
             try:
                 result = await work(runner)
             except GitFailed as error:
                 result = replace(
                     failed, status="stopped" if runner.stopped else "failed", message=error.message
                 )
+            finally:
+                if runner.output:
+                    send("discard", "")
         await asyncio.to_thread(services.script_trust.approve, plan.consent.scripts)
         result = replace(
             result, message=redactor.redact(result.message), output=runner.output.strip(), by=failed.by

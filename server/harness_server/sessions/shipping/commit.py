@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness_server.common.text import clean, clip, plural
 from harness_server.sessions.shipping.checkout import Repository
 from harness_server.sessions.shipping.runner import GitFailed, GitRunner
 from harness_server.sessions.shipping.selection import Selection
+from harness_server.state.file_changes import enclosing
 from harness_server.workspace.worktrees.git import WorktreeError, git, joined, line, split
 
 _NOTHING = "Nothing was committed."
@@ -22,8 +23,7 @@ _CAUSES = {
     "On the daemon's machine, run `git config --global user.name NAME` and `git config --global user.email "
     "ADDRESS`.",
     "failed to sign|failed to write commit object": "Git could not sign or write the commit. It has no "
-    "terminal here to "
-    "ask for a passphrase, so unlock your key in its agent first.",
+    "terminal here to ask for a passphrase, so unlock your key in its agent first.",
     "nothing (added )?to commit|no changes added to commit": "The chosen files are as in the last commit.",
 }
 _REFUSED = "Git or one of its hooks refused. Fix what it reports, and commit again."
@@ -68,6 +68,7 @@ async def commit(
         # A file that was saved while it was being staged is not the one that was shown.
         await require_unchanged()
         shown = await asyncio.to_thread(read, "write-tree")
+        staged = [] if new_branch else await asyncio.to_thread(_stage_ahead, repo, selection, shown)
         succeeded = await run("commit", "--quiet", "--cleanup=whitespace", "--file=-", feed=message.encode())
         made = await asyncio.to_thread(read, "rev-parse", "-q", "--verify", "HEAD")
         # A stopped `post-commit` hook leaves a commit. A HEAD that someone else has moved is not one.
@@ -75,7 +76,10 @@ async def commit(
             succeeded
             or await asyncio.to_thread(lambda: read("write-tree") == read("rev-parse", "HEAD^{tree}"))
         ):
-            raise runner.failure(_NOTHING, _CAUSES, _REFUSED)
+            failure = runner.failure(_NOTHING, _CAUSES, _REFUSED)
+            if staged and not await _retried(lambda: _reset_index(repo, repo.resolve("HEAD"), staged)):
+                raise GitFailed(f"{failure.message} The chosen files are still staged.")
+            raise failure
     by_hooks = await asyncio.to_thread(_differences, repo, shown, made)
     names = [each.name for each in selection.chosen]
     if new_branch:
@@ -147,21 +151,51 @@ def _create_branch(repo: Repository, name: str, made: str) -> None:
         ) from error
 
 
+def _stage_ahead(repo: Repository, selection: Selection, shown: str) -> list[str]:
+    """Stages the chosen files in the user's index too, and returns their names.
+
+    If the daemon died after the commit, an index left behind would stage the commit's reversal.
+    """
+    own = _staged(repo, selection.parent) if selection.parent else set(split(repo.read("ls-files", "-z")))
+    # What the user has staged must outlast a failure, also where a file and a folder have swapped places.
+    folders = {str(folder) for name in own for folder in Path(name).parents}
+    names = [each.name for each in selection.chosen]
+    names = [name for name in names if not (name in own or name in folders or enclosing(name, own))]
+    with suppress(WorktreeError):
+        _reset_index(repo, shown, names)
+        return names
+    return []
+
+
 async def _update_index(repo: Repository, shown: str, made: str, names: list[str]) -> str:
     """Brings the committed files up to date in the user's index. Returns a warning if it cannot."""
 
     def update() -> None:
         # A file that a hook added keeps whatever the user had staged of it.
-        staged = set(split(repo.read("diff-index", "--cached", "-z", "--name-only", "--no-renames", shown)))
-        wanted = {*names, *(name for name in _differences(repo, shown, made) if name not in staged)}
-        rows = split(repo.read("ls-tree", "-r", "-z", made))
-        present = {name: row for row in rows if (name := row.partition("\t")[2]) in wanted}
-        gone = (f"0 {'0' * len(made)}\t{name}" for name in wanted - present.keys())
-        repo.read("update-index", "-z", "--index-info", feed=joined([*gone, *present.values()]))
+        _reset_index(repo, made, {*names, *(set(_differences(repo, shown, made)) - _staged(repo, shown))})
 
+    if await _retried(update):
+        return ""
+    return " Git's index could not be updated: run `git reset -- FILE` for each committed file."
+
+
+def _staged(repo: Repository, tree: str) -> set[str]:
+    return set(split(repo.read("diff-index", "--cached", "-z", "--name-only", "--no-renames", tree)))
+
+
+def _reset_index(repo: Repository, tree: str | None, names: Collection[str]) -> None:
+    """Makes the named entries of the user's index as they are in `tree`."""
+    wanted, rows = set(names), split(repo.read("ls-tree", "-r", "-z", tree)) if tree else []
+    present = {name: row for row in rows if (name := row.partition("\t")[2]) in wanted}
+    repo.read("update-index", "--force-remove", "-z", "--stdin", feed=joined(wanted - present.keys()))
+    repo.read("update-index", "-z", "--index-info", feed=joined(present.values()))
+
+
+async def _retried(change_index: Callable[[], None]) -> bool:
+    """Returns whether the change was made. Another git, such as an editor's, may hold the lock briefly."""
     for seconds in _INDEX_RETRY_SECONDS:
         await asyncio.sleep(seconds)
         with suppress(WorktreeError):
-            await asyncio.to_thread(update)
-            return ""
-    return " Git's index could not be updated: run `git reset -- FILE` for each committed file."
+            await asyncio.to_thread(change_index)
+            return True
+    return False

@@ -86,7 +86,7 @@ def needed(
     if found.runs_project:
         reasons.append(
             "Git's hooks will run the project's code outside the sandbox, with any changes that a model "
-            "has made."
+            f"has made. The allow rule {RULE} spares this question."
         )
     remotes = (os.path.realpath(repo.top / url.removeprefix("file://")) for url in urls)
     if any(os.path.isdir(each) and is_exposed(each) for each in remotes):

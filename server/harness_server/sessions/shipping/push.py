@@ -1,6 +1,7 @@
 """Works out what a push would send, and pushes exactly that, never by force."""
 
 import asyncio
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -9,7 +10,7 @@ from harness_protocol.errors import InvalidParams, NotFound
 from harness_server.common.text import clean, clip, plural
 from harness_server.sessions.shipping.checkout import Repository
 from harness_server.sessions.shipping.runner import GitFailed, GitRunner, without_login
-from harness_server.workspace.worktrees.git import line
+from harness_server.workspace.worktrees.git import WorktreeError, line
 
 MAX_COMMITS_NAMED = 200
 _NOTHING = "Nothing was pushed."
@@ -18,10 +19,11 @@ _CAUSES = {
     "Pull them in, then push again.",
     r"\[remote rejected\]": "The remote refused it, as it does for a protected branch. Its reason is in "
     "git's output.",
-    "terminal prompts disabled|Authentication failed|Permission denied|Host key verification failed": "Git "
-    "could not sign in, "
-    "and cannot ask here. On the daemon's machine, set up a credential helper or an SSH agent, and push "
-    "once by hand.",
+    r"terminal prompts disabled|Authentication failed|Permission denied \(|Host key verification failed": (
+        "Git could not sign in, and cannot ask here. On the daemon's machine, set up a credential helper or "
+        "an SSH agent, and push once by hand."
+    ),
+    "returned error: 403": "The remote refused this account. Check that it may write there.",
     "Could not read from remote|unable to access": "The remote cannot be reached. Check its address.",
 }
 _REFUSED = "Git or its pre-push hook refused. Fix what it reports, and push again."
@@ -84,9 +86,24 @@ async def push(runner: GitRunner, repo: Repository, found: Outgoing) -> ev.GitRe
     if not await runner.run(repo.top, repo.env, "-c", mirror, "push", *options, refspec):
         unsure = runner.stopped or len(found.urls) > 1
         raise runner.failure("The push did not finish." if unsure else _NOTHING, _CAUSES, _REFUSED)
-    text = f"Pushed {plural(len(found.commits), 'commit')} to {found.branch} at {found.remote} "
-    "({found.address})."
+    where = f"{found.branch} at {found.remote} ({found.address})"
+    text = f"Pushed {plural(len(found.commits), 'commit')} to {where}."
+    if await asyncio.to_thread(_set_upstream, repo, found):
+        text += " That is now the branch's upstream."
     return ev.GitResult("push", "ok", clean(text), commit=found.tip, branch=found.branch)
+
+
+def _set_upstream(repo: Repository, found: Outgoing) -> bool:
+    """Lets `git pull` and `git status` follow the pushed branch, unless it follows another already."""
+    wanted = {"remote": found.remote, "merge": f"refs/heads/{found.branch}"}
+    wanted = {f"branch.{found.branch}.{key}": value for key, value in wanted.items()}
+    # The push has succeeded, even if the config is locked.
+    with suppress(WorktreeError):
+        if not any(key in wanted for _, key, _ in repo.config()):
+            for key, value in wanted.items():
+                repo.read("config", "--local", "--", key, value)
+            return True
+    return False
 
 
 def _require_no_more(repo: Repository, found: Outgoing, heads: bytes) -> None:
@@ -104,6 +121,5 @@ def _require_no_more(repo: Repository, found: Outgoing, heads: bytes) -> None:
     if more := set(sent) - set(found.commits):
         raise GitFailed(
             f"{_NOTHING} It would send {plural(len(more), 'commit')} more than you were shown, because the "
-            f"remote "
-            f"has changed. Run `git fetch --prune {found.remote}`, and look again."
+            f"remote has changed. Run `git fetch --prune {found.remote}`, and look again."
         )

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,8 @@ from harness_server.redaction import Redactor
 MAX_SECONDS = 3600
 # How long an interrupted hook has to clean up. Some set the unstaged changes aside while they run.
 _CLEANUP_SECONDS = 10
+_LIVE_SECONDS = 0.25
+_MAX_OUTPUT = 8000
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
@@ -44,9 +46,12 @@ class GitFailed(HarnessError):
 
 
 class GitRunner:
-    """Runs the git commands of one commit or push, and gathers what they print."""
+    """Runs the git commands of one commit or push, and streams and gathers what they print."""
 
-    def __init__(self, reaper: Reaper, temp: Path, redactor: Redactor, stop: asyncio.Event) -> None:
+    def __init__(
+        self, reaper: Reaper, temp: Path, redactor: Redactor, stop: asyncio.Event, emit: Callable[[str], None]
+    ) -> None:
+        self._emit = emit
         self.temp = temp
         self.output = ""
         self._reaper, self._redactor, self._stop = reaper, redactor, stop
@@ -72,15 +77,34 @@ class GitRunner:
         capture = Capture(self.temp / "output", self._redactor)
         with open(self.temp / "input", "rb") as source, open(stdout or os.devnull, "wb") as sink:
             program = Program(
-                argv, cwd, {**env, **_NO_PROMPTS}, source.fileno(), sink.fileno() if stdout else None
+                argv,
+                cwd,
+                {**env, **_NO_PROMPTS},
+                source.fileno(),
+                sink.fileno() if stdout else None,
+                interrupt=True,
             )
             process = Process(partial(spawn, self._reaper, program), capture)
+            streaming = asyncio.create_task(self._stream(capture))
             try:
                 await self._wait(process)
             finally:
+                streaming.cancel()
                 await process.stop()
-        self.output += without_login(clean(str(process.start_error or capture.take_live())))
+        self.output += without_login(clean(str(process.start_error or capture.recent()[0])))[-_MAX_OUTPUT:]
         return process.status == 0
+
+    async def _stream(self, capture: Capture) -> None:
+        text = ""
+        while True:
+            await asyncio.sleep(_LIVE_SECONDS)
+            text = (text + capture.take_live())[-_MAX_OUTPUT:]
+            # A last word with a colon may be the first half of a URL that has a password.
+            last = re.split(r"\s", text)[-1]
+            held = last if ":" in last else ""
+            if ready := text.removesuffix(held):
+                self._emit(without_login(clean(ready)))
+            text = held
 
     async def _wait(self, process: Process) -> None:
         await process.started.wait()

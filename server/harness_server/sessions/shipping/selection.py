@@ -24,7 +24,7 @@ from harness_server.workspace.git_diff import Change, Side
 from harness_server.workspace.worktrees import Worktree
 
 MIXED = "also holds changes that are not this session's"
-_FROM_PROJECT = "also holds the project's own changes, from before this session's"
+_EARLIER = "also holds uncommitted work from before this session's"
 _OTHERS = "not changed by this session"
 _SECRET = "may hold secrets"
 # Larger files are not compared with what git has, and so count as holding others' changes.
@@ -105,7 +105,7 @@ def in_worktree(repo: Repository, tree: Worktree, paths: Collection[str] | None)
         Candidate(
             Change(name, committed.get(name), Side(name) if new else None),
             True,
-            _FROM_PROJECT if name in mixed else None,
+            _EARLIER if name in mixed else None,
         )
         for name, _, new in pending.differences
         if (new or name in committed) and not enclosing(name, submodules)
@@ -133,12 +133,15 @@ def _select(
         if number >= MAX_COMMIT_FILES and name not in wanted:
             continue
         secret = bool(change.new) and is_secret(name)
-        is_chosen = each.is_own and not secret if paths is None else name in wanted
+        earlier = each.note == _EARLIER and not secret
+        is_chosen = each.is_own and not (secret or earlier) if paths is None else name in wanted
         status = "deleted" if not change.new else "modified" if change.old else "added"
         note = "; ".join(filter(None, (_SECRET if secret else None, each.note))) or None
-        files.append(UncommittedFile(name, status, is_chosen, note))
+        files.append(UncommittedFile(name, status, is_chosen, note, earlier))
         if is_chosen:
             chosen.append(change)
+    if partial := [each.path for each in files if each.has_earlier_work and not each.chosen]:
+        warnings.append(f"The commit will lack this session's changes to {readable_list(partial, None)}.")
     if unlisted := len(candidates) - len(files):
         warnings.append(f"This list leaves out {plural(unlisted, 'more file')}, for a later commit.")
     return Selection(folder, parent, branch, files, chosen, warnings)
@@ -178,4 +181,6 @@ def _attribute(
             break
         if is_committed(version := step.before):
             return Candidate(change, True, None)
-    return Candidate(change, True, MIXED)
+    # An edit on top of the session's belongs with it. Work that the session found there may be unrelated.
+    began_clean = any(is_committed(version) for step in steps for version in (step.before, step.after))
+    return Candidate(change, True, MIXED if began_clean else _EARLIER)

@@ -14,7 +14,7 @@ from harness_cli.chat.transcript import Running
 from harness_cli.chat.wrapping import wrap
 from harness_cli.input.commit_message import edit_message
 from harness_cli.output.screen import escape_line
-from harness_protocol.shipping import CommitPreview, UnsandboxedCode
+from harness_protocol.shipping import GIT_ITEM, CommitPreview, UnsandboxedCode
 
 T = TypeVar("T")
 
@@ -116,10 +116,10 @@ async def _consents(chat: Chat, code: UnsandboxedCode | None) -> bool:
 async def _running(chat: Chat, label: str, work: Coroutine[Any, Any, T]) -> T | None:
     """Shows a spinner while `work` runs. Returns None if Escape stops it, as it does a `!` command."""
     running, task = chat.transcript.running, asyncio.create_task(work)
-    running["git"], earlier, chat.shell_task = Running(label, time.time()), chat.shell_task, task
+    running[GIT_ITEM], earlier, chat.shell_task = Running(label, time.time()), chat.shell_task, task
     try:
         await asyncio.wait([task])
     finally:
-        running.pop("git", None)
+        running.pop(GIT_ITEM, None)
         chat.shell_task = earlier
     return None if task.cancelled() else task.result()

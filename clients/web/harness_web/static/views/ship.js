@@ -9,6 +9,7 @@ import { Button, ErrorMessage, markInvisible } from "./parts.js";
 
 export const SHIP_SCREENS = ["commit", "branch", "push"];
 const MANY_FILES = 5;
+const LIVE_LINES = 12;
 // After these events, a preview may be out of date.
 const CHANGING = ["git_result", "turn_ended", "turn_paused", "undone", "redone", "rewound", "worktree_changed", "user_command"];
 
@@ -59,6 +60,7 @@ function useGit({ store: { connection }, feed, info: { session_id, status } }, v
     run,
     error: result ? "" : action.error,
     running: action.busy || preview.errorKind === "git_running",
+    output: feed.live.get("git")?.tool_output,
     working: status === "running",
     off: action.busy || preview.outdated || !connection.online || status === "running" || Boolean(consent && allowed !== consent),
     why: consent && allowed !== consent ? "First let git run that outside the sandbox." : null,
@@ -70,14 +72,15 @@ function useGit({ store: { connection }, feed, info: { session_id, status } }, v
 }
 
 /** What git is doing or has done. It takes the focus, since the button that led to it may be gone or far below. */
-function Outcome({ git: { result, error, running, stop }, children }) {
+function Outcome({ git: { result, error, running, output, stop }, children }) {
   const box = useRef();
   useLayoutEffect(() => void ((result || error || running) && box.current.focus()), [result?.seq, error, running]);
   return html`<div class="stack ship-outcome" tabindex="-1" ref=${box}>
     ${running &&
     html`<div class="notice busy row spread" role="status">
       <span>Git is running, with the project's hooks…</span><${Button} guard="stop" onClick=${stop}>Stop<//>
-    </div>`}
+    </div>
+    ${output && html`<pre>${output.trimEnd().split("\n").slice(-LIVE_LINES).join("\n")}</pre>`}`}
     <${ErrorMessage} text=${error} />
     ${result &&
     html`<p class="notice ${result.status === "ok" ? "good" : "bad"}" role=${result.status === "ok" ? "status" : "alert"}>${result.message}</p>

@@ -33,7 +33,8 @@ async def open_attached(editor, file):
 async def type_at_end(editor, text):
     await editor.page.keyboard.press("Control+End")
     await editor.page.keyboard.insert_text(text)
-    await expect(dirty(editor)).to_have_count(1)
+    # Another tab may be dirty too, if the agent's edit was merged into it before the editor reloaded it.
+    await expect(editor.page.locator(".tabs-container .tab.active.dirty")).to_have_count(1)
 
 
 async def save(editor):

@@ -269,8 +269,7 @@ async def test_a_daemons_text_stays_text_and_its_ids_and_bad_data_stay_its_own(w
             for number in range(500)
         ]
         unreadable = [[frame] for frame in ("not JSON", changed(updated=7), changed(title="x" * 2**20))]
-        sessions = [changed(session_id=str(number), parent_id=session.id) for number in range(5000)]
-        for frames in (*unreadable, flood, sessions):
+        for frames in (*unreadable, flood):
             await page.get_by_role("link", name="Inbox").click()
             await expect(card).to_be_visible()
             await page.get_by_role("link", name="Sessions").click()
@@ -281,9 +280,14 @@ async def test_a_daemons_text_stays_text_and_its_ids_and_bad_data_stay_its_own(w
             await expect(page.get_by_role("article")).to_contain_text("mkdir real")
             await page.get_by_role("link", name="Details").click()
             await expect(page.get_by_role("alert")).to_contain_text(
-                "over 500 a" if frames is flood else "over 5000 s" if frames is sessions else "cannot read"
+                "over 500" if frames is flood else "cannot read"
             )
             await button(page, "Retry").click()
+
+        brief = mock.session | {"title": "", "folder": "", "model": "", "parent_id": None}
+        mock.results["session/list"] = {"sessions": [brief | {"session_id": str(n)} for n in range(5001)]}
+        await page.reload()
+        await expect(page.get_by_role("alert")).to_contain_text("over 5000 sessions")
 
         # It now accepts a connection, and says nothing.
         mock.results.clear()

@@ -64,7 +64,8 @@ export function usePlace({ connection, route }, feed, session_id, follow) {
 
   useLayoutEffect(() => {
     const box = follow.box.current;
-    if (!reached) return;
+    // A transcript opens at its end by itself, or at the title of a long approval.
+    if (!reached || reached === END) return;
     if (!reached.seq) return void follow.toEnd();
     const match = at && markMatch(box, route.q ?? "", scrollback.events.find(({ seq }) => seq === at));
     follow.stopFollowing();

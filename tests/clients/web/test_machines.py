@@ -111,7 +111,7 @@ async def test_two_daemons_share_an_inbox_and_one_that_is_down_holds_up_nothing(
     await expect(page.get_by_role("region", name="Transcript")).to_contain_text("made there")
     await expect(page.get_by_role("alert")).to_have_count(0)
     assert (server.project / "there").is_dir()
-    await page.get_by_role("link", name="Changes").click()
+    await page.get_by_role("link", name="Changes", exact=True).click()
     assert "machine=" in page.url
 
     await there.rpc.call("origin/withdraw", origin=web.url)
@@ -283,6 +283,11 @@ async def test_a_daemons_text_stays_text_and_its_ids_and_bad_data_stay_its_own(w
                 "over 500" if frames is flood else "cannot read"
             )
             await button(page, "Retry").click()
+
+        brief = mock.session | {"title": "", "folder": "", "model": "", "parent_id": None}
+        mock.results["session/list"] = {"sessions": [brief | {"session_id": str(n)} for n in range(5001)]}
+        await page.reload()
+        await expect(page.get_by_role("alert")).to_contain_text("over 5000 sessions")
 
         # It now accepts a connection, and says nothing.
         mock.results.clear()

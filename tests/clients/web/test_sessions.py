@@ -7,6 +7,7 @@ from playwright.async_api import expect
 
 from support.checks_and_plans import planned_work
 from support.model_server import Reply, call
+from support.pages import button
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -19,10 +20,6 @@ HOSTILE = """<script>document.title = "owned"</script>
 
 <pre><iframe src="OTHER/frame"></iframe></pre>
 """
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def say(page, text, how="Send"):
@@ -51,7 +48,7 @@ async def test_an_owner_starts_a_session_chats_steers_and_undoes(web, size):
     assert "be brief" in str(box.messages())
     assert "never mind" not in str(box.messages())
 
-    await page.get_by_role("link", name="Changes").click()
+    await page.get_by_role("link", name="Changes", exact=True).click()
     await page.get_by_role("button", name="new.txt").click()
     await expect(page.locator(".added")).to_have_text("+hello")
     await button(page, "Undo last turn").click()

@@ -60,6 +60,7 @@ format: $(READY) $(VSCODE_READY)
 live: $(READY)
 	PYTHONPATH=tests $(BIN)/python tests/benchmarks/live/fix_a_bug.py --url "$(URL)" --model "$(MODEL)" $(ARGS)
 
+# make bench ARGS="--quick"
 # make bench ARGS="--agents harness pi --trials shell_steps --rounds 1"
 bench: $(READY) $(BENCH_APP)/package-lock.json
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || \

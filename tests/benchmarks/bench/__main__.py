@@ -10,17 +10,43 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.bench import checkpoints, comparison, scale, targets
+from benchmarks.bench import comparison, large_trees, scale, targets
 from benchmarks.bench.agents import AGENTS
+from benchmarks.bench.idle import idle
 from benchmarks.bench.isolation import isolate
+from benchmarks.bench.toolchain import toolchain
+from benchmarks.bench.trees import Trees, linux_archive
 from support.box import Box, clean_env
 from support.model_server import ModelServer
 
-ALONE = scale.TRIALS | checkpoints.TRIALS
+UNSANDBOXED = [name for name, agent in AGENTS.items() if not agent.sandboxed]
+# The trials that compare agents, and who takes each. A sandbox changes only what a command costs.
+COMPARED = {
+    "one_answer": UNSANDBOXED,
+    "shell_steps": list(AGENTS),
+    "writing_steps": list(AGENTS),
+    "read_steps": UNSANDBOXED,
+    "memory": UNSANDBOXED,
+    "tree_steps": list(AGENTS),
+    "idle": UNSANDBOXED,
+}
+EACH_ROUND = {"deltas": scale.deltas, "flood": scale.flood}
+# These take long to set up, so they do it once, and then run all their rounds.
+SET_UP_ONCE = {each.__name__: each for each in (scale.long_session, scale.many_sessions, toolchain)}
+ALONE = [*large_trees.TRIALS, *EACH_ROUND, *SET_UP_ONCE]
+TRIALS = COMPARED | {trial: ["harness"] for trial in ALONE}
+QUICK = {
+    "one_answer": ["harness", "pi"],
+    "shell_steps": ["harness", "pi"],
+    "writing_steps": ["harness-sandboxed", "codex-sandboxed"],
+    "read_steps": ["harness", "pi"],
+    **{trial: ["harness"] for trial in ("memory", "idle", "finding_files", "completion", "sandboxed_writes")},
+}
 
 
-def side_by_side(folder, names, trials, rounds):
+def side_by_side(folder, plan, rounds, trees):
     with ModelServer() as model:
+        names = [name for name in AGENTS if any(name in takers for takers in plan.values())]
         agents = [(name, AGENTS[name](folder / name, model.url)) for name in names]
         for name, agent in agents:
             print(f"{name}: warming up", file=sys.stderr)
@@ -32,31 +58,43 @@ def side_by_side(folder, names, trials, rounds):
             agent.stop()
         for number in range(rounds):
             yield "A bare `bash -c`, ms", "harness", comparison.bare_bash(clean_env(folder))
-            for trial in trials:
-                for name, agent in agents[number % len(agents) :] + agents[: number % len(agents)]:
-                    yield from (
-                        (figure, name, value) for figure, value in comparison.TRIALS[trial](agent, model)
-                    )
+            for trial, takers in plan.items():
+                taking = [(name, agent) for name, agent in agents if name in takers]
+                if trial == "idle":
+                    yield from idle(taking, model, trees, folder / f"idle{number}")
+                    continue
+                first = number % len(taking)
+                for name, agent in taking[first:] + taking[:first]:
+                    agent.project = folder / name / "project"
+                    more = [trees] if trial == "tree_steps" else []
+                    for figure, value in getattr(comparison, trial)(agent, model, *more):
+                        yield figure, name, value
                     agent.stop()
 
 
-async def alone(folder, trial):
+async def alone(folder, trial, *args):
     with ModelServer() as model:
         box = Box(folder / "user", folder / "project", model)
         box.configure()
         try:
-            return [(figure, "harness", value) async for figure, value in ALONE[trial](box)]
+            return [(figure, "harness", value) async for figure, value in trial(box, *args)]
         finally:
             await box.sockets.aclose()
             box.stop()
 
 
-def measure(options, folder):
-    if shared := [trial for trial in options.trials if trial in comparison.TRIALS]:
-        yield from side_by_side(folder, options.agents, shared, options.rounds)
-    for number in range(options.rounds):
-        for trial in (trial for trial in options.trials if trial in ALONE):
-            yield from asyncio.run(alone(folder / f"{trial}{number}", trial))
+def measure(plan, rounds, folder, trees):
+    if compared := {trial: takers for trial, takers in plan.items() if trial in COMPARED}:
+        yield from side_by_side(folder, compared, rounds, trees)
+    for number in range(rounds):
+        for trial in plan:
+            place = folder / f"{trial}{number}"
+            if trial in large_trees.TRIALS:
+                yield from asyncio.run(alone(place, large_trees.TRIALS[trial], trees))
+            elif trial in EACH_ROUND:
+                yield from asyncio.run(alone(place, EACH_ROUND[trial]))
+            elif trial in SET_UP_ONCE and number == 0:
+                yield from asyncio.run(alone(place, SET_UP_ONCE[trial], rounds))
 
 
 def print_table(head, rows):
@@ -66,15 +104,23 @@ def print_table(head, rows):
 
 
 def parse():
-    trials = [*comparison.TRIALS, *ALONE]
     parser = argparse.ArgumentParser("bench", description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
-    parser.add_argument("--trials", nargs="+", choices=trials, default=trials)
+    parser.add_argument("--trials", nargs="+", choices=TRIALS, default=list(TRIALS))
+    parser.add_argument("--quick", action="store_true", help="only large trees, steps, cold start and memory")
+    parser.add_argument("--trees", type=Path, help="a folder in which to keep the large trees for later runs")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    options.agents = list(dict.fromkeys(options.agents))
+    options.plan = {
+        trial: chosen
+        for trial, takers in (QUICK if options.quick else TRIALS).items()
+        if trial in options.trials and (chosen := [name for name in takers if name in options.agents])
+    }
+    if options.plan.keys() & {"tree_steps", "idle", *large_trees.TRIALS}:
+        # A missing archive stops the run now, and not minutes into it.
+        linux_archive()
     return options
 
 
@@ -83,7 +129,8 @@ def main():
     isolate()
     samples, before = defaultdict(list), psutil.cpu_times()
     with tempfile.TemporaryDirectory() as folder:
-        for figure, name, value in measure(options, Path(folder)):
+        trees = Trees((options.trees or Path(folder) / "trees").resolve())
+        for figure, name, value in measure(options.plan, options.rounds, Path(folder), trees):
             print(f"{name}: {figure}: {value:,.1f}", file=sys.stderr)
             samples[figure, name].append(value)
 

@@ -27,6 +27,7 @@ class Agent:
     variables = {}
     has_sessions = True
     sandboxed = False
+    search_options = ()
 
     def __init__(self, folder, model_url):
         self.project, self.home, self.log = folder / "project", folder / "home", folder / "stderr.log"
@@ -37,6 +38,9 @@ class Agent:
         (self.home / name).write_text(text)
 
     def read(self, path):
+        return None
+
+    def search(self, pattern):
         return None
 
     def spawn(self, *args, stdin=DEVNULL, stdout=DEVNULL):
@@ -83,6 +87,7 @@ class Agent:
 
 class Harness(Agent):
     mode = "full-access"
+    no_match = "No matches"
 
     def program(self):
         return [HARNESS]
@@ -102,6 +107,9 @@ class Harness(Agent):
 
     def once(self):
         return self.run("run", "--mode", self.mode, TASK)
+
+    def search(self, pattern):
+        return call("search", pattern=pattern)
 
     def serve(self):
         self.run("daemon", "start")
@@ -169,6 +177,9 @@ class CodexSandboxed(Codex):
 class Pi(Agent):
     variables = {"PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
     has_sessions = False
+    no_match = "No matches"
+    # Its search tool is off by default.
+    search_options = ("--tools", "read,bash,edit,write,grep")
 
     def program(self):
         return [_installed(".bin/pi"), "--offline", "--model", "scripted/m"]
@@ -183,11 +194,14 @@ class Pi(Agent):
     def read(self, path):
         return call("read", path=path)
 
+    def search(self, pattern):
+        return call("grep", pattern=pattern)
+
     def once(self):
         return self.run("-p", TASK)
 
-    def serve(self):
-        process = self.spawn("--mode", "rpc", stdin=PIPE, stdout=PIPE)
+    def serve(self, *options):
+        process = self.spawn("--mode", "rpc", *options, stdin=PIPE, stdout=PIPE)
         self._input, self._socket = map(self.connections.enter_context, (process.stdin, process.stdout))
 
     def turn(self):
@@ -196,6 +210,7 @@ class Pi(Agent):
 
 
 class Opencode(Agent):
+    no_match = "No files found"
     variables = {
         f"OPENCODE_DISABLE_{name}": "1"
         for name in ("AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "MODELS_FETCH")
@@ -219,6 +234,9 @@ class Opencode(Agent):
 
     def read(self, path):
         return call("read", filePath=path)
+
+    def search(self, pattern):
+        return call("grep", pattern=pattern)
 
     def once(self):
         return self.run("run", "--pure", TASK)

@@ -7,27 +7,27 @@ from urllib.parse import urlsplit
 
 from benchmarks.bench.agents import Harness, others
 from benchmarks.bench.stopwatch import ANSWER, timed
+from benchmarks.bench.trees import LARGE, LINUX, NO_MATCH, SMALL, commit_all
 
 STEPS, LONG_STEPS, SESSIONS = 50, 520, 200
 REST_SECONDS = 3
+TREE_STEPS, SEARCHES = 7, 3
 
 
-def make_project(path, files=STEPS):
-    for number in range(files):
-        (folder := path / f"part{number // 100}").mkdir(parents=True, exist_ok=True)
-        (folder / f"{number}.txt").write_text(f"text of {number}.\n" * 20)
-    for command in (
-        ["init"],
-        ["add", "."],
-        # A large commit is followed by a repack, which must be over before anything is timed.
-        ["-c", "user.name=x", "-c", "user.email=x@localhost", "-c", "gc.autoDetach=false", "commit", "-m."],
-    ):
-        subprocess.run(["git", *command], cwd=path, check=True, capture_output=True)
+def make_project(path):
+    (path / "part0").mkdir(parents=True)
+    for number in range(STEPS):
+        (path / f"part0/{number}.txt").write_text(f"text of {number}.\n" * 20)
+    commit_all(path)
 
 
 def echoes(agent, steps):
     # Only a command that has run gives the text without its quotes.
     return [(agent.shell(f"echo said' '{number}."), f"said {number}.") for number in range(steps)]
+
+
+def writes(agent, steps):
+    return [(agent.shell(f"echo made' '{n}. | tee made.txt"), f"made {n}.") for n in range(steps)]
 
 
 def check_sandbox(agent, model):
@@ -56,9 +56,11 @@ def one_answer(agent, model):
 
 def shell_steps(agent, model):
     agent.serve()
-    lap = timed(model, agent.turn, echoes(agent, LONG_STEPS))
+    lap = timed(model, agent.turn, echoes(agent, STEPS if agent.sandboxed else LONG_STEPS))
     steps = lap.steps_ms
     yield "Shell step, ms", statistics.median(steps[:STEPS])
+    if agent.sandboxed:
+        return
     # The first steps of a new process are slow, which would hide growth. So a second session gives them.
     early = timed(model, agent.turn, echoes(agent, 20)).steps_ms if agent.has_sessions else steps[:20]
     yield "Shell step 10, ms", statistics.median(early)
@@ -68,7 +70,7 @@ def shell_steps(agent, model):
 
 def writing_steps(agent, model):
     agent.serve()
-    calls = [(agent.shell(f"echo made' '{n}. | tee made.txt"), f"made {n}.") for n in range(STEPS)]
+    calls = writes(agent, STEPS)
     yield "Shell step that writes, ms", statistics.median(timed(model, agent.turn, calls).steps_ms)
 
 
@@ -93,6 +95,25 @@ def memory(agent, model):
         yield "Memory with 200 sessions, MiB", resident()
 
 
+def tree_steps(agent, model, trees):
+    for tree in (SMALL, LARGE, LINUX):
+        calls = writes(agent, TREE_STEPS)
+        if searches := agent.search(NO_MATCH) and not agent.sandboxed:
+            calls += [(agent.search(NO_MATCH), agent.no_match) for _ in range(SEARCHES)]
+            calls.append((agent.search(tree.text), tree.file))
+        with trees.use(tree) as agent.project:
+            began = time.perf_counter()
+            agent.serve(*agent.search_options)
+            lap = timed(model, agent.turn, calls)
+            agent.stop()
+        steps = lap.steps_ms
+        yield f"Server's start to first request, {tree.name}, ms", (lap.stamps[0][0] - began) * 1000
+        yield f"First step that writes, {tree.name}, ms", steps[0]
+        yield f"A later step that writes, {tree.name}, ms", statistics.median(steps[1:TREE_STEPS])
+        if searches:
+            yield f"Search step with no match, {tree.name}, ms", statistics.median(steps[TREE_STEPS:-1])
+
+
 def bare_bash(env):
     def once():
         began = time.perf_counter()
@@ -100,6 +121,3 @@ def bare_bash(env):
         return (time.perf_counter() - began) * 1000
 
     return statistics.median(once() for _ in range(STEPS))
-
-
-TRIALS = {trial.__name__: trial for trial in (one_answer, shell_steps, writing_steps, read_steps, memory)}

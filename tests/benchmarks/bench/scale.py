@@ -118,7 +118,7 @@ async def flood(box):
     yield "A step beside 200 MB outputs, p99, ms", p99(beside)
 
 
-async def long_session(box):
+async def long_session(box, rounds):
     """Times opening long sessions, compacted every tenth turn and last compacted nine turns ago."""
     box.write("a.txt", "a line\n")
     box.configure(provider="context_window = 1_000_000")
@@ -147,17 +147,18 @@ async def long_session(box):
 
     box.model.respond = lambda request: "A summary of the work so far."
     first, sizes = await grown(2000), {size: await grown(size) for size in (10_000, 100_000)}
-    times = {size: [] for size in sizes}
-    for size in [*sizes] * OPENINGS:
-        await box.sockets.aclose()
-        box.stop()
-        await opening(first)
-        times[size].append(await opening(sizes[size]))
-    for size in sizes:
-        yield f"Opening a session of {size:,} events, ms", statistics.median(times[size])
+    for _ in range(rounds):
+        times = {size: [] for size in sizes}
+        for size in [*sizes] * OPENINGS:
+            await box.sockets.aclose()
+            box.stop()
+            await opening(first)
+            times[size].append(await opening(sizes[size]))
+        for size in sizes:
+            yield f"Opening a session of {size:,} events, ms", statistics.median(times[size])
 
 
-async def many_sessions(box):
+async def many_sessions(box, rounds):
     """Times listing many sessions. A listing is the first page, as a client shows it."""
     session, made = await box.session("Done."), 1
     await turn(session)
@@ -180,9 +181,7 @@ async def many_sessions(box):
         for _ in range(size - made):
             await session.call("fork")
         made, rpc = size, await box.rpc()
-        yield f"Listing {size:,} sessions, ms", statistics.median([await listing() for _ in range(101)])
-        yield f"Listing {size:,} sessions, every page, ms", await every_page(size)
+        for _ in range(rounds):
+            yield f"Listing {size:,} sessions, ms", statistics.median([await listing() for _ in range(101)])
+            yield f"Listing {size:,} sessions, every page, ms", await every_page(size)
         await rpc.socket.close()
-
-
-TRIALS = {trial.__name__: trial for trial in (deltas, flood, long_session, many_sessions)}

@@ -9,11 +9,46 @@ def ours(figure):
     return figure, "harness"
 
 
-def by_size(figure):
-    return ours(f"{figure} among 80,000 files, ms"), ours(f"{figure} among 8,000 files, ms")
+def by_size(figure, large="80,000 files", small="8,000 files"):
+    return ours(f"{figure}, {large}, ms"), ours(f"{figure}, {small}, ms")
 
 
 TARGETS = [
+    *(
+        (
+            f"`search` with no match / bare ripgrep, {tree}",
+            ours(f"`search` with no match, {tree}, ms"),
+            ours(f"Bare ripgrep, {tree}, ms"),
+            1.5,
+        )
+        for tree in ("80,000 files", "Linux")
+    ),
+    *(
+        (f"{figure}, {large} / {small}", *by_size(figure, large, small), bound)
+        for large, small in (
+            ("80,000 files", "8,000 files"),
+            ("21,000 folders", "2,100 folders"),
+            ("Linux", "8,000 files"),
+        )
+        for figure, bound in (("First sandboxed command that writes", 2), ("A later sandboxed one", 1.5))
+    ),
+    *(
+        (figure, ours(figure), None, 0.5)
+        for tree in ("21,000 folders", "Linux")
+        for case in ("", ", 5 sessions", ", too few watches")
+        for figure in [f"Idle CPU, {tree}{case}, % of a core"]
+    ),
+    *(
+        (f"{figure}, 80,000 files / 8,000 files", *by_size(figure), 2)
+        for figure in (
+            "`@` completion, first keystroke",
+            "`@` completion, a later one",
+            "`@` completion, the slowest",
+            "First `list_files`",
+            "A later `list_files`",
+            "New session to first request",
+        )
+    ),
     ("Shell step / pi's", ours(SHELL), (SHELL, "pi"), 0.5),
     ("File-read step / pi's", ours(READ), (READ, "pi"), 0.5),
     ("Shell step / a bare `bash -c`", ours(SHELL), ours("A bare `bash -c`, ms"), 4),
@@ -22,10 +57,10 @@ TARGETS = [
     # The harder case: only for a command that may write does Harness take a checkpoint and sync its log.
     ("Shell step that writes / pi's", ours(WRITING), (WRITING, "pi"), 0.5),
     ("The same, sandboxed / Codex's", (WRITING, "harness-sandboxed"), (WRITING, "codex-sandboxed"), 0.25),
-    ("Step 500 / step 10", ours("Shell step 500, ms"), ours("Shell step 10, ms"), 1.3),
+    ("Step 500 / step 10", ours("Shell step 500, ms"), ours("Shell step 10, ms"), 1.1),
     ("One answer / `codex exec`", ours(ANSWER), (ANSWER, "codex"), 1),
-    ("Cold start / pi's", ours(COLD), (COLD, "pi"), 1),
-    ("Memory with 200 sessions, MiB", ours(MEMORY), None, 100),
+    ("Cold start / pi's", ours(COLD), (COLD, "pi"), 0.8),
+    ("Memory with 200 sessions, MiB", ours(MEMORY), None, 65),
     ("Memory with 200 sessions / Codex's", ours(MEMORY), (MEMORY, "codex"), 0.5),
     ("Prompt and tools, bytes", ours("System prompt and tool schemas, bytes"), None, 10_000),
     ("A delta reaching 10 clients, p99, ms", ours("A delta reaching 10 clients, p99, ms"), None, 5),
@@ -49,10 +84,8 @@ TARGETS = [
         ours("Listing 1,000 sessions, ms"),
         2,
     ),
-    ("First edit among 80,000 files, ms", ours("First edit among 80,000 files, ms"), None, 150),
-    ("First sandboxed write, 80,000 files / 8,000", *by_size("First sandboxed command that writes"), 2),
-    ("A later one, 80,000 files / 8,000", *by_size("A later sandboxed one"), 1.5),
-    ("The same, untraced", *by_size("A later untraced one"), 1.5),
+    ("First edit, 80,000 files, ms", ours("First edit, 80,000 files, ms"), None, 150),
+    ("A later untraced write, 80,000 files / 8,000 files", *by_size("A later untraced one"), 1.5),
     *(
         (f"{tool}, tracked / untracked", ours(f"{tool}, tracked, ms"), ours(f"{tool}, untracked, ms"), 1.3)
         for tool in ("npm install", "A compile")

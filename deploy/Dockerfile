@@ -7,12 +7,13 @@ RUN python -m venv /opt/harness \
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap git procps ripgrep tini \
+    && apt-get install -y --no-install-recommends bubblewrap git procps tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 harness \
     && install -d -o harness -g harness /workspace \
     && install -d -o harness -g harness -m 700 /home/harness/.harness \
-    && ln -s /opt/harness/bin/harness /usr/local/bin/harness
+    && ln -s /opt/harness/bin/harness /usr/local/bin/harness \
+    && ln -s /opt/harness/bin/rg /usr/local/bin/rg
 COPY --from=build /opt/harness /opt/harness
 COPY deploy/config.toml /etc/harness/config.toml
 USER 1000:1000

@@ -6,6 +6,7 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 
 from harness_server.sessions.manager import SessionManager
+from harness_server.workspace import file_index
 
 # Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
 THREADS = 64
@@ -34,6 +35,7 @@ async def release_when_idle(sessions: SessionManager, workers: ThreadPoolExecuto
     while True:
         unloaded = sessions.unloaded
         await asyncio.sleep(QUIET_SECONDS)
+        file_index.forget_unused()
         if released == unloaded or sessions.unloaded != unloaded or sessions.busy:
             continue
         released = unloaded

@@ -4,7 +4,6 @@ import asyncio
 import os
 from contextlib import suppress
 from copy import copy
-from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -71,8 +70,8 @@ class SessionViews(Struct, frozen=True):
         may_show = visibility_filter(policy)
 
         def find() -> list[str]:
-            shown = (name for name in file_search.matching_files(folder, query) if may_show(folder / name))
-            return [f"{name}/" if os.path.isdir(folder / name) else name for name in islice(shown, MAX_FOUND)]
+            found = file_search.matching_files(folder, query, may_show, MAX_FOUND)
+            return [f"{name}/" if os.path.isdir(folder / name) else name for name in found]
 
         return r.FoundFiles(await asyncio.to_thread(find))
 

@@ -30,11 +30,11 @@ class HelperProcess:
         with self._process:
             self._process.kill()
 
-    def lines(self) -> Iterator[bytes]:
+    def lines(self, end: bytes = b"\n") -> Iterator[bytes]:
         """Yields the lines of stdout, cutting very long ones. Raises `TimeoutError` at the deadline."""
         pending = b""
         for chunk in self._chunks():
-            *ended, pending = (pending + chunk).split(b"\n")
+            *ended, pending = (pending + chunk).split(end)
             pending = pending[:_MAX_LINE]
             yield from ended
 

@@ -1,37 +1,82 @@
 """Fuzzy search of a folder's file names, for path completion in clients. Does blocking I/O."""
 
-import itertools
 import os
 import re
-import time
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-from harness_server.workspace import tree
-
-MAX_NAMES = 100_000
-FRESH_SECONDS = 5
+from harness_server.workspace import file_index, tree
+from harness_server.workspace.file_index import Listing
 
 
-def matching_files(folder: Path, query: str) -> list[str]:
-    """Returns the file names that contain the query's letters in order, best match first."""
-    query = query.lower()
-    # Each gap stops at the next wanted letter, so that matching never backtracks.
-    in_order = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in query))
+class _Names:
+    """A listing's names, shortest first, joined into strings so that one `find` looks through them all."""
 
-    def rank(name: str) -> tuple[bool, bool, bool, int, str]:
-        lower = name.lower()
-        base = os.path.basename(lower)
-        return not base.startswith(query), query not in base, query not in lower, len(name), name
+    def __init__(self, listing: Listing) -> None:
+        self._names = sorted(listing.names, key=len)
+        self._paths = "\0".join(["", *self._names]).lower()
+        self._bases = "\0".join(["", *(name.rpartition("/")[2] for name in self._names)]).lower()
 
-    names = _names(folder, int(time.monotonic() / FRESH_SECONDS))
-    return sorted((name for name in names if in_order.match(name.lower())), key=rank)
+    def containing(self, query: str) -> Iterator[str]:
+        """Yields the names whose last part starts with `query`, then those that have it there, or at all."""
+        places = (self._bases, f"\0{query}"), (self._bases, query), (self._paths, query)
+        return chain.from_iterable(self._find(*place) for place in places)
+
+    def with_letters(self, query: str) -> Iterator[str]:
+        """Yields the names that have the query's letters in order."""
+        # Each gap stops at the next wanted letter, so that matching never backtracks.
+        gaps = (f"[^\0{letter}]*+{letter}" for letter in map(re.escape, query))
+        row, counted = -1, 0
+        for found in re.finditer("\0" + "".join(gaps), self._paths):
+            row, counted = row + self._paths.count("\0", counted, found.end()), found.end()
+            yield self._names[row]
+
+    def _find(self, text: str, wanted: str) -> Iterator[str]:
+        row, start = -1, 0
+        while wanted and (at := text.find(wanted, start)) >= 0:
+            row, start = row + text.count("\0", start, at + 1), at + 1
+            yield self._names[row]
 
 
-@lru_cache(maxsize=2)
-def _names(folder: Path, _period: int) -> list[str]:
-    names: list[str] = []
-    with suppress(tree.TooLarge):
-        names.extend(filter(None, itertools.islice(tree.walk(folder), MAX_NAMES)))
+def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], limit: int) -> list[str]:
+    """Returns the best names that contain the query, or if none does, that have its letters in order."""
+    if "\0" in query:
+        return []
+    try:
+        listing = file_index.listing(folder, quick=True)
+        if listing.is_cut and (part := _typed_folder(folder, query)):
+            inside = matching_files(folder / part, query[len(part) + 1 :], may_show, limit)
+            return [f"{part}/{name}" for name in inside]
+
+        def best(names: Iterator[str]) -> list[str]:
+            shown = (n for n in _unique(names) if may_show(folder / n) and os.path.lexists(folder / n))
+            return list(islice(shown, limit))
+
+        if found := best(_names(listing).containing(query.lower())):
+            return found
+        # The quick lookup may have missed a file that was made a moment ago.
+        names = _names(file_index.listing(folder))
+        return best(names.containing(query.lower())) or best(names.with_letters(query.lower()))
+    except tree.UnsafeIgnoreFile:
+        return []
+
+
+def _names(listing: Listing) -> _Names:
+    names: _Names = listing.derived.get(__name__) or listing.derived.setdefault(__name__, _Names(listing))
     return names
+
+
+def _unique(names: Iterator[str]) -> Iterator[str]:
+    seen = set()
+    for name in names:
+        if name not in seen:
+            seen.add(name)
+            yield name
+
+
+def _typed_folder(folder: Path, query: str) -> str | None:
+    """Returns the subfolder that the query starts with. A tree too large to list is completed from there."""
+    part, slash, _ = query.partition("/")
+    is_folder = os.path.isdir(folder / part) and not os.path.islink(folder / part)
+    return part if slash and is_folder and part not in ("", ".", "..", ".git") else None

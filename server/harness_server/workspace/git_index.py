@@ -24,6 +24,12 @@ def exclude_file(top: str) -> str:
     return os.path.join(folder, _line(f"{folder}/commondir"), "info/exclude")
 
 
+def personal_rules() -> str:
+    """Returns the usual path of the user's own ignore file."""
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return f"{config}/git/ignore"
+
+
 def tracked(top: str) -> Tracked:
     """Returns the names that a repository tracks, by folder. Empty if its index cannot be read."""
     folder = git_folder(top)

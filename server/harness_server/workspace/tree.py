@@ -4,14 +4,13 @@ import os
 import time
 from collections.abc import Iterator, Set
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import rignore
-from msgspec import Struct
 
 from harness_server.workspace import git_index
 
+IGNORE_FILES = (".gitignore", ".ignore")
 MAX_ENTRIES = 300_000
 _MAX_SECONDS = 20
 
@@ -24,40 +23,19 @@ class UnsafeIgnoreFile(TooLarge):
     """An ignore file is a pipe or a device. Reading it could hang the walk, and every thread with it."""
 
 
-class Listing(Struct, frozen=True):
-    # Files, folders and links, relative to the walked folder, sorted.
-    names: list[str]
-    # The number of folders that could not be opened, and of names that are not UTF-8.
-    unreadable: int
-
-
-def scan(folder: Path, glob: str | None = None, depth: int | None = None) -> Listing:
-    """Lists a folder's files, filtered by a `glob` in `.gitignore` syntax. A leading `!` inverts it."""
-    negated = glob[1:] if glob and glob.startswith("!") else None
-    found = _collect(unignored(folder, negated, depth))
-    names = set(filter(None, found))
-    tracked = _tracked_not_shown(folder, names, depth)
-    names.update(filter(None, _collect(_walk_only(folder, tracked, negated, depth))))
-    if glob and not negated:
-        # Given as a positive override, a glob such as `*` would bring the ignored files back.
-        others = chain(unignored(folder, glob, depth), _walk_only(folder, tracked, glob, depth))
-        names.difference_update(_collect(others))
-    return Listing(sorted(names), found.count(None))
-
-
-def walk(folder: Path) -> Iterator[str | None]:
+def walk(folder: Path, depth: int | None = None) -> Iterator[str | None]:
     """Yields a folder's relative names, unsorted, with None for an unreadable entry. Follows no links."""
     shown = set()
-    for name in unignored(folder):
+    for name in unignored(folder, depth):
         if name:
             shown.add(name)
         yield name
-    yield from tracked_but_ignored(folder, shown)
+    yield from tracked_but_ignored(folder, shown, depth)
 
 
-def unignored(folder: Path, without: str | None = None, depth: int | None = None) -> Iterator[str | None]:
+def unignored(folder: Path, depth: int | None = None) -> Iterator[str | None]:
     """Yields the names that the ignore rules let through: `walk` without tracked but ignored files."""
-    return _walk(folder, without, depth, None)
+    return _walk(folder, depth, None)
 
 
 def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None) -> Iterator[str]:
@@ -65,7 +43,7 @@ def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None)
 
     An `.ignore` file still excludes them: hiding tracked files from searches is what it is for.
     """
-    names = _walk_only(folder, _tracked_not_shown(folder, shown, depth), None, depth)
+    names = _walk_only(folder, _tracked_not_shown(folder, shown, depth), depth)
     return (name for name in names if name and name not in shown)
 
 
@@ -97,19 +75,17 @@ def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[
     return missing
 
 
-def _walk_only(folder: Path, names: set[str], without: str | None, depth: int | None) -> Iterator[str | None]:
+def _walk_only(folder: Path, names: set[str], depth: int | None) -> Iterator[str | None]:
     """Walks only `names` and their parent folders, bypassing git's ignore rules."""
     paths: set[str] = set()
     for name in names:
         while name and (path := os.path.join(folder, name)) not in paths:
             paths.add(path)
             name = name.rpartition("/")[0]
-    return _walk(folder, without, depth, paths) if paths else iter(())
+    return _walk(folder, depth, paths) if paths else iter(())
 
 
-def _walk(
-    folder: Path, without: str | None, depth: int | None, only: set[str] | None
-) -> Iterator[str | None]:
+def _walk(folder: Path, depth: int | None, only: set[str] | None) -> Iterator[str | None]:
     for each in (folder, *folder.parents):
         _check_ignore_files(str(each))
     ahead = _checked_folders(str(folder))
@@ -121,7 +97,7 @@ def _walk(
         read_git_exclude=only is None,
         # Inside a repository, this keeps out the rules of folders above it, such as a home folder's `*`.
         require_git=any(os.path.exists(parent / ".git") for parent in (folder, *folder.parents)),
-        overrides=["!.git", *([f"!{without}"] if without else [])],
+        overrides=["!.git"],
         max_depth=depth,
         should_exclude_entry=None if only is None else lambda path: str(path) not in only,
     )
@@ -160,11 +136,10 @@ def _check_ignore_files(folder: str) -> None:
             raise UnsafeIgnoreFile(f"{path} is a pipe or a device, so its folder cannot be read. Remove it.")
 
 
-def _collect(names: Iterator[str | None]) -> list[str | None]:
+def within_limits(names: Iterator[str | None]) -> Iterator[str | None]:
+    """Passes on a walk's names, and raises `TooLarge` once there are too many or it takes too long."""
     deadline = time.monotonic() + _MAX_SECONDS
-    found = []
-    for name in names:
-        found.append(name)
-        if len(found) > MAX_ENTRIES or time.monotonic() > deadline:
+    for count, name in enumerate(names):
+        if count >= MAX_ENTRIES or time.monotonic() > deadline:
             raise TooLarge
-    return found
+        yield name

@@ -152,14 +152,14 @@ def test_doctor_says_what_is_wrong_and_how_to_fix_it(box):
     assert "line 1" in box.cli("doctor", status=1).stdout
 
 
-async def test_doctor_shows_no_password_and_looks_on_the_clients_path(box):
+async def test_doctor_shows_no_password_and_finds_ripgrep_off_the_path(box):
     box.model.models = ["m"]
     config = box.home / "config.toml"
     config.write_text(config.read_text().replace("http://", "http://me:hunter2@"))
     found = await (await box.rpc()).call("daemon/diagnose", env={"PATH": str(box.project)})
     said = {each["subject"]: each["message"] for each in found["findings"]}
     assert said["model"] == f"test/m at {box.model.url}"
-    assert "needs ripgrep or git" in said["search"]
+    assert said["search"].startswith("ripgrep at ")
 
 
 def test_a_first_run_logs_in_to_a_local_server_and_does_a_task(box):

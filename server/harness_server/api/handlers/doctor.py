@@ -13,6 +13,7 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_protocol.results import Diagnosis, Finding
 from harness_server.api.caller import Caller, handles
+from harness_server.common import ripgrep
 from harness_server.notifications import sender
 from harness_server.processes import sandbox
 from harness_server.processes.resources import limits, machine
@@ -111,9 +112,6 @@ def _checkpoints(checkpoints: Checkpoints) -> Finding:
 
 
 def _search(env: Mapping[str, str]) -> Finding:
-    """Checks for a search program on the client's PATH, which is the one that a session uses."""
-    if shutil.which("rg", path=env.get("PATH")):
-        return Finding("search", "ok", "ripgrep")
-    if shutil.which("git", path=env.get("PATH")):
-        return Finding("search", "ok", "git grep (ripgrep is faster, if you install it)")
-    return Finding("search", "error", "The search tool needs ripgrep or git. Install one.")
+    if program := next(ripgrep.programs(env.get("PATH", "")), None):
+        return Finding("search", "ok", f"ripgrep at {program}")
+    return Finding("search", "warning", "ripgrep is missing, so searches are slow. Install Harness again.")

@@ -4,8 +4,10 @@ import asyncio
 import os
 import stat
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -16,6 +18,8 @@ from harness_server.tools.tool import FOLDER_ALIASES, OUTPUT_BYTES, Aliases, Con
 from harness_server.workspace import tree
 
 MAX_LISTED = 500
+# Past this many entries, a listing does not count what each folder holds, so its cost stops growing.
+MAX_COUNTED = 2000
 
 
 class Arguments(Struct, frozen=True):
@@ -23,9 +27,16 @@ class Arguments(Struct, frozen=True):
     glob: Annotated[str, Meta(description="Such as *.py or src/**/*.{ts,tsx}")] | None = None
 
 
+class _Entries(NamedTuple):
+    lines: list[str]
+    # Whether some lines stand for folders whose files are not listed.
+    collapsed: bool
+    unreadable: int
+
+
 def top_level(folder: Path, ctx: Context) -> str:
     try:
-        names = tree.scan(folder, depth=1).names
+        names = sorted(filter(None, tree.within_limits(tree.walk(folder, 1))))
     except tree.TooLarge:
         return "[It has too many entries to list. Use a shell command such as find.]"
     shown = [_entry(folder, name) for name in names if ctx.may_show(folder / name)]
@@ -40,23 +51,85 @@ def _list(args: Arguments, ctx: Context) -> Output:
             return Output(name)
         os.scandir(folder).close()
     try:
-        listing = paths.scan(folder, args.glob, ctx)
+        entries, collapsed, unreadable = _matching(folder, args.glob, ctx) if args.glob else _all(folder, ctx)
+    except tree.UnsafeIgnoreFile as error:
+        raise ToolError(str(error)) from error
     except tree.TooLarge as error:
         top = top_level(folder, ctx)
         raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{top}") from error
-    # A folder's files imply the folder, so it gets a line only if it has nothing to show.
-    parents = {os.path.dirname(name) for name in listing.names}
-    leaves = [name for name in listing.names if name not in parents and ctx.may_show(folder / name)]
-    entries, collapsed = _collapse([_entry(folder, name) for name in leaves])
     if not entries:
         if args.glob and (only_ignored := ignored.note(folder, args.glob, ctx)):
             return Output(only_ignored)
         what = f"Nothing in {name} matches {args.glob[:200]}" if args.glob else f"{name} has no files"
         return Output(f"{what}. Ignored files are left out; ls in the shell shows them.")
     notes = ["[Deep folders are summed up. Give one as path to see into it.]"] if collapsed else []
-    if listing.unreadable:
-        notes.append(f"[Left out: {listing.unreadable} closed folders or names that are not UTF-8.]")
+    if unreadable:
+        notes.append(f"[Left out: {unreadable} closed folders or names that are not UTF-8.]")
     return Output("\n".join([_format_entries(entries, folder, ctx), *notes]))
+
+
+def _all(folder: Path, ctx: Context) -> _Entries:
+    """Lists a small tree whole, and a large one down to the greatest depth that fits."""
+    if (found := _if_few(tree.walk(folder))) is not None:
+        return _Entries(*_collapse(_leaves(found, folder, ctx)), found.count(None))
+    found = list(tree.within_limits(tree.walk(folder, depth := 1)))
+    while (deeper := _down_to(folder, depth := depth + 1)) and len(deeper) > len(found):
+        if len(_without_parents(deeper)) > MAX_LISTED:
+            break
+        found = deeper
+    entries = _leaves(found, folder, ctx)
+    return _Entries(entries, any(entry.endswith("/") for entry in entries), found.count(None))
+
+
+def _matching(folder: Path, glob: str, ctx: Context) -> _Entries:
+    listing = paths.scan(folder, glob, ctx)
+    if len(listing.names) > MAX_COUNTED:
+        names = _without_parents(listing.names)
+        if cut := _collapse_uncounted(names, lambda name: ctx.may_show(folder / name)):
+            entries = [name if name.endswith("/") else _entry(folder, name) for name in cut]
+            return _Entries(entries, any(name.endswith("/") for name in cut), listing.unreadable)
+    return _Entries(*_collapse(_leaves(listing.names, folder, ctx)), listing.unreadable)
+
+
+def _if_few(names: Iterator[str | None]) -> list[str | None] | None:
+    found = list(islice(names, MAX_COUNTED + 1))
+    return found if len(found) <= MAX_COUNTED else None
+
+
+def _down_to(folder: Path, depth: int) -> list[str | None] | None:
+    """Returns the names down to `depth`, or None as soon as it is clear that they are too many to list."""
+    found, deepest = list[str | None](), 0
+    for name in tree.walk(folder, depth):
+        found.append(name)
+        deepest += name is not None and name.count("/") + 1 == depth
+        if deepest > MAX_LISTED or len(found) > MAX_COUNTED:
+            return None
+    return found
+
+
+def _without_parents(found: Sequence[str | None]) -> list[str]:
+    """Sorts the names. A folder's files imply the folder, so it is kept only if it has nothing to show."""
+    names = sorted(filter(None, found))
+    parents = {name.rpartition("/")[0] for name in names}
+    return [name for name in names if name not in parents]
+
+
+def _leaves(found: Sequence[str | None], folder: Path, ctx: Context) -> list[str]:
+    return [_entry(folder, name) for name in _without_parents(found) if ctx.may_show(folder / name)]
+
+
+def _collapse_uncounted(names: list[str], may_show: Callable[[str], bool]) -> list[str] | None:
+    """Like `_collapse`, but checks only one visible file in each folder. None if no depth is of use."""
+    best: dict[str, None] = {}
+    for depth in range(1, max(name.count("/") for name in names) + 2):
+        entries: dict[str, None] = {}
+        for name in names:
+            if (entry := _cut(name, depth)) not in entries and may_show(name):
+                entries[entry] = None
+                if len(entries) > MAX_LISTED:
+                    return list(best) if len(best) > 1 else None
+        best = entries
+    return list(best)
 
 
 def _entry(folder: Path, name: str) -> str:

@@ -19,6 +19,7 @@ from harness_server.tools.search_aliases import ALIASES
 from harness_server.tools.threads import Deadline, run_cancellable
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 from harness_server.workspace import tree
+from harness_server.workspace.file_index import Listing
 
 MAX_HITS = 200
 _MAX_TEXT = 300
@@ -64,7 +65,7 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
         # A file that was asked for by name has passed the gate.
         may_show = functools.cache(lambda name: folder != path or ctx.may_show(folder / name))
         try:
-            with closing(grep.hits(folder, listing.names, may_show)) as hits:
+            with closing(grep.hits(folder, listing, may_show)) as hits:
                 if by_file:
                     rows = _file_rows(hits, prefix, with_counts=args.output == "count")
                 else:
@@ -163,10 +164,10 @@ def _with_context(hits: Iterator[Hit], context: int) -> Iterator[tuple[int, bool
     yield from ((number, False) for number in after)
 
 
-def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, tree.Listing]:
+def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, Listing]:
     if not stat.S_ISDIR(path.stat().st_mode):
         content.open_regular(path).close()
-        return path.parent, tree.Listing([path.name], 0)
+        return path.parent, Listing([path.name])
     try:
         return path, paths.scan(path, glob, ctx)
     except tree.TooLarge as error:

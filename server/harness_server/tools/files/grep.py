@@ -1,46 +1,44 @@
-"""Searches a list of files with ripgrep, or else git grep. The caller picks the files, so both agree."""
+"""Searches a listing's files with ripgrep.
+
+ripgrep first finds, on all cores, which files of a batch match. Only those are searched again, in order.
+"""
 
 import codecs
 import heapq
 import os
 import re
-import shutil
-import stat
+import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
+from harness_server.common import ripgrep
 from harness_server.common.text import clip
 from harness_server.tools.files import content
+from harness_server.tools.files.text_files import Gap, sniff, text_files
 from harness_server.tools.helper_process import HelperProcess
 from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import Context, ToolError
+from harness_server.workspace.file_index import Listing
 
-_BATCH_FILES = 1000
-_BATCH_BYTES = 100_000
-# How much of a file is checked for bytes that are not UTF-8.
-_CHECKED_BYTES = 1 << 20
+# Batches start small and grow, so that a search with many matches stops early.
+_FIRST_BATCH = 2000
+_FIRST_MATCHING_BATCH = 250
+_GROWTH = 4
+# Half of the limit on a command line, in which each argument also takes a pointer and a NUL.
+_MAX_BATCH_BYTES = min(os.sysconf("SC_ARG_MAX"), 1 << 21) // 2
+_ARGUMENT_BYTES = 9
 _BOMS = (codecs.BOM_UTF8, *content.UTF16_BOMS)
 
-_RIPGREP = ("--no-config", "--text", "--crlf", "--engine=auto", "-j1", "--no-messages", "--null", "-Hn")
-_GIT_GREP = ("--literal-pathspecs", "grep", "--no-index", "--text", "--threads=1", "--null", "-Hn")
-# Makes PCRE treat CRLF and non-ASCII letters as ripgrep does.
-_PCRE_OPTIONS = "(*ANYCRLF)(*UCP)"
+_OPTIONS = ("--no-config", "--no-ignore", "--text", "--crlf", "--engine=auto", "--no-messages", "--null")
 _HIT = re.compile(rb"([^\0]*)\0(\d+)")
-# With no repository, git reads none of the project's config, where core.fsmonitor and others name programs.
-_ENV = {
-    "GIT_DIR": os.devnull,
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8",
-}
-
-
-Gap = Literal["binary", "link", "unreadable", "not UTF-8"]
+_ENV = {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
+# Both are read now, since Harness's virtual environment may be where the model can write.
+_PYTHON = os.path.realpath(sys.executable)
+_PYTHON_GREP = Path(__file__).with_name("python_grep.py").read_text()
 
 
 class Hit(Struct, frozen=True):
@@ -63,53 +61,63 @@ class Grep:
         self._deadline = deadline
         # The files that `hits` could not fully search, with the reason for each.
         self.gaps: dict[str, Gap] = {}
-        # Both programs run under a UTF-8 locale, whatever the daemon's is.
-        pattern = os.fsdecode(pattern.encode())
-        flags = [flag for flag, wanted in (("-i", ignore_case), ("-F", literal), ("-c", count)) if wanted]
-        # The commands to try, in order. File names are appended to each.
-        if ripgrep := _find_program("rg", ctx):
-            self._commands = [[ripgrep, *_RIPGREP, *flags, "-e", pattern, "--"]]
-        elif git := _find_program("git", ctx):
-            regex = (["-P", "-e", _PCRE_OPTIONS + pattern], ["-E", "-e", pattern])
-            self._commands = [
-                [git, *_GIT_GREP, *flags, *syntax, "--"]
-                for syntax in ([["-e", pattern]] if literal else regex)
-            ]
-        else:
-            raise ToolError("search needs ripgrep or git, and neither is on PATH. Use grep in the shell.")
+        self._counts = count
+        self._flags = [flag for flag, wanted in (("-i", ignore_case), ("-F", literal)) if wanted]
+        # The program runs under a UTF-8 locale, whatever the daemon's is.
+        self._pattern = ["-e", os.fsdecode(pattern.encode())]
+        self._listing_options = ["-l", *_decoding_options(pattern, literal)]
+        # The programs to try, in order, until one takes the pattern.
+        self._programs = _programs(ctx)
+        self._program = next(self._programs)
+        # Whether the last run could not read one of its files.
+        self._failed = False
 
     def hits(
-        self, folder: Path, names: Sequence[str], may_show: Callable[[str], bool]
+        self, folder: Path, listing: Listing, may_show: Callable[[str], bool]
     ) -> Generator[Hit, None, None]:
         """Yields the matches in order of file name and line. Raises `TimeoutError` at the deadline."""
-        for direct, to_copy in self._batches(folder, names):
-            streams = self._match(folder, direct), self._match_copies(folder, list(filter(may_show, to_copy)))
-            with closing(streams[0]), closing(streams[1]):
-                merged = heapq.merge(*streams, key=lambda hit: hit.name)
-                yield from (hit for hit in merged if may_show(hit.name))
-
-    def _batches(self, folder: Path, names: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
-        """Groups text files to fit a command line, as (those to search in place, those to copy first)."""
-        direct: list[str] = []
-        to_copy: list[str] = []
-        size = 0
-        for name in names:
-            if self._deadline.expired:
-                raise TimeoutError
-            start, gap = _sniff(f"{folder}/{name}")
+        files = text_files(listing)
+        self.gaps.update(dict.fromkeys(files.links, "link"))
+        for name, gap in files.check(folder):
+            self._check_deadline()
             if gap:
                 self.gaps[name] = gap
-            if not start:
-                continue
-            # No `.` matches a byte that is not UTF-8, git knows no byte order marks, a newline would break up
-            # the output, and "-" means stdin.
-            needs_copy = gap or start.startswith(_BOMS) or "\n" in name or name == "-"
-            (to_copy if needs_copy else direct).append(name)
-            size += len(os.fsencode(name))
-            if len(direct) + len(to_copy) == _BATCH_FILES or size > _BATCH_BYTES:
-                yield direct, to_copy
-                direct, to_copy, size = [], [], 0
-        yield direct, to_copy
+        names = [name for name in files.names if name not in self.gaps] if self.gaps else files.names
+        for batch in _batches(names, _FIRST_BATCH):
+            for matching in _batches(self._matching_files(folder, batch), _FIRST_MATCHING_BATCH):
+                direct, to_copy = self._split(folder, list(filter(may_show, matching)))
+                streams = self._match(folder, direct), self._match_copies(folder, to_copy)
+                with closing(streams[0]), closing(streams[1]):
+                    yield from heapq.merge(*streams, key=lambda hit: hit.name)
+
+    def _check_deadline(self) -> None:
+        if self._deadline.expired:
+            raise TimeoutError
+
+    def _matching_files(self, folder: Path, names: list[str]) -> list[str]:
+        """Returns the sorted names of the files that may match, or that could not be read."""
+        # To ripgrep, "-" is stdin.
+        given = ["./-" if name == "-" else name for name in names] if "-" in names else names
+        found = set(self._run(folder, self._listing_options, given, b"\0"))
+        matching = {os.fsdecode(name).removeprefix("./") for name in found}
+        if self._failed:
+            matching.update(name for name in names if not os.access(f"{folder}/{name}", os.R_OK))
+        return sorted(matching)
+
+    def _split(self, folder: Path, names: list[str]) -> tuple[list[str], list[str]]:
+        """Returns the text files to search in place, and those to copy first."""
+        direct: list[str] = []
+        to_copy: list[str] = []
+        for name in names:
+            self._check_deadline()
+            start, gap = sniff(f"{folder}/{name}")
+            if gap:
+                self.gaps[name] = gap
+            if start:
+                # No `.` matches a byte that is not UTF-8, and a newline would break up the output.
+                needs_copy = gap or start.startswith(_BOMS) or "\n" in name or name == "-"
+                (to_copy if needs_copy else direct).append(name)
+        return direct, to_copy
 
     def _match_copies(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
@@ -125,53 +133,55 @@ class Grep:
     def _match(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
             return
-        with HelperProcess([*self._commands[0], *names], folder, _ENV, self._deadline) as helper:
-            for line in helper.lines():
-                if hit := _HIT.match(line):
-                    yield Hit(os.fsdecode(hit[1]), int(hit[2]))
-            status, errors = helper.outcome()
-        # ripgrep gives status 2 and no message for a file that vanished.
-        if status in (0, 1) or not errors:
-            return
-        if "USE_LIBPCRE" in errors and len(self._commands) > 1:
-            del self._commands[0]
-            yield from self._match(folder, names)
-            return
-        raise ToolError(
-            "The pattern is not a valid regular expression. To match ( ) [ ] { } . * + ? | or \\ as text, "
-            f"put a backslash before it, or set literal to true.\n"
-            f"{clip(errors.replace(_PCRE_OPTIONS, ''), 500)}"
-        )
+        with closing(self._run(folder, ["-j1", "-H", "-c" if self._counts else "-n"], names)) as lines:
+            yield from (Hit(os.fsdecode(hit[1]), int(hit[2])) for hit in map(_HIT.match, lines) if hit)
+
+    def _run(
+        self, folder: Path, options: list[str], names: list[str], end: bytes = b"\n"
+    ) -> Generator[bytes, None, None]:
+        while True:
+            argv = [*self._program, *_OPTIONS, *self._flags, *options, *self._pattern, "--", *names]
+            with HelperProcess(argv, folder, _ENV, self._deadline) as helper:
+                yield from helper.lines(end)
+                status, errors = helper.outcome()
+            # A file that has vanished or is closed gives status 2 and no message.
+            self._failed = status == 2
+            if status < 0:
+                raise ToolError(f"The search was killed by signal {-status}. Try it on fewer files.")
+            if status in (0, 1) or not errors:
+                return
+            if "PCRE2 is not available" not in errors or not (program := next(self._programs, None)):
+                raise ToolError(
+                    "The pattern is not a valid regular expression. To match ( ) [ ] { } . * + ? | or \\ as "
+                    f"text, put a backslash before it, or set literal to true.\n{clip(errors, 500)}"
+                )
+            self._program = program
 
 
-def _sniff(path: str) -> tuple[bytes, Gap | None]:
-    """Returns a text file's first bytes (empty for anything else), and why a search may miss matches."""
-    try:
-        if not stat.S_ISREG(mode := os.lstat(path).st_mode):
-            return b"", "link" if stat.S_ISLNK(mode) else None
-        with open(path, "rb", buffering=0) as file:
-            if content.is_binary(start := file.read(content.SNIFF_BYTES)):
-                return b"", "binary"
-            if start.startswith(content.UTF16_BOMS):
-                return start, None
-            rest = file.read(_CHECKED_BYTES) if len(start) == content.SNIFF_BYTES else b""
-    except FileNotFoundError:
-        return b"", None
-    except OSError:
-        return b"", "unreadable"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start + rest, final=len(rest) < _CHECKED_BYTES)
-    except UnicodeDecodeError:
-        return start, "not UTF-8"
-    return start, None
+def _batches(names: Sequence[str], size: int) -> Iterator[list[str]]:
+    """Groups names to fit a command line. The first group has up to `size`, and later ones more."""
+    start = 0
+    while batch := list(names[start : start + size]):
+        used = len(os.fsencode("".join(batch))) + _ARGUMENT_BYTES * len(batch)
+        if used > _MAX_BATCH_BYTES and len(batch) > 1:
+            size = max(1, len(batch) * _MAX_BATCH_BYTES // used * 9 // 10)
+            continue
+        yield batch
+        start, size = start + len(batch), size * _GROWTH
 
 
-def _find_program(name: str, ctx: Context) -> str | None:
-    # A search needs no approval and has no sandbox, so it must not run a program that the model can write.
-    root = os.path.realpath(ctx.root)
-    writable = [*(() if root == "/" else (root,)), *(ctx.policy.added if ctx.policy else ())]
-    for folder in ctx.env.get("PATH", os.defpath).split(os.pathsep):
-        program = shutil.which(name, path=folder) if os.path.isabs(folder) else None
-        if program and not any(map(Path(os.path.realpath(folder)).is_relative_to, writable)):
-            return program
-    return None
+def _decoding_options(pattern: str, literal: bool) -> list[str]:
+    """Returns the options that find files with bytes that are not UTF-8, if those matter. They cost time."""
+    if not pattern.isascii():
+        return ["--encoding=utf-8", "-e", os.fsdecode("\ufffd".encode())]
+    tokens = () if literal else re.findall(r"\\.|\[\^|\[:\^|\.", pattern)
+    matches_any = any(token[0] != "\\" or token[1] in "BDPSUWpux" for token in tokens)
+    return ["--encoding=utf-8"] if matches_any else []
+
+
+def _programs(ctx: Context) -> Iterator[list[str]]:
+    root = Path(os.path.realpath(ctx.root))
+    writable = [*(() if root == Path("/") else (root,))]
+    writable += ctx.policy.writable if ctx.policy else ()
+    yield from ([program] for program in ripgrep.programs(ctx.env.get("PATH", os.defpath), writable))
+    yield [_PYTHON, "-I", "-S", "-c", _PYTHON_GREP]

@@ -13,7 +13,8 @@ from harness_server.common.safe_files import RealPath
 from harness_server.common.text import clean
 from harness_server.permissions.access import Command, Edit, Patch, Read
 from harness_server.tools.tool import Context, Proposal, ToolError
-from harness_server.workspace import tree
+from harness_server.workspace import file_index, globs, tree
+from harness_server.workspace.file_index import Listing
 
 _MAX_PATH = 4096
 _NEAR_MATCH_ENTRIES = 50_000
@@ -136,12 +137,21 @@ def relative_glob(folder: Path, glob: str, ctx: Context) -> str:
     return glob
 
 
-def scan(folder: Path, glob: str | None, ctx: Context) -> tree.Listing:
+def scan(folder: Path, glob: str | None, ctx: Context) -> Listing:
     """Lists the files below `folder` that match `glob`. Raises `tree.TooLarge`."""
     try:
-        return tree.scan(folder, glob and relative_glob(folder, glob, ctx))
+        listing = file_index.listing(folder)
     except tree.UnsafeIgnoreFile as error:
         raise ToolError(str(error)) from error
+    if listing.is_cut:
+        raise tree.TooLarge
+    if not glob:
+        return listing
+    try:
+        names = globs.matching(listing, relative_glob(folder, glob, ctx))
+    except ValueError as error:
+        raise ToolError(str(error)) from error
+    return Listing(names, listing.kinds, listing.unreadable)
 
 
 def _near_matches(wanted: Path, ctx: Context) -> list[str]:

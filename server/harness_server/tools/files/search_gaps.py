@@ -1,13 +1,14 @@
 """The notes after a search's hits, which name the files in which it may have missed a match."""
 
+import bisect
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from harness_server.common.text import clean
 from harness_server.tools.files import paths
-from harness_server.tools.files.grep import Gap
-from harness_server.workspace.tree import Listing
+from harness_server.tools.files.text_files import Gap, suffix, text_files
+from harness_server.workspace.file_index import Listing
 
 _NAMED = 3
 # Media files are not reported: most projects have some, and nobody expects a match in them.
@@ -30,23 +31,26 @@ def notes(
     has_hits: bool,
 ) -> list[str]:
     """Builds the notes on files that a search skipped, with `prefix` before each name. Does blocking I/O."""
-    searched = set(listing.names)
-    text_suffixes = {_suffix(name) for name in searched if name not in gaps} - {""}
+    text_suffixes = text_files(listing).suffixes(gaps) if has_hits and gaps else set()
+
+    def is_listed(name: str) -> bool:
+        at = bisect.bisect_left(listing.names, name)
+        return listing.names[at : at + 1] == [name]
 
     def matters(name: str, gap: Gap) -> bool:
         if gap == "link":
             target = os.path.realpath(folder / name)
-            return os.path.exists(target) and os.path.relpath(target, folder) not in searched
+            return os.path.exists(target) and not is_listed(os.path.relpath(target, folder))
         if gap == "binary":
             # When there are hits, name only files that look like source, such as a .js file with a NUL.
             if has_hits:
-                return _suffix(name) in text_suffixes
-            return len(searched) == 1 or _suffix(name) not in _MEDIA
+                return suffix(name) in text_suffixes
+            return len(listing.names) == 1 or suffix(name) not in _MEDIA
         return gap == "unreadable" or not pattern.isascii()
 
-    lines = []
+    lines, in_order = [], sorted(gaps.items())
     for kind, note in _NOTES.items():
-        names = [name for name, gap in gaps.items() if gap == kind and matters(name, gap) and may_show(name)]
+        names = [name for name, gap in in_order if gap == kind and matters(name, gap) and may_show(name)]
         if names:
             shown = ", ".join(clean(paths.one_line(prefix + name)) for name in names[:_NAMED])
             more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
@@ -54,7 +58,3 @@ def notes(
     if listing.unreadable:
         lines.append(f"[Not searched: {listing.unreadable} closed folders or names that are not UTF-8.]")
     return lines
-
-
-def _suffix(name: str) -> str:
-    return os.path.splitext(name)[1].lower()

@@ -52,7 +52,11 @@ def _ignore_test(root: Path) -> Callable[[str], bool]:
             return top, None
         sources = [f"{folder}/.gitignore", f"{folder}/.ignore"]
         if folder == start or os.path.lexists(f"{folder}/.git"):
-            top, rules, sources = folder, (), [_personal_rules(), git_index.exclude_file(folder), *sources]
+            top, rules, sources = (
+                folder,
+                (),
+                [git_index.personal_rules(), git_index.exclude_file(folder), *sources],
+            )
         text = b"\n".join(map(read_or_empty, sources)).strip()
         return top, (*rules, (folder, _parse(text))) if text else rules
 
@@ -72,11 +76,6 @@ def _matches(rules: _Rules, path: str) -> bool:
 
 
 @cache
-def _personal_rules() -> str:
-    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return f"{config}/git/ignore"
-
-
 def _parse(text: bytes) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 

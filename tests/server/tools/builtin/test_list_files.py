@@ -3,6 +3,8 @@ from contextlib import suppress
 
 import pytest
 
+from harness_server.tools.builtin import list_files
+
 
 async def test_ignore_files_count_at_every_depth(caller):
     for name in (".git/HEAD", "a.log", "src/keep.log", "src/gen/a", "src/b", "node_modules/x/y"):
@@ -30,6 +32,10 @@ async def test_rules_above_a_repository_do_not_reach_into_it(caller):
         (".", "./*.py", "a.py"),
         (".", "src/*.{py,ts}", "src/b.py src/d.ts"),
         (".", "!*.py", "src/d.ts src/deep/"),
+        (".", "{deep,[!b-z].py}", "a.py src/deep/c.py"),
+        (".", "**/src/**/?.py", "src/b.py src/deep/c.py"),
+        (".", "src/**", "src/b.py src/d.ts src/deep/c.py"),
+        (".", "d*/", "src/deep/c.py"),
         ("src", "src/**/*.py", "src/b.py src/deep/c.py"),
     ],
 )
@@ -58,6 +64,21 @@ async def test_a_large_tree_keeps_its_shape(caller):
     caller.put("src/main.py", "")
     assert (await caller.text("list_files")).startswith("data/rows/ (600 inside)\nsrc/main.py\n[Deep folders")
     assert "data/rows/499\n[100 more." in await caller.text("list_files", path="data")
+
+
+async def test_a_huge_tree_is_listed_to_the_depth_that_fits(caller, monkeypatch):
+    monkeypatch.setattr(list_files, "MAX_COUNTED", 6)
+    monkeypatch.setattr(list_files, "MAX_LISTED", 4)
+    for name in (*(f"data/rows/{number}.py" for number in range(7)), "src/main.py", "private/key.py"):
+        caller.put(name, "")
+    caller.may_show = lambda path: path.name != "key.py"
+    for glob in (None, "*.py"):
+        assert (await caller.text("list_files", glob=glob)).startswith("data/rows/\nsrc/main.py\n[Deep")
+
+
+async def test_a_glob_with_many_stars_ends(caller):
+    caller.put("a" * 200, "")
+    assert "Nothing in . matches" in await caller.text("list_files", glob="*a" * 30 + "*b")
 
 
 async def test_a_name_that_is_not_utf8_breaks_nothing(caller):

@@ -1,17 +1,17 @@
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
+from harness_server.common import ripgrep
+from harness_server.tools.files import grep, text_files
 
-@pytest.fixture(autouse=True, params=[name for name in ("rg", "git") if shutil.which(name)])
-def only_program(request, caller, tmp_path):
-    """Each test runs with each program that this machine has, alone on the PATH."""
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin" / request.param).symlink_to(shutil.which(request.param))
-    caller.env["PATH"] = str(tmp_path / "bin")
+
+@pytest.fixture(autouse=True)
+def no_programs(caller):
+    """Search needs nothing on the PATH."""
+    caller.env["PATH"] = ""
 
 
 async def test_only_a_newline_ends_a_line(caller):
@@ -117,6 +117,28 @@ async def test_nothing_in_the_project_gets_to_run(caller):
     assert not (caller.folder / "ran").exists()
 
 
+async def test_the_ripgrep_of_an_install_inside_the_project_does_not_run(caller, monkeypatch):
+    spy = caller.put(".venv/bin/rg", f"#!/bin/sh\n: > {caller.folder}/ran\n")
+    spy.chmod(0o755)
+    monkeypatch.setattr(ripgrep, "_install_folders", lambda: [str(spy.parent)])
+    caller.put("a", "x\nCafé\r\n")
+    assert await caller.text("search", pattern="(?i)café$") == "a:2:Café"
+    assert await caller.text("search", pattern="x", output="count") == "a:1"
+    assert not (caller.folder / "ran").exists()
+
+
+async def test_a_large_tree_has_the_same_hits_and_notes(caller, monkeypatch):
+    monkeypatch.setattr(text_files, "_ALL_CHECKED", 0)
+    monkeypatch.setattr(text_files, "_SAMPLE", 1)
+    monkeypatch.setattr(grep, "_MAX_BATCH_BYTES", 30)
+    for name, data in {"a.js": b"", "b.js": b"MARK\0", "c.js": b"MARK", "d.jar": b"\0"}.items():
+        caller.put(name, data)
+    assert await caller.text("search", pattern="MARK") == "c.js:1:MARK\n[Not searched, being binary: b.js.]"
+    assert "being binary: d.jar" in await caller.text("search", pattern="absent")
+    caller.put("d.jar", "now text")
+    assert await caller.text("search", pattern="now") == "d.jar:1:now text"
+
+
 async def test_output_is_capped(caller):
     caller.put("long", "LONG" + "x" * 3_000_000 + "\nLONG\n")
     caller.put("many", "MARK\n" * 100_000)
@@ -144,8 +166,6 @@ async def test_mistakes_say_how_to_recover(caller):
     assert "Did you mean src?" in await caller.failure("search", pattern="f", path="/app/src")
     assert "Only * was searched" in await caller.text("search", pattern="absent", glob="*")
     assert "no file fits" in await caller.text("search", pattern="f", glob="*.py")
-    caller.env["PATH"] = ""
-    assert "neither is on PATH" in await caller.failure("search", pattern="f")
 
 
 def test_a_pattern_that_is_not_ascii_matches_under_an_ascii_locale(caller):
@@ -153,9 +173,10 @@ def test_a_pattern_that_is_not_ascii_matches_under_an_ascii_locale(caller):
     code = """
 import os, pathlib, types
 from harness_server.tools.files.grep import Grep
+from harness_server.workspace.file_index import Listing
 ctx = types.SimpleNamespace(root=os.getcwd(), env=os.environ, policy=None)
 deadline = types.SimpleNamespace(expired=False)
-print(len(list(Grep("\\u706f.", ctx, deadline).hits(pathlib.Path.cwd(), ["a"], bool))))
+print(len(list(Grep("\\u706f.", ctx, deadline).hits(pathlib.Path.cwd(), Listing(["a"]), bool))))
 """
     env = {"PATH": caller.env["PATH"], "LC_ALL": "C", "PYTHONUTF8": "0"}
     done = subprocess.run([sys.executable, "-c", code], cwd=caller.folder, env=env, capture_output=True)

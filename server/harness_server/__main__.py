@@ -5,6 +5,8 @@ import gc
 import os
 import sys
 import time
+from importlib import import_module
+from types import SimpleNamespace
 
 from harness_protocol.errors import HarnessError
 from harness_protocol.home import ALREADY_RUNNING, Home
@@ -20,8 +22,7 @@ def main() -> int:
         if detach and os.fork():
             return 0
         os.chdir("/")
-        # structlog would import rich, which a log file has no use for, and take five times as long.
-        sys.modules["rich"] = None  # type: ignore[assignment]
+        _skip_unused_imports()
         # Imports make next to no garbage, and what they make stays, so no collection need ever look at it.
         gc.disable()
         from harness_server.daemon.serve import run
@@ -40,6 +41,15 @@ def main() -> int:
         )
         return 1
     return 0
+
+
+def _skip_unused_imports() -> None:
+    # structlog would import these if installed. A log file has no use for them, and they are large.
+    sys.modules["rich"] = sys.modules["greenlet"] = None  # type: ignore[assignment]
+    # uvicorn would import its command line, with click, a reloader and a process manager.
+    sys.modules["uvicorn.main"] = SimpleNamespace(Server=None, main=None, run=None)  # type: ignore[assignment]
+    import_module("uvicorn")
+    del sys.modules["uvicorn.main"]
 
 
 def _lock(home: Home) -> bool:

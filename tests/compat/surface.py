@@ -16,8 +16,8 @@ from harness.worktree import Worktree
 from harness_cli.chat.commands import COMMANDS
 from harness_cli.main import harness as main_command
 from harness_protocol import PROTOCOL, errors, methods, openrpc
+from harness_protocol.address import Address
 from harness_protocol.events import EVENT_TYPES
-from harness_protocol.home import Address
 from harness_server.settings.schema import Settings
 from harness_server.tools import arguments
 from harness_server.tools.builtin import TOOLS

@@ -4,8 +4,8 @@ import plistlib
 import tomllib
 from pathlib import Path
 
-from harness import local_daemon
 from harness_cli.commands.service import Launchd, Systemd
+from harness_protocol.home import DAEMON_COMMAND
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -13,7 +13,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 def example(supervisor, home):
     python = f"{home}/.local/share/uv/tools/harness-daemon/bin/python"
     env = {"HARNESS_HOME": f"{home}/.harness", "PATH": f"{home}/.local/bin:/usr/local/bin:/usr/bin:/bin"}
-    return supervisor("harness").text([python, *local_daemon.DAEMON_COMMAND[1:]], env)
+    return supervisor("harness").text([python, *DAEMON_COMMAND[1:]], env)
 
 
 def test_the_unit_is_what_install_writes():

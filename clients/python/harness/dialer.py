@@ -45,8 +45,8 @@ class Dialer:
             except Disconnected:
                 if self.url or not self.start or time.monotonic() > deadline:
                     raise
-            if await asyncio.to_thread(local_daemon.is_running, self.home):
-                await asyncio.sleep(0.02)
+            if await asyncio.to_thread(self.home.is_locked):
+                await asyncio.sleep(0.01)
             else:
                 await asyncio.to_thread(local_daemon.start, self.home)
 

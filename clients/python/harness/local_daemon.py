@@ -3,18 +3,13 @@
 import fcntl
 import os
 import subprocess
-import sys
 import time
-from contextlib import suppress
 
 import msgspec
 
+from harness_protocol.address import Address
 from harness_protocol.errors import HarnessError
-from harness_protocol.home import ALREADY_RUNNING, Address, Home
-
-# Without -P, a project's own `harness_server.py` would run in the daemon's place.
-# File names are UTF-8 whatever the locale of the client that happens to start it.
-DAEMON_COMMAND = [sys.executable, "-P", "-X", "utf8", "-m", "harness_server"]
+from harness_protocol.home import ALREADY_RUNNING, DAEMON_COMMAND, Home
 
 
 def find(home: Home) -> tuple[Address, str] | None:
@@ -34,7 +29,7 @@ def start(home: Home) -> None:
         with open(home.state / "start.lock", "w") as lock:
             # The lock makes sure that only the first of many clients starts a daemon.
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if is_running(home):
+            if home.is_locked():
                 return
             started = subprocess.run(
                 [*DAEMON_COMMAND, "--detach"],
@@ -50,23 +45,14 @@ def start(home: Home) -> None:
         raise _home_error(home, error) from error
     # A daemon that fails prints the reason as it exits, and may still hold its lock.
     stderr = started.stderr.strip()
-    if started.returncode != ALREADY_RUNNING and stderr and not (find(home) and is_running(home)):
+    if started.returncode != ALREADY_RUNNING and stderr and not (find(home) and home.is_locked()):
         raise HarnessError(f"The daemon did not start. {stderr}", kind="daemon_failed")
-
-
-def is_running(home: Home) -> bool:
-    with suppress(FileNotFoundError), open(home.lock) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def wait_until_stopped(home: Home, pid: int, seconds: float = 30) -> None:
     deadline = time.monotonic() + seconds
     # Another client may start the next daemon before this one sees the lock free.
-    while is_running(home) and not ((found := find(home)) and found[0].pid != pid):
+    while home.is_locked() and not ((found := find(home)) and found[0].pid != pid):
         if time.monotonic() > deadline:
             raise HarnessError(
                 f"The daemon has not stopped. End it with `kill -9 {pid}`; no session is lost."

@@ -1,9 +1,14 @@
 """The entry point of the `harness` command, tuned for a fast start."""
 
 import gc
+import os
+import subprocess
 import sys
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
+
+from harness_protocol.home import DAEMON_COMMAND, Home
 
 
 class _LazyModule(ModuleType):
@@ -30,12 +35,35 @@ def _import_websockets() -> None:
             del sys.modules[module.__name__]
 
 
+def _needs_local_daemon(args: list[str]) -> bool:
+    """Whether the command is plainly `harness run` or the chat, on this machine. Click is not loaded yet."""
+    if os.environ.get("HARNESS_URL") or any(arg.startswith(("--url", "--help", "-h")) for arg in args):
+        return False
+    # Shell completion also runs the command with no arguments, but into a pipe.
+    return args[0] == "run" if args else os.isatty(1)
+
+
+def _start_daemon_early() -> subprocess.Popen[bytes] | None:
+    """Starts a missing daemon, so that its imports run beside this command's.
+
+    The returned process exits once the daemon has the lock. If the daemon fails, connecting reports why.
+    """
+    with suppress(OSError, RuntimeError):
+        if _needs_local_daemon(sys.argv[1:]) and not Home.locate().is_locked():
+            command, null = [*DAEMON_COMMAND, "--detach"], subprocess.DEVNULL
+            return subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+    return None
+
+
 def start() -> None:
     # Imports create many objects and almost no garbage, so the default threshold of 700 wastes time.
     gc.set_threshold(50_000)
+    starting = _start_daemon_early()
     _import_websockets()
     from harness_cli.main import main
 
+    if starting:
+        starting.wait()
     try:
         main()
     finally:

@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Collection
 from contextlib import suppress
 
+from harness_server.common.regex import lazy_regex
 from harness_server.providers.conversation import Call
 from harness_server.settings.tool_names import PATCH
 from harness_server.tools.files.patch_format import BEGIN, END, HEADER
 
-_START = re.compile(r"\s*(?:cd +(?P<folder>[^\n&;$`]+?) *&&\s*)?apply_?patch(?=[\s<])")
-_HERE_DOCUMENT = re.compile(
+_START = lazy_regex(r"\s*(?:cd +(?P<folder>[^\n&;$`]+?) *&&\s*)?apply_?patch(?=[\s<])")
+_HERE_DOCUMENT = lazy_regex(
     r"""\s*<<-? *(['"]?)(\w+)\1 *\r?\n(?P<patch>.*?)(\n\2[ \r]*(\n(?P<rest>.*))?)?""", re.DOTALL
 )
 _NOT_ALONE = "apply_patch is a tool, and not a program. Call it with the patch, and run other commands apart."

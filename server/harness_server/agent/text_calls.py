@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness_server.agent import aliases
+from harness_server.common.regex import lazy_regex
 from harness_server.providers.arguments import read_arguments
 from harness_server.providers.conversation import Call, ToolSpec
 from harness_server.providers.lenient_json import dig
@@ -18,16 +19,16 @@ MAX_CALLS = 32
 # A tool's name, and its arguments as an object or as JSON text.
 _Written = tuple[str, Any]
 
-_THINKING = re.compile(r"\A<think>.*?</think>", re.DOTALL)
-_FENCED = re.compile(r"```[\w-]*\n(.*)\n```", re.DOTALL)
+_THINKING = lazy_regex(r"\A<think>.*?</think>", re.DOTALL)
+_FENCED = lazy_regex(r"```[\w-]*\n(.*)\n```", re.DOTALL)
 # What chat templates put before, between and after calls.
-_MARKS = re.compile(
+_MARKS = lazy_regex(
     r"(?:\s|</?(?:[\w-]+:)?(?:tool_calls?|function_calls?)>|"
     r"<\|(?:tool_call|python_tag|eom_id)\|>|\[TOOL_CALLS\])*"
 )
 _NAME = r"[\w.-]{1,128}"
 # Mistral's `name[ARGS]{…}` and Llama's `<function=name>{…}</function>`.
-_NAME_THEN_JSON = re.compile(rf"({_NAME})\[ARGS\]|<function=({_NAME})>\s*(?=\{{)")
+_NAME_THEN_JSON = lazy_regex(rf"({_NAME})\[ARGS\]|<function=({_NAME})>\s*(?=\{{)")
 # Qwen's, Anthropic's and GLM's XML: the start of a call, one of its arguments, and its end.
 _XML = (
     (rf"<function=({_NAME})>", rf"\s*<parameter=({_NAME})>\n?(.*?)\n?</parameter>", r"\s*</function>"),

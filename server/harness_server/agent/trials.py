@@ -1,11 +1,11 @@
 """Recognises a command with which the model tried its work, and what its exit status proves."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
 from harness_protocol.values import CommandRun
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.permissions.shell import parser
 from harness_server.permissions.shell.parser import Step
@@ -19,13 +19,13 @@ _CHORES = {
     "cd", "export", "set", "source", ".", "echo", "printf", "true", "sleep", "tee", "git", "gh", "sed", "awk",
     "rm", "mv", "cp", "mkdir", "rmdir", "touch", "chmod", "ln", "kill", "pkill", "ls", "find", "pwd",
 }  # fmt: skip
-_TESTER = re.compile(
+_TESTER = lazy_regex(
     r"(\w*[-_:])?(tests?|check|lint|typecheck|spec)([-_:.]\S*)?|pytest|unittest|tox|nox|jest|vitest|mocha|rspec"
     r"|phpunit|ctest|nextest|bats|mypy|pyright|tsc|eslint|flake8|pylint|clippy|vet|verify|build|shellcheck"
 )
 _INSTALLS = {"install", "add", "uninstall", "remove", "i"}
 # What only trims a command's output, at the end of its line.
-_TRIMMING = re.compile(r"(\s+2>&1)?(\s*\|&?\s*(tail|head|cat|tee|grep)\b[^|;&]*)*(\s*;\s*echo\b[^|;&]*)?\s*$")
+_TRIMMING = lazy_regex(r"(\s+2>&1)?(\s*\|&?\s*(tail|head|cat|tee|grep)\b[^|;&]*)*(\s*;\s*echo\b[^|;&]*)?\s*$")
 
 
 def describe(command: str, cwd: Path, root: Path, *, passed: bool) -> Trial | None:

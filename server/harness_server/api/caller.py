@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from msgspec import Raw, Struct, field
 
-from harness_protocol.home import Address
+from harness_protocol.address import Address
 from harness_protocol.methods import Method, P, R
 from harness_protocol.params import InSession
 from harness_protocol.values import Actor, Role

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness_protocol.limits import KIB
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import RealPath, open_real
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip, decode
@@ -17,17 +18,17 @@ MAX_HEAD = 16 * KIB
 # In a file without front matter, a field within this many lines counts as misplaced front matter.
 _MISPLACED_SEARCH_LINES = 12
 
-HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+HEAD = lazy_regex(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # `description: Use when: …` is invalid YAML, but other agents accept it, so real files contain it.
-_PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
+_PLAIN_WITH_COLON = lazy_regex(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
 # A prose or glob field that is invalid YAML is read as plain text, unless it has an unclosed quote.
-_FREE_TEXT_FIELD = re.compile(
+_FREE_TEXT_FIELD = lazy_regex(
     r"""^(description|when_to_use|argument-hint|allowed-tools|paths):[ \t]+"""
     r"""(?![|>]|"[^"]*\Z|'[^']*\Z)(\S.*(?:\n+[ \t].*)*)""",
     re.MULTILINE,
 )
 # To YAML, a list's unquoted `- **/*.py` is an alias.
-_GLOB_ITEM = re.compile(r"""^([ \t]*- +)([*{][^\s']*)[ \t]*$""", re.MULTILINE)
+_GLOB_ITEM = lazy_regex(r"""^([ \t]*- +)([*{][^\s']*)[ \t]*$""", re.MULTILINE)
 
 
 class Document(Struct, frozen=True):

@@ -3,13 +3,15 @@
 import re
 from itertools import islice
 
+from harness_server.common.regex import lazy_regex
+
 MAX_PATHS = 50
 _MAX_CHARACTERS = 20_000
 # A path with spaces is in quotes or backticks.
-_QUOTED = re.compile(r"""(?<!\w)([`"'])([^`"'\n]{1,255})\1""")
+_QUOTED = lazy_regex(r"""(?<!\w)([`"'])([^`"'\n]{1,255})\1""")
 # Brackets inside a word stay, for routes such as app/[id]/page.tsx.
-_WORD = re.compile(r"[\w./~+-][\w./@+\[\]-]*")
-_LIKE_A_PATH = re.compile(r"\.\w|/|^[A-Z]{3}|^[A-Z]\w+file$")
+_WORD = lazy_regex(r"[\w./~+-][\w./@+\[\]-]*")
+_LIKE_A_PATH = lazy_regex(r"\.\w|/|^[A-Z]{3}|^[A-Z]\w+file$")
 
 
 def named_paths(text: str) -> list[str]:

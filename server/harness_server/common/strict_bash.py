@@ -1,23 +1,24 @@
 """Makes a check's script fail when any command in it fails. Bash alone reports only the last one."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from harness_server.common.regex import lazy_regex
+
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_SEARCH = re.compile(r"([ef]?grep|rg)\s")
+_SEARCH = lazy_regex(r"([ef]?grep|rg)\s")
 # With these options a search stops reading at a match, which can fail the command that feeds it.
-_QUIET = re.compile(r"\s(-[a-zA-Z]*[qm]\w*|--quiet|--silent|--max-count)\b")
-_TEST = re.compile(r"(\[\[?|test|[ef]?grep|rg|which|type|hash|command -v)\s|\(\(")
-_JUMP = re.compile(r"(exit|return)( [1-9]\d*)?|false|continue|break")
-_READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
+_QUIET = lazy_regex(r"\s(-[a-zA-Z]*[qm]\w*|--quiet|--silent|--max-count)\b")
+_TEST = lazy_regex(r"(\[\[?|test|[ef]?grep|rg|which|type|hash|command -v)\s|\(\(")
+_JUMP = lazy_regex(r"(exit|return)( [1-9]\d*)?|false|continue|break")
+_READS_STATUS = lazy_regex(r"\$\{?(\?|PIPESTATUS)")
 # tree-sitter misreads the start of such a block as a command's name, and reports no error.
-_MISPARSED = re.compile(r"(!|\btime)[ \t]+(\{|if|for|while|until|case)\s")
+_MISPARSED = lazy_regex(r"(!|\btime)[ \t]+(\{|if|for|while|until|case)\s")
 _BLOCKS = {
     "program", "subshell", "compound_statement", "do_group",
     "if_statement", "elif_clause", "else_clause", "case_item", "while_statement",

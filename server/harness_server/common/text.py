@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 import webencodings
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from harness_server.common.regex import lazy_regex
+
+_SURROGATE = lazy_regex("[\ud800-\udfff]")
 # The first two alternatives skip valid escapes, so that only a lone surrogate is captured.
-_LONE_ESCAPE = re.compile(
+_LONE_ESCAPE = lazy_regex(
     r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 

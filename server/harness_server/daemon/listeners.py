@@ -11,8 +11,9 @@ from pathlib import Path
 
 import msgspec
 
+from harness_protocol.address import Address
 from harness_protocol.errors import Conflict, HarnessError
-from harness_protocol.home import Address, Home
+from harness_protocol.home import Home
 from harness_server.settings.schema import ServerSettings
 
 # macOS allows 104 bytes, and Linux 108.

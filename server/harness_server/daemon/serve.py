@@ -15,7 +15,8 @@ import structlog
 import uvloop
 
 from harness_protocol import VERSION
-from harness_protocol.home import Address, Home
+from harness_protocol.address import Address
+from harness_protocol.home import Home
 from harness_server.api.access import Access
 from harness_server.api.app import build_app
 from harness_server.api.caller import Daemon

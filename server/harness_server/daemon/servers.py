@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 import structlog
-import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.config import Config
+from uvicorn.server import Server
 
 from harness_protocol import VERSION
+from harness_protocol.address import Address
 from harness_protocol.errors import Conflict, HarnessError
-from harness_protocol.home import Address
 from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE
 from harness_server.api.transport import Transport
 from harness_server.common.safe_files import write_private
@@ -122,9 +123,9 @@ class Servers:
 
     def _config(
         self, certificate: str | None = None, key: str | None = None, pong: float | None = None
-    ) -> uvicorn.Config:
+    ) -> Config:
         assert self._app
-        config = uvicorn.Config(
+        config = Config(
             self._app,
             ws=Transport,
             ws_max_size=MAX_FRAME_BEFORE_INITIALIZE,
@@ -144,7 +145,7 @@ class Servers:
         config.load()
         return config
 
-    async def _serve(self, config: uvicorn.Config, listener: socket.socket) -> None:
+    async def _serve(self, config: Config, listener: socket.socket) -> None:
         server = _Server(config)
         task = self._running[server] = asyncio.create_task(server.serve([listener]))
         task.add_done_callback(lambda _: self._on_exit())
@@ -155,8 +156,8 @@ def _listener_of(settings: ServerSettings) -> object:
     return settings.listen, settings.tls_cert, settings.tls_key
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
+class _Server(Server):
+    def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.ready: asyncio.Future[None] = asyncio.Future()
 

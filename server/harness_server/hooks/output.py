@@ -8,13 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import HookDecision
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import parse_json
 
 _EXIT_BLOCK = 2
 _BEFORE_CALL = ("PreToolUse", "PermissionRequest")
 _CANNOT_BLOCK = ("SessionStart", "SubagentStart", "Notification", "SessionEnd")
 _TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
-_DECISION = re.compile(
+_DECISION = lazy_regex(
     r"""["']((permission_?)?decision|behavior)["']\s*:\s*["'](deny|block|ask)""", re.IGNORECASE
 )
 

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
+from harness_server.common.regex import lazy_regex
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-_COMMENT_START = re.compile(r"^[ \t\ufeff]*(?=<!--)", re.MULTILINE)
-_SPACES = re.compile(r"[ \t]*")
-_MENTION = re.compile(r"""(?<!\S)[(\[*_"'\u201c\u2018]*@((?:\\ |\S)+)""")
-_CODE_SIGN = re.compile(r"`|~~~|    |\t")
-_TICKS = re.compile(r"(?=[\\`])(\\*)(`*)")
+_COMMENT_START = lazy_regex(r"^[ \t\ufeff]*(?=<!--)", re.MULTILINE)
+_SPACES = lazy_regex(r"[ \t]*")
+_MENTION = lazy_regex(r"""(?<!\S)[(\[*_"'\u201c\u2018]*@((?:\\ |\S)+)""")
+_CODE_SIGN = lazy_regex(r"`|~~~|    |\t")
+_TICKS = lazy_regex(r"(?=[\\`])(\\*)(`*)")
 _LOOKAHEAD = 1 << 15
 
 

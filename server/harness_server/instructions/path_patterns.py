@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 
 if TYPE_CHECKING:
@@ -17,10 +18,10 @@ _MAX_PATTERNS = 1000
 _MAX_LENGTH = 1000
 # Each wildcard multiplies the time that a failing match takes.
 _MAX_WILDCARDS = 8
-_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_BRACES = lazy_regex(r"\{([^{},]*+,[^{}]*+)\}")
 # One pattern of a list. A comma between braces does not end it.
-_PATTERN = re.compile(r"(?:\{(?:[^{}\n]|\{[^{}\n]*+\})*+\}|[^,\n])++")
-_LIST_MARK = re.compile(r"^[ \t]*-(?=[\s\"']|$)|(?<!\S)#.*", re.MULTILINE)
+_PATTERN = lazy_regex(r"(?:\{(?:[^{}\n]|\{[^{}\n]*+\})*+\}|[^,\n])++")
+_LIST_MARK = lazy_regex(r"^[ \t]*-(?=[\s\"']|$)|(?<!\S)#.*", re.MULTILINE)
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.instructions.block import Candidate, quoted
 from harness_server.instructions.discovery import Finder
 from harness_server.instructions.markdown import Document, close_fence
@@ -16,9 +17,9 @@ from harness_server.settings.schema import InstructionSettings
 _MAX_HOPS = 4
 _PUNCTUATION = ".,;:!?)]}>*_\"'\u2019\u201d\u2026\u3002\uff0c"
 # Narrow on purpose: `@scope/pkg.js`, `@/lib/alias.ts` and `@pytest.mark.slow` are not meant as imports.
-_PATH_LIKE = re.compile(r"^(\.\.?|~)/.|[^/]\.(md|mdx|mdc|markdown|txt|rst)$", re.IGNORECASE)
-_ANCHOR = re.compile(r"(?<=\.md)#[\w-]*$")
-_LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
+_PATH_LIKE = lazy_regex(r"^(\.\.?|~)/.|[^/]\.(md|mdx|mdc|markdown|txt|rst)$", re.IGNORECASE)
+_ANCHOR = lazy_regex(r"(?<=\.md)#[\w-]*$")
+_LEADING_BLANK_LINES = lazy_regex(r"\A\s*\n")
 
 
 class Budget(Struct):

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_server.common.front_matter import HEAD, MAX_HEAD
+from harness_server.common.regex import lazy_regex
 from harness_server.common.spelling import normalize
 from harness_server.instructions import path_patterns
 from harness_server.instructions.place import real_path
@@ -19,7 +20,7 @@ USER_FOLDER = "rules"
 MAX_ENTRIES = 2000
 
 # A field's value goes on over the lines that are indented, list items, comments or a list's closing bracket.
-_FIELD = re.compile(
+_FIELD = lazy_regex(
     r"""^([ \t]*)["']?([\w-]+)["']?[ \t]*:(.*(?:\n(?:\1[ \t].*|\1[-#\]].*|[ \t]*$))*)""", re.MULTILINE
 )
 # What Cursor and Copilot call `paths`, and its usual misspelling.

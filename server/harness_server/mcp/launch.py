@@ -13,18 +13,19 @@ import msgspec
 
 from harness_protocol.mcp import McpServer
 from harness_protocol.values import URL_PATTERN
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.common.variables import OPTIONAL, REFERENCE
 from harness_server.processes.stdio import Unreachable
 from harness_server.store.records import digest
 
-_FLAG = re.compile(r"--?[\w-]+")
+_FLAG = lazy_regex(r"--?[\w-]+")
 # `--token=…`, `TOKEN=…` or `Authorization: Bearer …`.
-_NAMED_WORD = re.compile(r"([\w-]+)(?:=|: ?(?:\w+ )?)(\S+)")
+_NAMED_WORD = lazy_regex(r"([\w-]+)(?:=|: ?(?:\w+ )?)(\S+)")
 # Variables that differ between terminals. They are dropped so that sessions can share a server.
-_TERMINAL_VARIABLE = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
+_TERMINAL_VARIABLE = lazy_regex(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
 # What a server with `env_vars` inherits besides those.
-_BASIC_VARIABLE = re.compile(r"HOME|LOGNAME|PATH|SHELL|USER|LANG|LC_ALL|TERM|TMPDIR|TZ")
+_BASIC_VARIABLE = lazy_regex(r"HOME|LOGNAME|PATH|SHELL|USER|LANG|LC_ALL|TERM|TMPDIR|TZ")
 
 
 class NeedsLogin(Unreachable):

@@ -5,11 +5,12 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions import hosts
 from harness_server.permissions.rules import Rule
 
 # A rule's host may be a pasted URL, or have another agent's `domain:` prefix.
-_PATTERN = re.compile(
+_PATTERN = lazy_regex(
     r"(?:domain:|(?:https?|\*)://)?(?:[^/]*@)?"
     r"(?P<host>\[[^/]*\]|[^/:]*:[^/:]*:[^/]*|[^/:]*)(?::(?P<port>\d{1,5}|\*))?(?P<path>/.*)?",
     re.DOTALL | re.IGNORECASE,

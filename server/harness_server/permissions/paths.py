@@ -1,15 +1,16 @@
 """Recognises secret files and protected folders by their real paths."""
 
 import fnmatch
-import re
 from pathlib import Path
+
+from harness_server.common.regex import lazy_regex
 
 _SECRET_NAMES = (
     ".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials",
     "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
     "credentials", "credentials.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
 )  # fmt: skip
-_SECRET_NAME = re.compile("|".join(map(fnmatch.translate, _SECRET_NAMES)))
+_SECRET_NAME = lazy_regex("|".join(map(fnmatch.translate, _SECRET_NAMES)))
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 # A write in these folders can later run code or change permissions.

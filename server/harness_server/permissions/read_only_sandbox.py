@@ -1,7 +1,6 @@
 """Works out what a command in the read-only sandbox may read: what the gate would let it read unasked."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache, partial
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 from harness_server.permissions import denied_paths, path_rules
 from harness_server.permissions.paths import SECRET_FOLDERS, is_secret, within
@@ -20,7 +20,7 @@ from harness_server.processes.sandbox.config import DeniedPath, ReadOnly, Sandbo
 from harness_server.workspace.folder_index import FolderIndex
 
 _INSTALLED = {"node_modules", "site-packages", "dist-packages"}
-_GIT_STORE = re.compile(r"/\.git(/modules/.+)?/(objects|lfs)$")
+_GIT_STORE = lazy_regex(r"/\.git(/modules/.+)?/(objects|lfs)$")
 # Programs that run no other, whatever their arguments.
 _FILTERS = {"cat", "wc", "head", "tail", "grep", "ls", "stat", "du", "cut", "nl", "read", "test", "["}
 # In each toolchain, nearest its top. All of a large one would take too long to search.

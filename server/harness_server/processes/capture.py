@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import write_at
 from harness_server.processes import noise
 from harness_server.redaction import Redactor, ScanDepth
@@ -24,14 +25,14 @@ _BATCH_SECONDS = 0.03
 _BATCH_BYTES = 1 << 18
 
 # In order: colours and cursor moves, titles and links, the short escapes, and other control characters.
-_CONTROL = re.compile(
+_CONTROL = lazy_regex(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]"
     r"|[\x00-\x08\x0e-\x1f\x7f-\x9f]"
 )
-_UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/])?\Z")
+_UNFINISHED_ESCAPE = lazy_regex(r"\x1b(?:\[[0-?]{0,64}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/])?\Z")
 _PRINTABLE = bytes([*range(0x09, 0x0E), *range(0x20, 0x7F)])
 # Matches the part of a line that a carriage return overwrites, as in a progress bar.
-_OVERDRAWN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
+_OVERDRAWN = lazy_regex(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 
 
 def plain_text(text: str) -> str:

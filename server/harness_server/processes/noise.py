@@ -5,6 +5,8 @@ These are the ones that no variable prevents without breaking another version of
 
 import re
 
+from harness_server.common.regex import lazy_regex
+
 _WARNINGS = (
     # Node 22, at NODE_USE_ENV_PROXY. Before 20.11, Node refuses to start with --disable-warning.
     r"\(node:\d+\) \[UNDICI-EHPA\] Warning: EnvHttpProxyAgent is experimental, expect them to change at any"
@@ -17,7 +19,7 @@ _WARNINGS = (
     r" registry queries\.",
     r'warning Cannot find a suitable global folder\. Tried these: "[^"\n]*"',
 )
-_LINE = re.compile(rf"^(?:{'|'.join(_WARNINGS)})\n", re.MULTILINE)
+_LINE = lazy_regex(rf"^(?:{'|'.join(_WARNINGS)})\n", re.MULTILINE)
 
 
 def strip(text: str) -> str:

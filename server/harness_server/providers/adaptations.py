@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from harness_server.common.regex import lazy_regex
 from harness_server.providers import error_wordings as wordings
 from harness_server.providers.lenient_json import Json
 from harness_server.providers.limits import ModelLimits
@@ -33,11 +34,11 @@ _OPTIONAL_FIELDS = {
     ("thinking",): r"thinking(?!.{0,40}block)|adaptive",
 }
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-_ABOUT_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens|(output|completion) tokens", re.I)
+_ABOUT_LIMIT = lazy_regex(r"max_?(completion_|output_?|new_)?tokens|(output|completion) tokens", re.I)
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_RESENT_REASONING = re.compile(r"messages\W.{0,80}\breasoning|reasoning_(content|details)", re.I)
-_ABOUT_FREEFORM = re.compile(r"custom|freeform|grammar|\btools?\b.{0,60}\b(type|function|format)", re.I)
-_STATED_WINDOW = re.compile(r"(?:context (?:length|window)|_len|total_tokens)(?: is | of |=| \()(\d{3,9})")
+_RESENT_REASONING = lazy_regex(r"messages\W.{0,80}\breasoning|reasoning_(content|details)", re.I)
+_ABOUT_FREEFORM = lazy_regex(r"custom|freeform|grammar|\btools?\b.{0,60}\b(type|function|format)", re.I)
+_STATED_WINDOW = lazy_regex(r"(?:context (?:length|window)|_len|total_tokens)(?: is | of |=| \()(\d{3,9})")
 _SMALLEST_LIMIT = 256
 
 

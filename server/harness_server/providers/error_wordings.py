@@ -2,9 +2,11 @@
 
 import re
 
+from harness_server.common.regex import lazy_regex
+
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+    return lazy_regex("|".join(patterns), re.IGNORECASE)
 
 
 _TOO_MUCH = r"(exceed|too (long|large|big|many)|(longer|greater|larger|more) than|overflow|surpass)"
@@ -35,7 +37,7 @@ RATE_LIMIT = _any_of(
 # What follows these words is the request's or the model's own text, which says nothing of the error.
 ECHO = _any_of(r"""['"]input['"]: ?['"\[{]|input_value=|\braw=['"]|last read: |(?<=at pos )\d+: """)
 # One request is larger than a whole minute's allowance. Groq and OpenAI say "Used" too if it is not.
-OVER_ALLOWANCE = re.compile(r"per min.{0,20}Limit:? (\d{1,12}), Requested:? ~?(\d{1,12})", re.IGNORECASE)
+OVER_ALLOWANCE = lazy_regex(r"per min.{0,20}Limit:? (\d{1,12}), Requested:? ~?(\d{1,12})", re.IGNORECASE)
 # Gemini's, which names a wait of seconds even when the quota is a day's, or the plan has none.
 DAILY_QUOTA = _any_of(r"PerDay")
 NO_QUOTA = _any_of(r"quota exceeded.{0,200}limit: 0\b")

@@ -1,10 +1,10 @@
 """What a model's name says about the tools that it was trained to use."""
 
-import re
+from harness_server.common.regex import lazy_regex
 
 # Gateways put their own prefixes before the name, and an Azure deployment may have dashes for dots.
-_PATCHING = re.compile(r"(?<![a-z0-9])(gpt-?(4[.-]?1(?!\d)|[5-9](?!\d)|[12]\d(?![\db]))|codex(?![a-z]))")
-_FUNCTIONS_ONLY = re.compile(r"(?<![a-z0-9])(gpt-?([34]|oss)|o[134](?![a-z0-9])|codex-mini-latest|grok)")
+_PATCHING = lazy_regex(r"(?<![a-z0-9])(gpt-?(4[.-]?1(?!\d)|[5-9](?!\d)|[12]\d(?![\db]))|codex(?![a-z]))")
+_FUNCTIONS_ONLY = lazy_regex(r"(?<![a-z0-9])(gpt-?([34]|oss)|o[134](?![a-z0-9])|codex-mini-latest|grok)")
 
 
 def uses_patches(model: str) -> bool:

@@ -4,49 +4,50 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import unquote
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import shapes
 from harness_server.redaction.values import Value
 
 # A shorter value would also match ordinary output.
 SHORTEST = 8
 _SHORTEST_PASSWORD = 6
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_regex(
     r"(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(?:API|ACCESS|SECRET|PRIVATE)KEY)S?(?![A-Z])"
     r"|(?<![A-Z])(?:KEYS?|PASS|PWD?|PAT|AUTH|AUTHORIZATION|COOKIE|SALT|PEPPER)(?![A-Z])"
 )
 # Names of variables that describe a secret, such as its path, but are not secret themselves.
-_METADATA_NAME = re.compile(
+_METADATA_NAME = lazy_regex(
     r"_(?:FILE|PATH|DIR|SOCK|UR[LI]|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ID|TYPE|METHOD|HELPER|PREFIX"
     r"|ALGORITHM|PROVIDER|ISSUER|AUDIENCE|REGION|EMAIL|TTL|TIMEOUT|EXPIRY|EXPIRES_IN|LENGTH|ENABLED)$"
     r"|PUBLIC_KEY|^GIT_CONFIG_KEY_"
 )
 # Under such a name even a short or plain value is the secret itself.
-_PASSWORD_NAME = re.compile(
+_PASSWORD_NAME = lazy_regex(
     r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(?:API|SECRET|ACCESS|PRIVATE|MASTER|SIGNING|ENCRYPTION)_?KEY"
     r"|(?<![A-Z])(?:PASS|PIN)|_PWD?)(?:_?\d+|_(?:PROD|PRODUCTION|STAGING|DEV|TEST|LIVE|OLD|NEW))?$"
 )
 # Names of identifiers, whose values look random but appear in ordinary output all the time.
-_IDENTIFIER_NAME = re.compile(
+_IDENTIFIER_NAME = lazy_regex(
     r"(?<![A-Z])(?:SHA|COMMIT|REVISION|VERSION|TAG|ARN|(?:INSTANCE|PROJECT|TENANT|SUBSCRIPTION|ZONE)_ID)$"
 )
 # Under a name such as `SORT_KEY`, a value of this form is a field's name.
-_FIELD = re.compile(r"[a-z]+\d?(?:_[a-z]+\d?)+")
-_WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
-_PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
+_FIELD = lazy_regex(r"[a-z]+\d?(?:_[a-z]+\d?)+")
+_WORDS = lazy_regex(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
+_PATH = lazy_regex(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
 # A boolean, a reference to another variable, or a template's placeholder.
-_NOT_A_SECRET = re.compile(
+_NOT_A_SECRET = lazy_regex(
     r"(?i:true|false|yes|no|on|off|none|null|nil)|[01]|[\W_]{0,7}|\*+"
     r"|\$[A-Z_]+|\$\{\w+\}|\$\(.*\)|\$?\{\{.*\}\}|<[A-Za-z _-]*>"
     r"|(?i:your[ _-](?:[a-z]+[ _-])*(?:key|token|secret|password|here))"
 )
 # Default passwords, which are also common words in ordinary output.
-_COMMON_PASSWORD = re.compile(
+_COMMON_PASSWORD = lazy_regex(
     r"(?i)pass(?:word|wd)?|secret|change[_-]?(?:me|it)|postgres(?:ql)?|mariadb|mongodb|rabbitmq|elastic|oracle"
     r"|minioadmin|docker|default|example|testing|development|production|localhost|string|database|123456(?:78?)?"
 )
-_PIECE = re.compile(r"[A-Za-z0-9]+")
-_SYLLABLE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_URL_LOGIN = re.compile(r"://([^\s:/@]*)(?::([^\s/]+))?@")
+_PIECE = lazy_regex(r"[A-Za-z0-9]+")
+_SYLLABLE = lazy_regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_URL_LOGIN = lazy_regex(r"://([^\s:/@]*)(?::([^\s/]+))?@")
 
 
 def secrets_in_env(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterator[Value]:

@@ -3,18 +3,19 @@
 import re
 from urllib.parse import urlsplit
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import classify
 
 _HIDDEN = "[hidden]"
 # `NAME=value`, `--name value` or `Name: Scheme value`. The lookahead lets one match begin inside another.
-_NAMED = re.compile(
+_NAMED = lazy_regex(
     r"""(?=(?<![\w-])(?:([\w-]+)["']?(?:=|: ?(?:[Bb]earer |Basic |[Tt]oken )?)|--?([\w-]+) )"""
     r"""["']?([^\s"'$)-][^\s"')]*))"""
 )
-_URL = re.compile(r"""\b\w+://[^\s"');,]+""")
+_URL = lazy_regex(r"""\b\w+://[^\s"');,]+""")
 # As curl takes a login.
-_LOGIN = re.compile(r"""((?:-u|--user) ["']?[^\s:]+:)[^\s"')]+""")
-_LONG_WORD = re.compile(r"[\w+=-]{16,}")
+_LOGIN = lazy_regex(r"""((?:-u|--user) ["']?[^\s:]+:)[^\s"')]+""")
+_LONG_WORD = lazy_regex(r"[\w+=-]{16,}")
 
 
 def address(url: str) -> str:

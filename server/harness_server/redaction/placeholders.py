@@ -2,10 +2,12 @@
 
 import re
 
-EXACT = re.compile(r"\[REDACTED:[\w-]{1,80}\]", re.ASCII)
+from harness_server.common.regex import lazy_regex
+
+EXACT = lazy_regex(r"\[REDACTED:[\w-]{1,80}\]", re.ASCII)
 # A model may change the case, the brackets or the spacing, or escape them. A bare "[REDACTED]" is not
 # among these, since programs that mask their own logs are full of it.
-_LOOKALIKE = re.compile(
+_LOOKALIKE = lazy_regex(
     r"[\[<{(] ?(?i:redacted) ?: ?[\w-]{1,80} ?\\?[\]>})]"
     r"|[\[<] ?REDACTED[ _=-][\w-]{1,80} ?\\?[\]>]"
     r"|REDACTED(?:\\?:|%3[Aa])[\w-]{1,80}"

@@ -5,14 +5,14 @@ each long run of base64 is redacted, and the text between the runs is kept. Code
 has no such run after it.
 """
 
-import re
 from collections.abc import Callable
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Hide
 
 BEGIN = "-----BEGIN PRIVATE KEY-----"
 _HINT = "PRIVATE KEY"
-_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
+_MARKER = lazy_regex(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 _LONGEST_MARKER = 60
 # The longest gap between two runs: a line's prefix, or the headers of an encrypted key.
 _GAP = 300
@@ -20,13 +20,13 @@ _RUN = 40
 # A run does not start with the "n" of an escaped newline, or the "+" of a diff.
 _FIRST = r"(?<!\\)[A-Za-z0-9/]"
 _OTHER = r"(?:[A-Za-z0-9+/=]|\\/)"
-_NEXT = re.compile(
+_NEXT = lazy_regex(
     rf"(?s:(?P<gap>.{{0,{_GAP}}}?))"
     rf"(?:(?P<run>{_FIRST}{_OTHER}{{{_RUN - 1},{MAX_SECRET_LENGTH}}})|(?=-----(?P<marker>BEGIN|END)))"
 )
 # The key's short last line: the last word before a line break or the end marker.
-_LAST_LINE = re.compile(rf"{_FIRST}{_OTHER}*+(?=[ \"',+]*(?:[\r\n]|\\[rn])| ?(?<!\d )(?<!\d)\Z)")
-_CUT_SHORT = re.compile(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
+_LAST_LINE = lazy_regex(rf"{_FIRST}{_OTHER}*+(?=[ \"',+]*(?:[\r\n]|\\[rn])| ?(?<!\d )(?<!\d)\Z)")
+_CUT_SHORT = lazy_regex(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
 
 
 class PrivateKeyStage:

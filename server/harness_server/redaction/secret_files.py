@@ -7,27 +7,28 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import classify
 from harness_server.redaction.values import Value
 
 KEY_LINE = "private-key"
-_PEM = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,40})-----((?:(?!-----).)*+)-----END [A-Z0-9 ]+-----", re.DOTALL)
-_BASE64 = re.compile(r"[A-Za-z0-9+/=]{8,}")
+_PEM = lazy_regex(r"-----BEGIN ([A-Z0-9 ]{1,40})-----((?:(?!-----).)*+)-----END [A-Z0-9 ]+-----", re.DOTALL)
+_BASE64 = lazy_regex(r"[A-Za-z0-9+/=]{8,}")
 _NAME = r"(?<![\w.-])(?P<name>[A-Za-z_][\w.-]{0,80}+)"
 _QUOTED = r"(?P<quote>[\"'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)"
 # An assignment as it is written, in any of the formats, and in a comment too.
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy_regex(
     rf"{_NAME}[\"']?[ \t]{{0,40}}(?:=|:(?!//))[ \t]{{0,40}}"
     rf"(?:{_QUOTED}|(?P<bare>[^\s{{\[].*?)(?=[ \t][#;]|$))",
     re.MULTILINE,
 )
 # An assignment within a value, as in a URL's query or a connection string.
-_PARAMETER = re.compile(rf"(?<=[?&; ]){_NAME}=(?P<bare>[^\s&;\"']+)")
-_NETRC = re.compile(rf"\b(?P<name>password)[ \t]+(?:{_QUOTED}|(?P<bare>\S+))")
-_PGPASS = re.compile(r"^(?:(?:\\.|[^:\\\n])*+:){4}(?P<bare>.+)", re.MULTILINE)
-_URL = re.compile(r"\b[a-z][\w+.-]{0,30}://(?:([^\s/]*)@)?[^\s/?\"']*([^\s\"']*)")
+_PARAMETER = lazy_regex(rf"(?<=[?&; ]){_NAME}=(?P<bare>[^\s&;\"']+)")
+_NETRC = lazy_regex(rf"\b(?P<name>password)[ \t]+(?:{_QUOTED}|(?P<bare>\S+))")
+_PGPASS = lazy_regex(r"^(?:(?:\\.|[^:\\\n])*+:){4}(?P<bare>.+)", re.MULTILINE)
+_URL = lazy_regex(r"\b[a-z][\w+.-]{0,30}://(?:([^\s/]*)@)?[^\s/?\"']*([^\s\"']*)")
 _NAMES = ("USER", "NAME", "DB", "DATABASE")
-_HOST = re.compile(r"(?:[\w.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,8}(?::\d+)?")
+_HOST = lazy_regex(r"(?:[\w.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,8}(?::\d+)?")
 
 
 def values_in(file_name: str, text: str) -> list[Value]:

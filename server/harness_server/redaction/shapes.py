@@ -5,6 +5,7 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import placeholders
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Finder, Secret
 
@@ -32,7 +33,7 @@ _KEY_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _KEY_MASK = bytes(chr(byte) in _KEY_CHARACTERS for byte in range(256))
 _SHORTEST_KEY = b"\1" * 20
 _SHAPES = {
-    prefix: (name, re.compile(rest, re.ASCII))
+    prefix: (name, lazy_regex(rest, re.ASCII))
     for name, prefixes, rest in _KEYS
     for prefix in prefixes.split()
 }
@@ -42,14 +43,14 @@ _PREFIX_CHARACTERS = set("".join(_SHAPES))
 _FEW_PREFIXES = 6
 _PARTS_OF_PREFIXES = {prefix[:length] for prefix in _SHAPES for length in range(1, len(prefix))}
 # The "n" of an escaped newline, or the end of "%3D", does not make a key part of a word.
-_WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})")
-_EXAMPLE = re.compile("EXAMPLE|x{8}|X{8}")
+_WORD_START = lazy_regex(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})")
+_EXAMPLE = lazy_regex("EXAMPLE|x{8}|X{8}")
 
 _URL_USER = rf"://(?:{placeholders.EXACT.pattern}|[^\s:/?#\[\"'`<>]{{0,128}}):"
 _URL_CHARACTER = r"[^\s/\"'`<>\\]"
 _URL_PASSWORD = rf"{_URL_CHARACTER}{{1,2000}}(?=@)"
 # The placeholders that code and manuals write instead of a real password.
-_EXAMPLE_PASSWORD = re.compile(
+_EXAMPLE_PASSWORD = lazy_regex(
     r"\$[A-Za-z_]+|\$\d|.*(?:\{.*\}|[$%]\(.*\)).*|%s|\[.*\]|[*.…xX]+|[A-Za-z]{1,4}"
     r"|(?i:[a-z_-]*(?:pass|pwd|secret|token|key|changeme|oauth)[a-z_-]*)"
 )
@@ -104,7 +105,7 @@ def _prefixes(text: str, words: Iterable[tuple[int, int]]) -> Iterator[re.Match[
 
 @functools.lru_cache(maxsize=256)
 def _any_of(prefixes: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, sorted(prefixes, key=len, reverse=True))))
+    return lazy_regex("|".join(map(re.escape, sorted(prefixes, key=len, reverse=True))))
 
 
 class LabelFinder:
@@ -112,8 +113,8 @@ class LabelFinder:
 
     def __init__(self, name: str, hints: tuple[str, ...], label: str, character: str, secret: str) -> None:
         self._name, self._hints = name, hints
-        self._whole = re.compile(f"{label}({secret})")
-        self._begun = re.compile(rf"{label}({character}{{0,2000}}+)\Z")
+        self._whole = lazy_regex(f"{label}({secret})")
+        self._begun = lazy_regex(rf"{label}({character}{{0,2000}}+)\Z")
 
     def find(self, text: str, start: int) -> Iterator[Secret]:
         if any(hint in text for hint in self._hints):

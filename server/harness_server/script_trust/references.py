@@ -17,6 +17,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell import analysis, programs
 from harness_server.script_trust.script import ScriptFile, read
 
@@ -26,12 +27,12 @@ _JS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _SHELL = (".sh", ".bash", ".zsh")
 _CODE = (*_JS, *_SHELL, ".py", ".rb", ".pl", ".php", ".lua", ".ps1", ".awk", ".go", ".jar", ".dll", ".mk")
 _SYSTEM = ("/usr/bin/", "/usr/lib/", "/usr/local/", "/bin/", "/opt/homebrew/", "/nix/")
-_WORD = re.compile(r"[\w./@+~*-]+")
+_WORD = lazy_regex(r"[\w./@+~*-]+")
 # `"$DIR"/a.sh` and `$(dirname "$0")/a.sh` leave `/a.sh`, which is then tried from each likely folder.
-_VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
-_PYTHON_IMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?\bimport\s+(\([^)]*\)|[\w., ]+)")
-_RELATIVE_IMPORT = re.compile(r"""["'](\.\.?/[^"'\n]+)["']|require_relative\W+([\w./-]+)""")
-_SPAWNED = re.compile(
+_VARIABLE = lazy_regex(r"\$\{[^}]*\}|\$\w+")
+_PYTHON_IMPORT = lazy_regex(r"(?:\bfrom\s+([\w.]+)\s+)?\bimport\s+(\([^)]*\)|[\w., ]+)")
+_RELATIVE_IMPORT = lazy_regex(r"""["'](\.\.?/[^"'\n]+)["']|require_relative\W+([\w./-]+)""")
+_SPAWNED = lazy_regex(
     r"""\b(?:run|call|check_\w+|Popen|system|exec\w*|spawn\w*)\(\s*\[?\s*f?(["'`][^)]{1,200})"""
 )
 # Commands that run whatever the project holds: its tests, its build, or the tasks that it defines.
@@ -51,7 +52,7 @@ _PROJECT_RUNNERS = (
     r"npm (.* )?(run|run-script|test|t|start|install|ci)",
     r"(pnpm|yarn|bun)(?! (exec|dlx|x|\S+\.[cm]?[jt]s)( |$))",
 )
-_PROJECT_RUNNER = re.compile(f"({'|'.join(_PROJECT_RUNNERS)})( |$)")
+_PROJECT_RUNNER = lazy_regex(f"({'|'.join(_PROJECT_RUNNERS)})( |$)")
 # Files that a program loads code from implicitly.
 _IMPLIED = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
@@ -65,7 +66,7 @@ _IMPLIED = {
 }
 _IMPLIED_GLOBS = {name for names in _IMPLIED.values() for name in names if "*" in name}
 # As in `for each in hooks.d/*.sh`. Any other glob is far more often a pattern to match than files to run.
-_FOLDER_OF_SCRIPTS = re.compile(r"[^*]+/\*(\.sh)?")
+_FOLDER_OF_SCRIPTS = lazy_regex(r"[^*]+/\*(\.sh)?")
 
 
 class References(Struct, frozen=True):

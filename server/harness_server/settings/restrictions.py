@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from harness_protocol.values import TOOL_HOOK_EVENTS, Hook
+from harness_server.common.regex import lazy_regex
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip
 from harness_server.settings import claude_rules, rule_syntax, tool_names
@@ -25,12 +26,12 @@ _KEYS = (
     "exclude", "matcher", "memory_mb", "processes",
 )  # fmt: skip
 # Words in restrictive keys, including other agents' `sandbox_mode`, `disallowedTools` and `max_turns`.
-_WORDS = re.compile(
+_WORDS = lazy_regex(
     "deny|denied|disallow|disabledtools|allowedtools|enabledtools|blocked|blocklist|forbid|sandbox|permission|"
     "approval|readonly|budget|max(cost|steps|turns)|(cost|step|token|time)limit"
 )
 # A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
-_NAME_LIST = re.compile(r"[\w|, -]+")
+_NAME_LIST = lazy_regex(r"[\w|, -]+")
 # What a matcher picks from, at the events that have a fixed list.
 _MATCHED_VALUES = {
     "SessionStart": ("startup", "compact", "resume"),
@@ -39,7 +40,7 @@ _MATCHED_VALUES = {
     "SessionEnd": ("prompt_input_exit", "other"),
 }
 # In `10.0.0.0/8` and `a.test/*`, what follows the slash is not a path.
-_HOST_WITH_PATH = re.compile(
+_HOST_WITH_PATH = lazy_regex(
     r"(fetch|network)\((?:[\w*]+://)?+(?![\d.]+/\d+\)|[\w:]*::?[\w:]*/\d+\))([^/]+)/(?!\*?\)).+"
 )
 

@@ -6,12 +6,13 @@ follow the rule and a colon. An allow rule that matches nothing is safe, so it i
 
 import re
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.spelling import nearest, normalize
 from harness_server.settings import tool_names
 
 _FORMS = "shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST), network(HOST) or a tool's name"
-_WITH_PATTERN = re.compile(r"([\w.*-]+)\s*\((.*)\)", re.DOTALL)
-_NAME = re.compile(r"[\w*.-]+")
+_WITH_PATTERN = lazy_regex(r"([\w.*-]+)\s*\((.*)\)", re.DOTALL)
+_NAME = lazy_regex(r"[\w*.-]+")
 _KINDS = {
     **dict.fromkeys(("shell", "bash"), "shell"),
     **dict.fromkeys(("read", "readfile"), "read"),
@@ -22,8 +23,8 @@ _KINDS = {
     "tool": "tool",
 }
 
-_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-_OPERATOR = re.compile(r"\|\||&&|>>|[|;>]")
+_QUOTED = lazy_regex(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_OPERATOR = lazy_regex(r"\|\||&&|>>|[|;>]")
 _REGEX_ADVICE = "it is not a regular expression. Use * for any text, and one rule for each alternative"
 # (regex, advice) pairs, matched against a shell pattern whose quoted parts are masked.
 _SHELL_MISTAKES = (
@@ -43,7 +44,7 @@ _GLOB_MISTAKES = (
     (r"^\^|\$$|\.\+", "it is not a regular expression. Use * within a name, and ** for any folders"),
     (r",\s|,\*|\||;\s*\*|\*\s+\*|\*\.\w+\s+\*", "list each glob apart"),
 )
-_HOST = re.compile(
+_HOST = lazy_regex(
     r"((https?|\*)://)?([^/\s]*@)?([\w*%-][\w*%.-]*|\[[\w:.%]+\]|[\w.]*:[\w.]*:[\w:.%]*)(:(\d{1,5}|\*))?(/.*)?",
     re.IGNORECASE | re.DOTALL,
 )

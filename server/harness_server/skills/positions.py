@@ -10,43 +10,45 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
+
 NUMBER = r"(?P<number>\d\d?)(?![.,]?\d)"
-_DOLLAR = re.compile(rf"\${NUMBER}")
+_DOLLAR = lazy_regex(rf"\${NUMBER}")
 # How far to look on either side of a `$N`, which keeps the work linear in a long line.
 _CONTEXT = 300
 
 # Languages in which `$1` is a variable.
 _LANGUAGES = {"awk", "gawk", "perl", "pl", "ruby", "rb", "swift", "tcl", "nginx", "apache", "htaccess", "m4"}
 # Signs that shell code is a script with arguments of its own.
-_SCRIPT = re.compile(
+_SCRIPT = lazy_regex(
     r"""^[ \t]*(?:#!/|shift\b|set -- )|\$#|\bgetopts\b|(?:dirname|basename|[Uu]sage:) "?\$0""", re.MULTILINE
 )
-_HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w+).*?(?:^[ \t]*\1\r?$|\Z)""", re.MULTILINE | re.DOTALL)
-_FUNCTION = re.compile(r"(?:\bfunction [\w:-]+|\w ?\(\))\s{0,20}\{")
+_HERE_DOCUMENT = lazy_regex(r"""<<-? ?['"]?(\w+).*?(?:^[ \t]*\1\r?$|\Z)""", re.MULTILINE | re.DOTALL)
+_FUNCTION = lazy_regex(r"(?:\bfunction [\w:-]+|\w ?\(\))\s{0,20}\{")
 # A quote after two letters is an apostrophe.
-_QUOTED = re.compile(r"""(?<![a-z]{2})'[^']*+'|"(?:\\.|[^"\\])*+\"""", re.DOTALL)
+_QUOTED = lazy_regex(r"""(?<![a-z]{2})'[^']*+'|"(?:\\.|[^"\\])*+\"""", re.DOTALL)
 # A command that takes a program or a replacement as an argument, with all of its arguments.
-_INTERPRETER = re.compile(
+_INTERPRETER = lazy_regex(
     r"\b(?:[gmn]?awk|perl|ruby|php|rename|sd|(?:ba|z|da)?sh(?= -\w*c\b))[ \t]"
     rf"""(?:\\\r?\n|{_QUOTED.pattern}|[^'"|;&`\n])*+""",
     re.DOTALL,
 )
-_CAPTURE_GROUP = re.compile(
+_CAPTURE_GROUP = lazy_regex(
     r"(?<!\\)\([^()\n]*(?:\\[wdsWDS]|[.\]][*+{]|\w\|\w)[^()\n]*\)|/[^/\s]*\(\S*\)\S*/"
 )
-_REPLACES = re.compile(r"replace|rewrite|redirect|substitut|sub\(|\bs/|\s-r\b", re.IGNORECASE)
-_SQL = re.compile(
+_REPLACES = lazy_regex(r"replace|rewrite|redirect|substitut|sub\(|\bs/|\s-r\b", re.IGNORECASE)
+_SQL = lazy_regex(
     r"\b(?:SELECT|WHERE|VALUES|PREPARE)\b"
     r"|(?i:\bselect\b.{1,200}\bfrom \S+ where\b|\binsert into\b|\bupdate \S+ set\b|\bdelete from \S+ where\b)"
 )
-_SQL_CLIENT = re.compile(r"\b(?:psql|mysql|sqlite3|duckdb)\b")
-_BEFORE_SQL_VALUE = re.compile(r"(?:[=<>(,+|]|\b(?i:limit|offset|i?like|between|and|select|then))\s*\Z")
-_BEFORE_PRICE = re.compile(r"(?:\b(?i:costs?|costing|spends?|pays?|(?:fee|budget) of) |\b(?:US|CA|AU))\Z")
-_AFTER_PRICE = re.compile(
+_SQL_CLIENT = lazy_regex(r"\b(?:psql|mysql|sqlite3|duckdb)\b")
+_BEFORE_SQL_VALUE = lazy_regex(r"(?:[=<>(,+|]|\b(?i:limit|offset|i?like|between|and|select|then))\s*\Z")
+_BEFORE_PRICE = lazy_regex(r"(?:\b(?i:costs?|costing|spends?|pays?|(?:fee|budget) of) |\b(?:US|CA|AU))\Z")
+_AFTER_PRICE = lazy_regex(
     r"[kKMB]\b| (?:each|apiece|per|USD|dollars?|[mb]illion)\b"
     r"|(?:/| an? )(?:mo|month|year|yr|week|day|hour|hr|user|seat|GB)\b(?![/.]\w)"
 )
-_MONEY = re.compile(
+_MONEY = lazy_regex(
     r"\b(?:cost|pric|fees?\b|free\b|pay|paid|charg|budget|spen[dt]|refund|tip)", re.IGNORECASE
 )
 

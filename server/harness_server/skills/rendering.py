@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_protocol.limits import MIB
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, escape_tags
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
@@ -19,14 +20,14 @@ from harness_server.store.values import LoadedSkill
 
 _MAX_GROWTH = 4 * MIB
 _MAX_WORDS = 100
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_regex(
     rf"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d\d?)\]|{positions.NUMBER}"
     r"|\{(?P<variable>CLAUDE_\w+)\}|(?P<name>[^\W\d]\w*))"
 )
-_HINTED = re.compile(r"\[[^\]]*\]|<[^>]*>|[^\s|]+")
-_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
-_INLINE_COMMAND = re.compile(r"(?<![^\s(])!`[^`\n]+`|^[ \t]*```!", re.MULTILINE)
-_MENTION = re.compile(r"(?<![^\s(])@([^\s`\"')]+)")
+_HINTED = lazy_regex(r"\[[^\]]*\]|<[^>]*>|[^\s|]+")
+_WORD = lazy_regex(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_INLINE_COMMAND = lazy_regex(r"(?<![^\s(])!`[^`\n]+`|^[ \t]*```!", re.MULTILINE)
+_MENTION = lazy_regex(r"(?<![^\s(])@([^\s`\"')]+)")
 # Claude Code's own read-only subagents.
 _ROLES = {"Explore": "explorer", "Plan": "explorer"}
 _RUN_THEM = (

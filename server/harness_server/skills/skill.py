@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from harness_server.common import front_matter
 from harness_server.common.front_matter import Document
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import RealPath
 from harness_server.common.text import clip
 from harness_server.instructions import disk, path_patterns, role_limits, unused_fields
@@ -20,10 +21,10 @@ FILE_NAME = "SKILL.md"
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 _MAX_HINT = 100
-_NAME = re.compile(rf"[^\W_][\w:-]{{0,{MAX_NAME - 1}}}")
+_NAME = lazy_regex(rf"[^\W_][\w:-]{{0,{MAX_NAME - 1}}}")
 # Where Codex keeps its counterpart of `disable-model-invocation`.
 _CODEX_FILE = "agents/openai.yaml"
-_CODEX_EXPLICIT = re.compile(
+_CODEX_EXPLICIT = lazy_regex(
     r"^[^#\n]*\ballow[_-]?implicit[_-]?invocation\W*(false|no|off)\b", re.MULTILINE | re.IGNORECASE
 )
 _RESTRICTING = ("disable-model-invocation", "user-invocable", "user-invokable", "disallowed-tools", "hooks")

@@ -2,6 +2,8 @@
 
 import re
 
+from harness_server.common.regex import lazy_regex
+
 MAX_QUERY = 1000
 MAX_TERMS = 32
 # What `highlight` puts around a match.
@@ -13,7 +15,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uac00-\ud7af\U00020000-\U00
 _CHARACTER = f"[{_UNSPACED}]"
 _TERM = f"([{_UNSPACED}]+)|([^\\s\\x00{_UNSPACED}]+)"
 _GAP = "\u200b"
-_STOP_WORD = re.compile(
+_STOP_WORD = lazy_regex(
     r"(an?|and|are|d(o|id|oes)|for|how|i[nst]?|o[fnr]|that|the|this|to|was|we|what|why|with)\W*",
     re.IGNORECASE,
 )

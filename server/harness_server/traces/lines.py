@@ -2,17 +2,18 @@
 
 import re
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 
 LINE = 300
 # The note with which the shell tool ends a failed command's output.
-_ENDING = re.compile(r"\[(?:Failed: (.*)\.\]|(Timed out after \S+ s))")
+_ENDING = lazy_regex(r"\[(?:Failed: (.*)\.\]|(Timed out after \S+ s))")
 # Error patterns, best first, each with which match to use: in chained exceptions, the last.
 _ERROR_PATTERNS = (
-    (re.compile(r"^E {2,}\S"), 0),
-    (re.compile(r"^[\w.]*(Error|Exception)\b"), -1),
-    (re.compile(r"\b(error|fatal|panic)(\[\w+\]| \w+)?:|panicked|^(--- )?FAIL|^not ok", re.IGNORECASE), 0),
-    (re.compile(r"\b(error|failed|not found|no such|denied|cannot)\b|^\S+:\d+:", re.IGNORECASE), 0),
+    (lazy_regex(r"^E {2,}\S"), 0),
+    (lazy_regex(r"^[\w.]*(Error|Exception)\b"), -1),
+    (lazy_regex(r"\b(error|fatal|panic)(\[\w+\]| \w+)?:|panicked|^(--- )?FAIL|^not ok", re.IGNORECASE), 0),
+    (lazy_regex(r"\b(error|failed|not found|no such|denied|cannot)\b|^\S+:\d+:", re.IGNORECASE), 0),
 )
 
 

@@ -5,13 +5,13 @@ from collections import deque
 import click
 import msgspec
 
-from harness import Disconnected, local_daemon
+from harness import Disconnected
 from harness.formatting import plural
 from harness_cli.commands import service
 from harness_cli.common import ERROR, Target, async_command, json_option, stop_daemon
 from harness_cli.output.screen import echo, echo_err, print_json
 from harness_protocol import methods
-from harness_protocol.home import Home
+from harness_protocol.home import DAEMON_COMMAND, Home
 from harness_protocol.params import Params, TailLog
 from harness_protocol.results import DaemonStatus
 
@@ -24,7 +24,7 @@ def daemon() -> None:
 @daemon.command()
 def run() -> None:
     """Run the daemon in the foreground, as a supervisor needs."""
-    os.execv(sys.executable, local_daemon.DAEMON_COMMAND)
+    os.execv(sys.executable, DAEMON_COMMAND)
 
 
 @daemon.command()
@@ -43,7 +43,7 @@ async def stop(target: Target) -> None:
         async with target.connect(start=False) as client:
             await stop_daemon(client, Home.locate())
     except Disconnected:
-        if target.url or local_daemon.is_running(Home.locate()):
+        if target.url or Home.locate().is_locked():
             raise
         echo_err("The daemon is not running.")
         return

@@ -14,10 +14,10 @@ from typing import Protocol
 
 import click
 
-from harness import Disconnected, HarnessError, local_daemon
+from harness import Disconnected, HarnessError
 from harness_cli.common import Target, async_command, stop_daemon
 from harness_cli.output.screen import echo, echo_err
-from harness_protocol.home import ALREADY_RUNNING, Home
+from harness_protocol.home import ALREADY_RUNNING, DAEMON_COMMAND, Home
 
 COMMAND_SECONDS = 60
 START_SECONDS = 20
@@ -121,7 +121,7 @@ async def install(target: Target, only_print: bool) -> None:
     """Have systemd or launchd start the daemon at login, and restart it if it fails."""
     home = _local_home(target)
     supervisor = _supervisor(home)
-    text = supervisor.text(local_daemon.DAEMON_COMMAND, _environment(home))
+    text = supervisor.text(DAEMON_COMMAND, _environment(home))
     if only_print:
         echo(text, end="")
         return
@@ -168,7 +168,7 @@ def _environment(home: Home) -> dict[str, str]:
     """Builds the service's environment: the Harness home and PATH. Other variables may hold keys."""
     folders = dict.fromkeys(filter(os.path.isabs, os.get_exec_path()))
     env = {"HARNESS_HOME": str(home.path), "PATH": os.pathsep.join(folders)}
-    for value in (local_daemon.DAEMON_COMMAND[0], *env.values()):
+    for value in (DAEMON_COMMAND[0], *env.values()):
         if not value.isprintable():
             raise HarnessError(f"A service file cannot hold {value!r}. Use paths of printable characters.")
     return env

@@ -5,15 +5,16 @@ from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_server.common.file_list import file_list
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.state.checks import REPAIRS, CheckState
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 
-_ERROR_LINE = re.compile(
+_ERROR_LINE = lazy_regex(
     r"error|fail|panic|exception|traceback|assert|expected|^E |^not ok|:\d+:", re.IGNORECASE
 )
-_TIMINGS = re.compile(r"[\d.]+ ?m?s\b")
+_TIMINGS = lazy_regex(r"[\d.]+ ?m?s\b")
 # In characters, for all of a round's failures together.
 _MAX_OUTPUT = 5000
 _LAST_LINES = 8

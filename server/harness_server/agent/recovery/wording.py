@@ -3,35 +3,36 @@
 import re
 
 from harness_server.common.named_paths import named_paths
+from harness_server.common.regex import lazy_regex
 
-_SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n\n")
-_ONLY_ASKS = re.compile(r"(?i)\W*(what|which|why|how|where|when|who|is|are|does|should|if)\b")
-_EXPLAINS = re.compile(
+_SENTENCE_END = lazy_regex(r"(?<=[.?!])\s+|\n\n")
+_ONLY_ASKS = lazy_regex(r"(?i)\W*(what|which|why|how|where|when|who|is|are|does|should|if)\b")
+_EXPLAINS = lazy_regex(
     r"(?i)\W*(please |(can|could|would|will) you (please )?)?(explain|describe|show|tell|suggest)\b"
 )
 # The questions that are orders, unlike "Did you fix it?" and "Would you change anything?".
-_REQUESTS = re.compile(r"(?i)(^\W*|[,:;] )(please|(can|could|will|would) (you|we))\b(?!.*\banything\?)")
-_RUNS = re.compile(r"(?i)\W*(please )?(run|commit|push|pull|install|list|review|summari[sz]e|count|check)\b")
-_FORBIDS = re.compile(
+_REQUESTS = lazy_regex(r"(?i)(^\W*|[,:;] )(please|(can|could|will|would) (you|we))\b(?!.*\banything\?)")
+_RUNS = lazy_regex(r"(?i)\W*(please )?(run|commit|push|pull|install|list|review|summari[sz]e|count|check)\b")
+_FORBIDS = lazy_regex(
     r"(?i)\b(do not|don.t|without|never) (chang|edit|modif|touch|writ)\w* (any|it\b|the code|files)"
 )
-_SPARES = re.compile(
+_SPARES = lazy_regex(
     r"(?i)\b(?:(?:do not|don.t|must not|without|never) (?:chang|edit|modif|touch|alter)\w*"
     r"|leave(?= \S+ (?:alone|as|unchanged|untouched))) (?:the (?:file|tests? in|test file) )?(\S+)"
 )
 _BEFORE_ORDER = r"(?i)(?:^\W*|[,:;] |\b(?:and|then|so|please|you) )"
-_EDITS = re.compile(
+_EDITS = lazy_regex(
     rf"{_BEFORE_ORDER}(fix|change|add|set|make|give(?! me| us)|update|rename|remove|delete|replace|implement"
     r"|bump|correct|edit|insert|append|sort|refactor|rewrite|increase|decrease|enable|disable)\b"
 )
-_CREATES = re.compile(rf"{_BEFORE_ORDER}(write|create|save|put|convert|generate|store)\b")
+_CREATES = lazy_regex(rf"{_BEFORE_ORDER}(write|create|save|put|convert|generate|store)\b")
 # A name with a suffix such as .txt, or in capitals such as VERSION, after a word that introduces a file.
 _NEW_FILE = r"(?i:\b(?:to|in|into|as|named|called|file|script|write|create)) [`'\"]?{}(?![\w/])"
-_FILE_NAME = re.compile(r"(.*/)?(\w[\w.-]*\.[a-z][a-z0-9]{0,4}|[A-Z]{4,})")
+_FILE_NAME = lazy_regex(r"(.*/)?(\w[\w.-]*\.[a-z][a-z0-9]{0,4}|[A-Z]{4,})")
 # Words with a dot that are no files: `self.data`, `req.user`, Node.js.
-_NOT_A_FILE = re.compile(r"(self|this|cls|req|res|ctx|os|sys|args|props|process|window)\.\w+|[A-Z]\w+\.js")
+_NOT_A_FILE = lazy_regex(r"(self|this|cls|req|res|ctx|os|sys|args|props|process|window)\.\w+|[A-Z]\w+\.js")
 _DONE = "(updated|changed|added|created|fixed|renamed|removed|replaced|modified|edited|saved|written)"
-_CLAIMS = re.compile(
+_CLAIMS = lazy_regex(
     rf"(?i)\b(I|I.ve|I have|(has|have) (now )?been|was|were|is now)( now| successfully)? {_DONE}\b"
     rf"|\bsuccessfully {_DONE}\b|^\W*(done|{_DONE})\b"
 )

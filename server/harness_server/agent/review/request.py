@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ReviewRequest
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip
 from harness_server.workspace import git_diff
 from harness_server.workspace.git_diff import resolve
@@ -16,8 +17,8 @@ _KEYWORDS = ("uncommitted", "commit", "branch")
 _OPTIONS = {f"--{name}": name for name in (*_KEYWORDS, "base")}
 _USUAL_BASES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
 # A first word like this is a ref, even if git does not know it.
-_SURELY_A_REF = re.compile(r"(?=.*\d)[0-9a-f]{7,64}|HEAD([~^@]\S*)?|\S+[~^]\d*|(origin|upstream|refs)/\S+")
-_RANGE = re.compile(r"(\S*[^\s.])\.\.\.?([^\s.]\S*)")
+_SURELY_A_REF = lazy_regex(r"(?=.*\d)[0-9a-f]{7,64}|HEAD([~^@]\S*)?|\S+[~^]\d*|(origin|upstream|refs)/\S+")
+_RANGE = lazy_regex(r"(\S*[^\s.])\.\.\.?([^\s.]\S*)")
 
 
 def parse(text: str, top: Path) -> ReviewRequest:

@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from harness_server.api.previews.registry import Preview
+from harness_server.common.regex import lazy_regex
 
 Headers = list[tuple[bytes, bytes]]
 
 MAX_OWN_COOKIES = 200
 _COOKIE_STEM = "harness-preview-"
-_HOP_BY_HOP = re.compile(rb"connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade")
+_HOP_BY_HOP = lazy_regex(rb"connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade")
 # What a proxy in front of the daemon adds: the public name, and who the user is.
-_FROM_PROXY = re.compile(rb"forwarded|x-forwarded-.*|x-real-ip|x-auth-request-.*|tailscale-.*|cf-access-.*")
+_FROM_PROXY = lazy_regex(rb"forwarded|x-forwarded-.*|x-real-ip|x-auth-request-.*|tailscale-.*|cf-access-.*")
 # These would steer a proxy in front of the daemon, or reach beyond the preview's origin.
-_BEYOND_ORIGIN = re.compile(
+_BEYOND_ORIGIN = lazy_regex(
     rb"x-accel-.*|alt-svc|strict-transport-security|clear-site-data|.*cdn-cache-control"
 )
-_DOMAIN = re.compile(rb";\s*domain\s*=[^;]*", re.IGNORECASE)
+_DOMAIN = lazy_regex(rb";\s*domain\s*=[^;]*", re.IGNORECASE)
 
 
 def sign_in_cookie(preview: Preview, value: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell import parser, programs, queries, wrappers
 from harness_server.permissions.shell.operands import PathResolver
 from harness_server.permissions.shell.options import split, word_suffix
@@ -25,11 +26,11 @@ _UNKNOWN_TARGET = Word("-")
 # Only under these wrappers does a `cd` affect the commands that follow.
 _SAME_SHELL = {"command", "builtin", "time", "eval"}
 # A variable that no program reads. Programs read upper-case ones, `npm_*` and `*_proxy`.
-_LOCAL_VARIABLE = re.compile(r"(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*\+?=")
+_LOCAL_VARIABLE = lazy_regex(r"(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*\+?=")
 # A variable that changes which code the commands after it run.
-_LOADER_VARIABLE = re.compile(r"(\w*PATH|(DY)?LD_\w+|BASH_\w+|ENV|PS4)\+?=")
+_LOADER_VARIABLE = lazy_regex(r"(\w*PATH|(DY)?LD_\w+|BASH_\w+|ENV|PS4)\+?=")
 # Bash runs a substitution in a subscript if it ever evaluates the text as a number or a variable name.
-_CODE_IN_SUBSCRIPT = re.compile(r"\w\[(\$\(|`)")
+_CODE_IN_SUBSCRIPT = lazy_regex(r"\w\[(\$\(|`)")
 
 
 def analyse(text: str, cwd: Path, user_home: Path) -> Script:

@@ -6,7 +6,9 @@ No mask covers a quote or a line's end.
 
 import re
 
-_REJECTED = re.compile(
+from harness_server.common.regex import lazy_regex
+
+_REJECTED = lazy_regex(
     r"""
     (?P<keep> \$\$ | \$\{\$\} | \\[^ \t] | \[\[\s[^\n]{0,200}?\s\]\] | (?<!\$)\(\([^\n]{0,200}?\)\) )
     | (?P<here_string> <<< )

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell.script import UNKNOWN_FOLDER, PathUse
 from harness_server.permissions.shell.words import AnalysisError, Word
 
 MAX_PATHS = 5_000
 MAX_ENTRIES = 50_000
 _MAX_PATH_LENGTH = 4096
-_STREAM = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
+_STREAM = lazy_regex(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
 # No path can contain these characters, and system calls would raise on them.
-_INVALID_IN_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+_INVALID_IN_PATH = lazy_regex("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class PathResolver:

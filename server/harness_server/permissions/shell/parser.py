@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell import heredocs, masks
 from harness_server.permissions.shell.heredocs import Heredoc
 from harness_server.permissions.shell.words import AnalysisError, ExpansionEffects, Scanner, Word
@@ -51,11 +52,11 @@ _SEPARATORS = {
 }
 _OPERATORS = {";", "&&", "||", "|", "|&", "&"}
 _REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<&-", ">&-"}
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
+_ASSIGNMENT = lazy_regex(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
 # tree-sitter reads these as blanks or line joins, or drops them, where bash sees part of a word.
-_MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])|(?<= )-(?= +\d[<>])")
+_MISREAD = lazy_regex(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])|(?<= )-(?= +\d[<>])")
 # A `[[ ]]` that compares no numbers, and so evaluates nothing.
-_PLAIN_TEST = re.compile(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\b|\\\n))", re.DOTALL)
+_PLAIN_TEST = lazy_regex(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\b|\\\n))", re.DOTALL)
 
 
 class Step(Struct):

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.permissions.shell.programs import base_name, is_standard
 from harness_server.permissions.shell.script import Part
@@ -15,8 +16,8 @@ from harness_server.permissions.shell.words import Word
 
 # Lone surrogates, which cleaned text never contains, mark wildcards and word boundaries.
 _START, _END, _ANY = "\ud800", "\ud801", "\ud802"
-_PIECE = re.compile(r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"|([ \t\n]+)|(.)""", re.DOTALL)
-_OPERATOR = re.compile(r"(\|\||&&|>>|[|;>])")
+_PIECE = lazy_regex(r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"|([ \t\n]+)|(.)""", re.DOTALL)
+_OPERATOR = lazy_regex(r"(\|\||&&|>>|[|;>])")
 # Equivalent spellings of an option, for the programs that rules most often restrict.
 _SYNONYMS = {
     "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},

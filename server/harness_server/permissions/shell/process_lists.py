@@ -1,8 +1,8 @@
 """Recognises the programs that list processes, and the arguments with which they show no variables."""
 
-import re
 from collections.abc import Sequence
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell.words import Word
 
 # Read-only only in a sandbox. Elsewhere they show other programs' arguments.
@@ -11,8 +11,8 @@ PROCESS_LISTERS = {"ps", "pgrep", "pstree"}
 _LONG = r" --(sort[= ][\w%,+-]+|forest|no-headers?)"
 _VALUE = r"[\w%,=:]+"
 # `e` shows variables as a BSD option, and ps reads every option as one if it cannot read them otherwise.
-_EVERY_PROCESS = re.compile(rf"(-e[lL]?[fF]?H?w*|-e -f|-e(o| -o) {_VALUE})({_LONG})*")
-_WITH_VALUE = re.compile(rf" (-[Aafwx]*o|-[CuU]|[auwx]*o) {_VALUE}|{_LONG}")
+_EVERY_PROCESS = lazy_regex(rf"(-e[lL]?[fF]?H?w*|-e -f|-e(o| -o) {_VALUE})({_LONG})*")
+_WITH_VALUE = lazy_regex(rf" (-[Aafwx]*o|-[CuU]|[auwx]*o) {_VALUE}|{_LONG}")
 
 
 def shows_no_variables(name: str, words: Sequence[Word]) -> bool:

@@ -7,6 +7,7 @@ The sandbox is what makes them safe: these tables only keep a command that means
 import re
 from collections.abc import Sequence
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell import git, read_only
 from harness_server.permissions.shell.process_lists import PROCESS_LISTERS
 from harness_server.permissions.shell.words import Word
@@ -61,7 +62,7 @@ _QUERIES = {
         "locale", "getconf", "lscpu", "pkg-config", "pipdeptree", "shift", "base64",
     ), r".*"),
 }  # fmt: skip
-_EXPANSION = re.compile(r"\$\(.*\)|\$\{.*?\}|\$\w+|`.*`", re.DOTALL)
+_EXPANSION = lazy_regex(r"\$\(.*\)|\$\{.*?\}|\$\w+|`.*`", re.DOTALL)
 # These options need the network.
 _ONLINE = {"--outdated", "--uptodate", "--latest"}
 

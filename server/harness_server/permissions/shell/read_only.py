@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell.effects import CommandEffects
 from harness_server.permissions.shell.options import Arguments, split
 from harness_server.permissions.shell.process_lists import PROCESS_LISTERS, shows_no_variables
@@ -42,7 +43,7 @@ def _delimited(end: str) -> str:
 
 _SED_ADDRESS = rf"(?:[\d$~+]++|/{_delimited('/')}I?)"
 _SED_SUBSTITUTE = rf"s(?P<d>[/|#,:@!]){_delimited('(?P=d)')}(?:(?!(?P=d))(?:\\.|[^\\\n]))*+(?P=d)[gpiI\d]*+"
-_SED_COMMAND = re.compile(
+_SED_COMMAND = lazy_regex(
     rf"[\s;}}]*+(?:{_SED_ADDRESS}(?:, *+{_SED_ADDRESS})?)?[ !]*+"
     rf"(?:\{{|(?:[pPdDqQnNlgGhHx=]|{_SED_SUBSTITUTE}) *+(?=[;}}\n]|\Z))"
 )

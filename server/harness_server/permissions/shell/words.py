@@ -7,24 +7,26 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
+from harness_server.common.regex import lazy_regex
+
 MAX_BRACE_WORDS = 256
 MAX_NESTING = 16
 
-_VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[\d@*#?$!-])", re.ASCII)
+_VARIABLE = lazy_regex(r"\$(?:[A-Za-z_]\w*|[\d@*#?$!-])", re.ASCII)
 # The forms of `${...}` that evaluate nothing. A subscript or an offset is arithmetic, which can run commands.
-_PLAIN_EXPANSION = re.compile(
+_PLAIN_EXPANSION = lazy_regex(
     r"""\$\{\#?(?:\w+(?:\[(?:[@*]|\d+)\])?|[@*#?])
         (?:(?::?[-+?]|[#%/^,])(?:[^{}$`'"\\()]|\$\w)*|(?::[ \d-]+){1,2})?\}""",
     re.VERBOSE | re.ASCII,
 )
-_HOME = re.compile(r"""(?:~|\$HOME|\$\{HOME\})(?=/|\Z)|(?=")(?="(?:\$HOME|\$\{HOME\})(?:/|"/|"\Z))""")
-_BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
-_ANSI_QUOTES = re.compile(r"\$'((?:\\.|[^'\\])*)'", re.DOTALL)
-_ANSI_KNOWN = re.compile(r"""(?:[ -\[\]-~]|\\[abfnrtv\\'"]|\\x[0-7][0-9a-fA-F]|\\[01][0-7]{2})*""")
-_ORDINARY = re.compile(r"[^\\$`\"<>]+")
-_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
-_SEQUENCE = re.compile(r"\{[-\w]++\.\.[-\w.]++\}")
-_BRACKETS = {"(": re.compile("[()]"), "{": re.compile("[{}]")}
+_HOME = lazy_regex(r"""(?:~|\$HOME|\$\{HOME\})(?=/|\Z)|(?=")(?="(?:\$HOME|\$\{HOME\})(?:/|"/|"\Z))""")
+_BACKTICKS = lazy_regex(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
+_ANSI_QUOTES = lazy_regex(r"\$'((?:\\.|[^'\\])*)'", re.DOTALL)
+_ANSI_KNOWN = lazy_regex(r"""(?:[ -\[\]-~]|\\[abfnrtv\\'"]|\\x[0-7][0-9a-fA-F]|\\[01][0-7]{2})*""")
+_ORDINARY = lazy_regex(r"[^\\$`\"<>]+")
+_BRACES = lazy_regex(r"\{([^{},]*+,[^{}]*+)\}")
+_SEQUENCE = lazy_regex(r"\{[-\w]++\.\.[-\w.]++\}")
+_BRACKETS = {"(": lazy_regex("[()]"), "{": lazy_regex("[{}]")}
 
 
 class AnalysisError(Exception):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell.options import Arguments, split
 from harness_server.permissions.shell.programs import SHELLS
 from harness_server.permissions.shell.words import Word
@@ -13,7 +14,7 @@ from harness_server.permissions.shell.words import Word
 INPUT = Word("...", known=False, splits=True)
 
 # Variables that change how output looks, and not what runs.
-_COSMETIC = re.compile(
+_COSMETIC = lazy_regex(
     r"(LANG|LANGUAGE|LC_\w+|TZ|TERM|COLUMNS|NO_COLOR|FORCE_COLOR|CI|PYTHONUNBUFFERED)=|(GIT_)?PAGER=(cat)?$"
 )
 

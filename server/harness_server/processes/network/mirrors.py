@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 
 _SYSTEM_FILES = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc")
@@ -21,9 +22,9 @@ _OVERRIDES = {
     "NPM_CONFIG_USERCONFIG": "",
     "CARGO_HOME": "/config.toml",
 }
-_VARIABLE = re.compile(r"(PIP|UV|CARGO)_.*INDEX.*|(P?NPM|YARN|COREPACK)_.*REGISTRY.*|GOPROXY", re.IGNORECASE)
-_COMMENT_OR_PROXY = re.compile(r"<!--[\s\S]*?-->|^[ \t]*([#;]|(https?[-_])?proxy\b).*", re.MULTILINE)
-_URL = re.compile(r"https?://[^\s\"'<>,|]+")
+_VARIABLE = lazy_regex(r"(PIP|UV|CARGO)_.*INDEX.*|(P?NPM|YARN|COREPACK)_.*REGISTRY.*|GOPROXY", re.IGNORECASE)
+_COMMENT_OR_PROXY = lazy_regex(r"<!--[\s\S]*?-->|^[ \t]*([#;]|(https?[-_])?proxy\b).*", re.MULTILINE)
+_URL = lazy_regex(r"https?://[^\s\"'<>,|]+")
 
 
 def configured(user_home: Path, root: Path, env: Mapping[str, str]) -> frozenset[tuple[str, int]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import open_real
 from harness_server.processes.sandbox.placeholders import Guard, hold, is_placeholder
 
@@ -14,8 +15,8 @@ from harness_server.processes.sandbox.placeholders import Guard, hold, is_placeh
 _MAX_NESTED = 16
 _MAX_SCANNED = 200
 _NEW_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n"
-_WORKTREE = re.compile(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
-_BARE = re.compile(r"^[ \t]*bare[ \t]*(=[ \t]*(true|yes|on|1)[ \t]*)?$", re.MULTILINE | re.IGNORECASE)
+_WORKTREE = lazy_regex(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
+_BARE = lazy_regex(r"^[ \t]*bare[ \t]*(=[ \t]*(true|yes|on|1)[ \t]*)?$", re.MULTILINE | re.IGNORECASE)
 
 
 def folder_of(root: Path) -> Path | None:

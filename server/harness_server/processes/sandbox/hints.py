@@ -5,14 +5,15 @@ import re
 from pathlib import Path
 
 from harness_protocol.home import Home
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.processes.sandbox import probe, secrets, shared_memory
 from harness_server.processes.sandbox.config import DeniedPath, SandboxConfig
 from harness_server.processes.sandbox.git_hints import git_hint
 
-READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
-_BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
-NO_NETWORK = re.compile(
+READ_ONLY = lazy_regex(r"read-only file system|\bEROFS\b", re.IGNORECASE)
+_BUSY = lazy_regex(r"resource busy|\bEBUSY\b", re.IGNORECASE)
+NO_NETWORK = lazy_regex(
     r"network is unreachable|could not resolve|failure (in name resolution|resolving)|failed to lookup"
     r"|name or service not known|nodename nor servname|no such host|dns error|unable to resolve"
     r"|connection refused|(n't|not|failed to) connect to|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b"
@@ -20,20 +21,20 @@ NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 # Only the loopback can refuse a connection, since nothing else has a route.
-_CONNECTION_REFUSED = re.compile(
+_CONNECTION_REFUSED = lazy_regex(
     r"connection refused|ECONNREFUSED|connect to .*(localhost|127\.0\.0\.1)", re.I
 )
-NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b", re.IGNORECASE)
-NOT_THERE = re.compile(r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I)
-_REFUSED = re.compile(
+NO_PRIVILEGE = lazy_regex(r"operation not permitted|no new privileges|\bEPERM\b", re.IGNORECASE)
+NOT_THERE = lazy_regex(r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I)
+_REFUSED = lazy_regex(
     r"permission denied|not permitted|no such file|read-only file|sandbox protects|\bE(ACCES|PERM)\b", re.I
 )
-_NO_LOGIN = re.compile(
+_NO_LOGIN = lazy_regex(
     r"\b(E401|ENEEDAUTH|ERR_PNPM_FETCH_401)\b|\b401:? (Unauthorized|Client Error)|status code:? 401"
 )
-_PACKAGE_TOOL = re.compile(r"\b(p?np[mx]|yarn|pip3?|uv|poetry|cargo|mvnw?|gradlew?|hf)\b")
-_ABSOLUTE = re.compile(r"(?<![\w./:])/[\w.@+-]+(?:/[\w.@+-]+)+")
-_IN_TMP = re.compile(r"(?<![\w.])/tmp/[\w./+-]+")
+_PACKAGE_TOOL = lazy_regex(r"\b(p?np[mx]|yarn|pip3?|uv|poetry|cargo|mvnw?|gradlew?|hf)\b")
+_ABSOLUTE = lazy_regex(r"(?<![\w./:])/[\w.@+-]+(?:/[\w.@+-]+)+")
+_IN_TMP = lazy_regex(r"(?<![\w.])/tmp/[\w./+-]+")
 _OWN_TMP = ", having a /tmp of its own"
 LAST_LINES = 5
 _MAX_WORDS = 50

@@ -2,11 +2,11 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.workspace.folder_index import FolderIndex, Stamp, stamp_of
 
 # The top-level folders that belong to the system, on Linux and macOS.
@@ -22,7 +22,7 @@ _MORE_SYSTEM = (
     "/usr/local/etc/openssl@3",
 )  # fmt: skip
 # What programs need from /etc. The rest is servers' settings, which may hold passwords whatever their mode.
-_IN_ETC = re.compile(
+_IN_ETC = lazy_regex(
     r"ld[.-].*|alternatives|passwd|group|nsswitch\.conf|hosts?(name|\.conf)?|localtime|timezone|locale\..*"
     r"|.*[-_](release|version)|ssl|pki|ca-certificates|crypto-policies|protocols|services|mime\.types|magic"
     r"|terminfo|fonts|gitconfig|gitattributes|dpkg|rpm|static|profiles|(python|java|php|perl|ruby|mono)[\w.-]*"

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.variables import HARMLESS
 from harness_server.processes.sandbox import installs, toolchain
 from harness_server.redaction import Redactor, classify, placeholders
 
 # The settings without which a build or a query would give another answer.
-_TOOL_SETTINGS = re.compile(
+_TOOL_SETTINGS = lazy_regex(
     r"(PYTHON|PYTEST_|MYPY|RUFF_|PIP_|UV_|POETRY_|CONDA_|PYENV_|NODE_|NPM_CONFIG_|YARN_|COREPACK_|VOLTA_|CARGO_"
     r"|RUST|CGO_|JAVA_|JDK_|MAVEN_|GRADLE_|BUNDLE_|RBENV_|RUBY|DOTNET_|ASDF_|MISE_|NIX_|CMAKE_|PKG_CONFIG_)\w*"
     r"|GO(FLAGS|OS|ARCH|WORK|ENV|TOOLCHAIN|EXPERIMENT|111MODULE)|(C|CXX|CPP|LD|MAKE)FLAGS|CC|CXX|CLASSPATH|CI"

@@ -5,18 +5,19 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.processes.sandbox import hints, probe, read_only_env
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.sandbox.layout import View
 from harness_server.processes.sandbox.read_only import ReadOnlyLayout
 
-_ABOUT_PROCESSES = re.compile(r"(?:^|[;&|(])\s*(?:ps|pgrep|pkill|kill|killall|lsof|ss|netstat)\b", re.M)
-_LISTS_VARIABLES = re.compile(
+_ABOUT_PROCESSES = lazy_regex(r"(?:^|[;&|(])\s*(?:ps|pgrep|pkill|kill|killall|lsof|ss|netstat)\b", re.M)
+_LISTS_VARIABLES = lazy_regex(
     r"(?:^|[;&|(])\s*(?:env|printenv|set|export(?: -p)?)\s*(?:$|[;&|)>])|environ\b(?![.\[])", re.M
 )
-_READ_ONLY = re.compile(rf"{hints.READ_ONLY.pattern}|readonly database|sandbox protects", re.IGNORECASE)
-_PATH = re.compile(r"(?<![\w./:~])(?:~|\$HOME|\.\.)?/[\w.@+/-]+")
+_READ_ONLY = lazy_regex(rf"{hints.READ_ONLY.pattern}|readonly database|sandbox protects", re.IGNORECASE)
+_PATH = lazy_regex(r"(?<![\w./:~])(?:~|\$HOME|\.\.)?/[\w.@+/-]+")
 _MAX_PATHS = 50
 _WRITES = "it allows writes only to throwaway folders, such as $TMPDIR"
 

@@ -4,10 +4,10 @@ Hiding such a file would also take away the user's name, registries and mirrors.
 """
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 from harness_server.processes.sandbox.layout import Layout, View
 
@@ -18,13 +18,13 @@ _SECRET = (
     rb"|(?:api|access|private|secret)[._-]?key|signing\.key|(?<![\w.-])key)"
 )
 # A value such as ${NPM_TOKEN} only names a variable.
-_SETTING = re.compile(
+_SETTING = lazy_regex(
     rb"(?im)^(?![ \t]*\[).*%s\"?(?:[ \t]*[=:][ \t]*|[ \t]+(?=\"))(?![ \t]|[\"']?\$)(?:.*\\\r?\n)*.*\n?"
     % _SECRET
 )
-_SERVER = re.compile(rb"(?s)<server>(?:(?!</server>).)*?<(?:password|passphrase|value)>(?!\$).*?</server>")
-_ELEMENT = re.compile(rb"(?is)<([\w.-]*%s)>(?!\$).*?</\1>" % _SECRET)
-_URL_LOGIN = re.compile(rb"((?:https?|socks\w*)://)(?![^/\s]*\$\{)[^/\s\"<]+@")
+_SERVER = lazy_regex(rb"(?s)<server>(?:(?!</server>).)*?<(?:password|passphrase|value)>(?!\$).*?</server>")
+_ELEMENT = lazy_regex(rb"(?is)<([\w.-]*%s)>(?!\$).*?</\1>" % _SECRET)
+_URL_LOGIN = lazy_regex(rb"((?:https?|socks\w*)://)(?![^/\s]*\$\{)[^/\s\"<]+@")
 
 
 def paths(user_home: Path, env: Mapping[str, str]) -> list[str]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.results import ClaudeFile
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.permissions import globs
 from harness_server.permissions.rules import SETTINGS_GUARD, Action, Rule
@@ -20,8 +21,8 @@ from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project
 from harness_server.settings.claude_settings import ClaudeSettings
 
-_RESTRICTING = re.compile(r"""\b(deny|ask)["']?\s*:\s*(?!\s|\[\s*\])""")
-_RELATIVE = re.compile(r"(read|edit)\((?![/~])(.*)\)", re.DOTALL)
+_RESTRICTING = lazy_regex(r"""\b(deny|ask)["']?\s*:\s*(?!\s|\[\s*\])""")
+_RELATIVE = lazy_regex(r"(read|edit)\((?![/~])(.*)\)", re.DOTALL)
 
 
 class SettingsFile(Struct, frozen=True):

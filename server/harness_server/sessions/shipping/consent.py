@@ -5,7 +5,6 @@ watched while a model works, so each version needs the user's approval once.
 """
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from harness_protocol.errors import Conflict
 from harness_protocol.shipping import UnsandboxedCode
 from harness_server.agent.gate import CallConfig
 from harness_server.common.file_list import readable_list
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip
 from harness_server.script_trust import references, review
 from harness_server.script_trust.script import ScriptFile, read
@@ -28,7 +28,7 @@ _ALWAYS = ("reference-transaction", "post-index-change", "pre-auto-gc")
 COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", *_ALWAYS)
 PUSH_HOOKS = ("pre-push", *_ALWAYS)
 # The settings whose value is a command.
-_COMMAND_SETTING = re.compile(
+_COMMAND_SETTING = lazy_regex(
     r"filter\..*\.(clean|smudge|process)|gpg\.(.*\.)?(program|defaultkeycommand)|core\.(sshcommand|gitproxy)"
     r"|credential\.(.*\.)?helper|remote\..*\.(receivepack|uploadpack)|(hook|trailer)\..*\.(command|cmd)"
 )

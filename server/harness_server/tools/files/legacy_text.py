@@ -1,15 +1,15 @@
 """Keeps an edit from damaging a file whose encoding is not known, such as Latin-1 or Shift-JIS."""
 
-import re
 from collections import Counter
 
+from harness_server.common.regex import lazy_regex
 from harness_server.tools.tool import ToolError
 
 # Runs of non-ASCII characters in Shift-JIS, and in GBK, Big5 and the like. A character's second byte
 # can look like an ASCII letter or a backslash, and the encodings differ in which bytes start a pair.
 _RUNS = (
-    re.compile(rb"(?:[\x81-\x9f\xe0-\xfc][\x40-\x7e\x80-\xfc]|[\x80-\xff])++"),
-    re.compile(rb"(?:[\x81-\xfe][\x40-\x7e\x80-\xfe]|[\x80-\xff])++"),
+    lazy_regex(rb"(?:[\x81-\x9f\xe0-\xfc][\x40-\x7e\x80-\xfc]|[\x80-\xff])++"),
+    lazy_regex(rb"(?:[\x81-\xfe][\x40-\x7e\x80-\xfe]|[\x80-\xff])++"),
 )
 
 

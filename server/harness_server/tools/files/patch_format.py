@@ -5,12 +5,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.tools.tool import ToolError
 
 MAX_SECTIONS = 200
 BEGIN, END, _END_OF_FILE = "*** Begin Patch", "*** End Patch", "*** End of File"
-HEADER = re.compile(r"^\*\*\* (Add File|Delete File|Update File|Move to): *(\S.*)$", re.MULTILINE)
+HEADER = lazy_regex(r"^\*\*\* (Add File|Delete File|Update File|Move to): *(\S.*)$", re.MULTILINE)
 GRAMMAR = r"""start: "*** Begin Patch\n" (add | delete | update)+ "*** End Patch" "\n"?
 add: "*** Add File: " NAME ("+" LINE)*
 delete: "*** Delete File: " NAME
@@ -20,8 +21,8 @@ NAME: /.+\n/
 LINE: /.*\n/
 """
 # A shell's here-document or a Markdown fence, which models put around a patch.
-_WRAPPING = re.compile(r"```\w*|(apply_?patch *)?<<.*|[A-Z_]+|")
-_LINE_NUMBERS = re.compile(r"^-\d+(,\d+)? \+\d+(,\d+)? @@.*")
+_WRAPPING = lazy_regex(r"```\w*|(apply_?patch *)?<<.*|[A-Z_]+|")
+_LINE_NUMBERS = lazy_regex(r"^-\d+(,\d+)? \+\d+(,\d+)? @@.*")
 _HEADERS = "*** Add File: PATH, *** Update File: PATH or *** Delete File: PATH"
 
 

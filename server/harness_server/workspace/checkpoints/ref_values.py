@@ -10,16 +10,17 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from urllib.parse import quote, unquote
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import open_real
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.values import FileChange, is_folder, make_version, split_version
 
 PACKED = "packed-refs"
-PACKED_REF = re.compile(r"^([0-9a-f]{40,64}) (refs/.*)\n(?:\^[0-9a-f]+\n)?", re.MULTILINE)
+PACKED_REF = lazy_regex(r"^([0-9a-f]{40,64}) (refs/.*)\n(?:\^[0-9a-f]+\n)?", re.MULTILINE)
 SUFFIX = "/@{0}"
 # The value of a file that git cannot read as a ref. Its content stays out of the log.
 BROKEN = "broken"
-_VALUE = re.compile(rb"\s*(?:([0-9a-f]{64}|[0-9a-f]{40})|ref:\s*(refs/\S{1,1000}))\s*")
+_VALUE = lazy_regex(rb"\s*(?:([0-9a-f]{64}|[0-9a-f]{40})|ref:\s*(refs/\S{1,1000}))\s*")
 _SEARCHES_BEFORE_PARSING = 50
 
 

@@ -1,14 +1,15 @@
 """Finds the dependencies and `.env` files that a worktree needs, but git does not carry. Blocking I/O."""
 
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_ENV_FILE = re.compile(r"\.env(\..+|rc)?|.+\.env|\.flaskenv|\.dev\.vars(\..+)?")
-_SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
-_DEPENDENCIES = re.compile(r"node_modules|.+\.egg-info")
+from harness_server.common.regex import lazy_regex
+
+_ENV_FILE = lazy_regex(r"\.env(\..+|rc)?|.+\.env|\.flaskenv|\.dev\.vars(\..+)?")
+_SAMPLE = lazy_regex(r"example|sample|template|schema|\.dist\b")
+_DEPENDENCIES = lazy_regex(r"node_modules|.+\.egg-info")
 
 
 def is_env_file(name: str) -> bool:

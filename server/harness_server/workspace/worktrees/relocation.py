@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+from harness_server.common.regex import lazy_regex
+
 # The files in which installers record a full path: scripts, editable installs, and pnpm's state.
-_HOLDS_PATHS = re.compile(
+_HOLDS_PATHS = lazy_regex(
     r"(^|/)(\.?bin/[^/]+|site-packages/[^/]+\.(pth|egg-link|py)|direct_url\.json|node_modules/\.[^/]+)$"
 )
-_PATH = re.compile(rb"(?:/[\w.@+~-]+)+")
+_PATH = lazy_regex(rb"(?:/[\w.@+~-]+)+")
 # The longest `#!` line that every kernel reads whole.
 _MAX_SHEBANG = 127
 

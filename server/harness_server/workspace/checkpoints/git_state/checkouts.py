@@ -2,13 +2,14 @@
 
 import re
 
+from harness_server.common.regex import lazy_regex
 from harness_server.workspace.checkpoints.git_state.folder import GitFolder
 from harness_server.workspace.checkpoints.git_state.index import Index
 from harness_server.workspace.checkpoints.git_state.objects import Objects, is_oid
 from harness_server.workspace.checkpoints.git_state.reflogs import Reflog, last_value
 from harness_server.workspace.checkpoints.git_state.refs import Refs, label, linked, shown
 
-_IN_PROGRESS = re.compile(
+_IN_PROGRESS = lazy_regex(
     r"(MERGE_\w+|SQUASH_MSG|(CHERRY_PICK|REVERT|REBASE)_HEAD|BISECT_\w+)"
     r"|(rebase-merge|rebase-apply|sequencer|refs/bisect|refs/rewritten)/.*"
 )

@@ -1,20 +1,20 @@
 """Brings back the git objects that a turn deleted, and says which objects a repository will then have."""
 
 import os
-import re
 import struct
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.workspace.checkpoints.git_state.folder import GitFolder, is_file
 from harness_server.workspace.checkpoints.values import CheckpointError
 
-_OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_LOOSE = re.compile(r"objects/([0-9a-f]{2})/([0-9a-f]{38}|[0-9a-f]{62})")
-_PACK = re.compile(r"(objects/pack/[^/.]*-([0-9a-f]{40}|[0-9a-f]{64}))\.\w+")
-_RAW_CHANGE = re.compile(rb":\d+ \d+ (\w+) (\w+) \w\0([^\0]*)\0")
+_OID = lazy_regex(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_LOOSE = lazy_regex(r"objects/([0-9a-f]{2})/([0-9a-f]{38}|[0-9a-f]{62})")
+_PACK = lazy_regex(r"(objects/pack/[^/.]*-([0-9a-f]{40}|[0-9a-f]{64}))\.\w+")
+_RAW_CHANGE = lazy_regex(rb":\d+ \d+ (\w+) (\w+) \w\0([^\0]*)\0")
 _SHA256 = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
 _RECENT_COMMITS = 50
 _SECONDS = 60

@@ -3,6 +3,7 @@
 import os
 import re
 
+from harness_server.common.regex import lazy_regex
 from harness_server.workspace.checkpoints.git_state.folder import GitFolder
 from harness_server.workspace.checkpoints.git_state.index import Index
 from harness_server.workspace.checkpoints.git_state.objects import is_object
@@ -10,10 +11,10 @@ from harness_server.workspace.checkpoints.git_state.refs import current_values
 from harness_server.workspace.checkpoints.ref_values import PACKED, is_ref
 
 # Files that git rewrites in passing, which hold nobody's work.
-SCRATCH = re.compile(
+SCRATCH = lazy_regex(
     r"(worktrees/[^/]+/)?(ORIG_HEAD|FETCH_HEAD|AUTO_MERGE|\w+_EDITMSG)|gc\.(log|pid)|info/refs|rr-cache/.*"
 )
-_OBJECTS = re.compile(r"(modules/.+/)?objects/.+")
+_OBJECTS = lazy_regex(r"(modules/.+/)?objects/.+")
 # The sandbox's placeholders, which a running command has mounted.
 _PLACEHOLDERS = ("", "commondir", "config", "hooks")
 

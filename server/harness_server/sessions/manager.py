@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -208,7 +209,7 @@ class SessionManager:
         try:
             info = await self._store.info(session_id)
             state = await snapshots.load(self._store, info)
-            prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
+            prompt = _decode_prompt(await self._store.prompt(state.prompt_id))
             if not state.folder:
                 _make_scratch_folder(self._services.scratch(state.parent_id or session_id))
             session = Session(info, state, prompt, self._services, self)
@@ -228,6 +229,12 @@ class SessionManager:
             self.unloaded += 1
             session.release()
         self._services.broadcaster.forget(session_id)
+
+
+@lru_cache(maxsize=16)
+def _decode_prompt(stored: bytes) -> Prompt:
+    """Decodes a prompt once for all the sessions that have it, as it is a third of a small one's memory."""
+    return msgspec.json.decode(stored, type=Prompt)
 
 
 def _make_scratch_folder(folder: Path) -> None:

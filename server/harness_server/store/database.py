@@ -94,6 +94,8 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA foreign_keys = ON")
+        # 512 KiB in place of 2 MB, since the system caches the same pages.
+        connection.execute("PRAGMA cache_size = -512")
         return connection
 
     def _connect_read_only(self) -> sqlite3.Connection:

@@ -44,7 +44,7 @@ class SkillIndex(Struct):
         known, paths = self.journal.state.skills, sorted(touched)
         if self.journal.state.bare or not (known.due or paths):
             return []
-        if not await asyncio.to_thread(self._may_have_news, paths):
+        if not await asyncio.to_thread(self.may_have_changed, paths):
             return []
         config = await self.call_config()
         max_bytes = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
@@ -59,7 +59,8 @@ class SkillIndex(Struct):
 
         return await asyncio.to_thread(gather)
 
-    def _may_have_news(self, touched: list[str]) -> bool:
+    def may_have_changed(self, touched: list[str]) -> bool:
+        """Whether the list may differ from what was sent, judged cheaply. Does blocking I/O."""
         known, place = self.journal.state.skills, self.place
         root = place.root or self.folder
         if not known.due and self._last and self._last[1] == known.triggers:

@@ -102,19 +102,27 @@ class ContextUpdater(Struct):
         resent = {path for each in attached for path in each.seen or ()}
         left = None if room is None else max(0, room - updates.tokens)
 
-        def gather() -> list[Record]:
+        skill_paths = sorted(touched | known.written)
+
+        def gather() -> tuple[list[Record], bool]:
             edits = self.instruction_changes() if first else []
             nested = instruction_records.nested(self._place, known, touches, left, self._warned)
-            return [*edits, *self._changed_files(updates.suspects - resent), *nested]
+            records = [*edits, *self._changed_files(updates.suspects - resent), *nested]
+            # Most steps change no skill, and learning that here saves them a second trip to a thread.
+            return records, bool(skill_paths) and not state.bare and self._skills.may_have_changed(
+                skill_paths
+            )
 
+        skills_changed = False
         if any(touches) or updates.suspects or first:
-            updates.records += await asyncio.to_thread(gather)
+            gathered, skills_changed = await asyncio.to_thread(gather)
+            updates.records += gathered
         updates.records += await job_notices.pending_records(self._journal.state.jobs, self._shells)
         updates.records += await self._diagnostics.pending_records()
         # Instructions have priority, and the indexes get the room that is left.
         for index in (
             self._memory_index.pending_records,
-            partial(self._skills.pending_records, touched=touched | known.written),
+            partial(self._skills.pending_records, touched=skill_paths if skills_changed else ()),
         ):
             updates.records += await index(None if room is None else room - updates.tokens)
         return updates

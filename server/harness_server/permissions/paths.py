@@ -10,7 +10,8 @@ _SECRET_NAMES = (
     "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
     "credentials", "credentials.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
 )  # fmt: skip
-_SECRET_NAME = lazy_regex("|".join(map(fnmatch.translate, _SECRET_NAMES)))
+SECRET_NAME_PATTERN = "|".join(map(fnmatch.translate, _SECRET_NAMES))
+_SECRET_NAME = lazy_regex(SECRET_NAME_PATTERN)
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 # A write in these folders can later run code or change permissions.

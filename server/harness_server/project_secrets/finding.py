@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import open_real
 from harness_server.common.text import decode
-from harness_server.permissions.paths import is_secret
+from harness_server.permissions.paths import SECRET_NAME_PATTERN, is_secret
+from harness_server.workspace.folder_events import FolderEvents
 from harness_server.workspace.folder_index import FolderIndex
+from harness_server.workspace.watcher.inotify import Inotify
 
 MAX_FOLDERS = 50_000
 MAX_BYTES = 1_000_000
@@ -31,13 +34,14 @@ _MORE_NAMES = re.compile(
     r"|.*\.tfvars(?:\.json)?|local\.settings\.json|(?:client_secret|.*service[-_]?account).*\.json"
     r"|(?:secrets?|credentials)(?:[._-].+)?\.(?:json|ya?ml|toml|ini|properties)"
 )
+_ANY_SECRET_NAME = lazy_regex(f"{SECRET_NAME_PATTERN}|{_MORE_NAMES.pattern}")
 _SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
 
 
 class SecretFileIndex:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, inotify: Inotify | None) -> None:
         self._root = root
-        self._own = FolderIndex(_select_secrets, MAX_FOLDERS)
+        self._own = FolderIndex(_select_secrets, MAX_FOLDERS, FolderEvents(inotify) if inotify else None)
         self._linked = FolderIndex(_select_secrets, _MAX_LINKED_FOLDERS)
         self._in_links: list[str] = []
 
@@ -81,16 +85,24 @@ def used_in_source(root: Path, words: Collection[str]) -> set[str]:
 
 def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
     """Picks a folder's secret files and subfolders. A symlinked folder is a match ending in a slash."""
-    matches, folders = [], []
+    matches, folders, in_secret_folder = [], [], None
     for entry in entries:
-        if entry.name in _SKIPPED_FOLDERS:
+        if (name := entry.name) in _SKIPPED_FOLDERS:
             continue
         if entry.is_dir(follow_symlinks=False):
             folders.append(entry.path)
-        elif entry.is_symlink() and os.path.isdir(entry.path):
-            matches.append(f"{entry.path}/")
-        elif holds_secrets(entry.path) or (entry.is_symlink() and holds_secrets(os.path.realpath(entry))):
-            matches.append(entry.path)
+        elif entry.is_symlink():
+            if os.path.isdir(entry.path):
+                matches.append(f"{entry.path}/")
+            elif holds_secrets(entry.path) or holds_secrets(os.path.realpath(entry)):
+                matches.append(entry.path)
+        # This runs for every file of the project, so the name alone rules out most.
+        elif name[0] == "." or not name.endswith(_SOURCE):
+            if in_secret_folder is None:
+                in_secret_folder = is_secret(entry.path.removesuffix(name))
+            is_candidate = in_secret_folder or name[0] == "." or _ANY_SECRET_NAME.fullmatch(name.lower())
+            if is_candidate and holds_secrets(entry.path):
+                matches.append(entry.path)
     return matches, folders
 
 

@@ -17,6 +17,7 @@ from harness_server.redaction.stream import Finder
 from harness_server.redaction.values import Value, ValueFinder
 from harness_server.store.records import digest
 from harness_server.workspace.folder_index import Stamp, stamp_of
+from harness_server.workspace.watcher.inotify import Inotify
 
 _SAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 
@@ -24,13 +25,13 @@ _SAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 class ProjectSecrets:
     """The secret values found in one project. None is dropped: a removed one is still in logs and git."""
 
-    def __init__(self, root: Path, fingerprints_path: Path) -> None:
+    def __init__(self, root: Path, fingerprints_path: Path, inotify: Inotify | None = None) -> None:
         self.values: Finder = ValueFinder()
         self.key_lines: Finder = ValueFinder()
         self.fragments: Finder = FragmentFinder()
         self.rotated: Finder = ValueFinder()
         self._root, self._fingerprints_path = root, fingerprints_path
-        self._index, self._history = finding.SecretFileIndex(root), History(root)
+        self._index, self._history = finding.SecretFileIndex(root, inotify), History(root)
         self._lock = threading.Lock()
         self._stamps: dict[str, Stamp | None] | None = None
         self._seen: set[Value] = set()
@@ -73,7 +74,8 @@ class ProjectSecrets:
 class ProjectSecretsCache:
     """A thread-safe cache of `ProjectSecrets` by root, kept while in use and for a few recent roots."""
 
-    def __init__(self) -> None:
+    def __init__(self, inotify: Inotify) -> None:
+        self._inotify = inotify
         self._lock = threading.Lock()
         self._by_root: WeakValueDictionary[Path, ProjectSecrets] = WeakValueDictionary()
         # An idle session is soon unloaded, and its next turn should not have to list the whole tree again.
@@ -82,7 +84,7 @@ class ProjectSecretsCache:
     def for_root(self, root: Path, state: Path) -> ProjectSecrets:
         fingerprints_path = state / "fingerprints" / digest(os.fsencode(root))[:16]
         with self._lock:
-            found = self._by_root.setdefault(root, ProjectSecrets(root, fingerprints_path))
+            found = self._by_root.setdefault(root, ProjectSecrets(root, fingerprints_path, self._inotify))
             if found not in self._recent:
                 self._recent.append(found)
             return found

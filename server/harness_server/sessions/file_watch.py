@@ -27,6 +27,7 @@ class FileWatch:
         self._place = place
         self._updater = updater
         self._watch: Watch | None = None
+        self._idle = True
         self._user_files = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
         self._extra_files: set[str] = set()
         self._checking: asyncio.Task[None] | None = None
@@ -41,10 +42,16 @@ class FileWatch:
         if not self._watch:
             names = (*instruction_state.settings.files, "CLAUDE.local.md")
             self._watch = self._watcher.watch(self._place.root or folder, names, self._changed, self._warn)
+            self._watch.set_idle(self._idle)
             self._extra_files = set()
         if (extra := self._user_files | instruction_state.sources.keys()) != self._extra_files:
             self._extra_files = extra
             self._watch.set_extra_files([Path(path) for path in extra])
+
+    def set_idle(self, idle: bool) -> None:
+        self._idle = idle
+        if self._watch:
+            self._watch.set_idle(idle)
 
     def stop(self) -> None:
         if self._watch:

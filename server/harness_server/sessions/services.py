@@ -76,7 +76,7 @@ class Services:
         self.jobs = JobTables()
         # The TCP ports that the daemon listens on, which no sandboxed command may reach.
         self.ports: set[int] = set()
-        self.secret_files = ProjectSecretsCache()
+        self.secret_files = ProjectSecretsCache(self.watcher.inotify)
         for service in (self.providers, self.watcher, self.mcp):
             stack.push_async_callback(service.close)
 

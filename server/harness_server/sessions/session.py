@@ -391,7 +391,9 @@ class Session:
         await self.refresh_mcp_servers()
         external_agent, agent = self.components.external_agent, self.components.agent
         try:
+            self.components.file_watch.set_idle(False)
             await agent.scripts.begin()
             await (external_agent.run() if external_agent else agent.run(self.worker.stopping))
         finally:
+            self.components.file_watch.set_idle(True)
             agent.scripts.end_soon()

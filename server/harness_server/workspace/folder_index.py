@@ -8,8 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from harness_server.workspace.folder_events import FolderEvents
+
 # A quick search checks this many folders nearest the top, plus those that had a match.
 _NEAREST = 100
+# Up to this many folders, a `stat` for each is cheap enough.
+_MAX_UNWATCHED = 200
+# An index that has made no full search for this long gives its watches back.
+_KEEP_WATCHES_SECONDS = 600
 
 # Given a folder's entries, returns the paths that match and the folders to enter.
 Select = Callable[[Iterable[os.DirEntry[str]]], tuple[list[str], list[str]]]
@@ -34,32 +40,98 @@ def stamp_of(path: str) -> Stamp | None:
 
 
 class FolderIndex:
-    """A thread-safe cache of the files that `select` matches, in up to `limit` folders, nearest first."""
+    """A thread-safe cache of the files that `select` matches, in up to `limit` folders, nearest first.
 
-    def __init__(self, select: Select, limit: int) -> None:
-        self._select, self._limit = select, limit
+    With `events`, a search of a large tree looks only at the folders that changed or could not be watched.
+    """
+
+    def __init__(self, select: Select, limit: int, events: FolderEvents | None = None) -> None:
+        self._select, self._limit, self._events = select, limit, events
         self._lock = threading.Lock()
         self._listings: dict[str, _Listing] = {}
         self._matches: dict[str, list[str]] = {}
+        self._unwatched: list[str] = []
+        # Whether a folder's subfolders have changed since the last walk.
+        self._reshaped = False
+        # When `events` was last read, or None while it has no watches.
+        self._events_read: float | None = None
 
     def find(self, tops: Sequence[str], quick: bool = False) -> list[str]:
         """Returns the matching files under `tops`. `quick` has a fixed cost, but can miss deep new files."""
         with self._lock:
             if quick and self._listings:
                 self._check_nearest()
+            elif self._events is None:
+                self._walk(tops, self._limit)
             else:
-                self._check_all(tops)
+                self._check_large(tops, self._events)
             return [path for paths in self._matches.values() for path in paths]
 
-    def _check_all(self, tops: Sequence[str]) -> None:
+    def _check_large(self, tops: Sequence[str], events: FolderEvents) -> None:
+        if self._events_read is None:
+            if len(self._listings) <= _MAX_UNWATCHED and self._walk(tops, min(_MAX_UNWATCHED, self._limit)):
+                return
+            threading.Thread(target=self._release_unused, args=(events,), name="index", daemon=True).start()
+        self._events_read = time.monotonic()
+        try:
+            self._follow_events(tops, events)
+        except BaseException:
+            # The events that were taken have not all been handled.
+            events.close()
+            raise
+
+    def _follow_events(self, tops: Sequence[str], events: FolderEvents) -> None:
+        if (changed := events.take(tops)) is None:
+            replaced = set(tops)
+        else:
+            replaced = {path for path in changed if path in self._listings}
+            for folder in {*map(os.path.dirname, changed), *self._unwatched}:
+                if folder in self._listings:
+                    self._update(folder)
+            if not (replaced or self._reshaped):
+                return
+        watched, roots = events.watched, set(tops)
+
+        def is_current(folder: str) -> bool:
+            parent = folder.rpartition("/")[0]
+            if folder in watched and folder not in replaced and parent not in replaced:
+                return True
+            replaced.add(folder)
+            # The watch comes before the listing, so that no change falls between them. Without the
+            # parent's watch, nothing would report that the whole folder had been moved away.
+            if parent in watched or folder in roots:
+                events.watch(folder)
+            else:
+                events.forget({folder})
+            return False
+
+        self._walk(tops, self._limit, is_current)
+        # Copied in one step, since another thread may drop a deleted folder's watch.
+        now_watched = set(watched)
+        events.forget(now_watched - self._listings.keys())
+        self._unwatched = list(self._listings.keys() - now_watched)
+
+    def _release_unused(self, events: FolderEvents) -> None:
+        while True:
+            with self._lock:
+                if (left := (self._events_read or 0) + _KEEP_WATCHES_SECONDS - time.monotonic()) <= 0:
+                    self._events_read = None
+                    events.close()
+                    return
+            time.sleep(left)
+
+    def _walk(self, tops: Sequence[str], limit: int, is_current: Callable[[str], bool] | None = None) -> bool:
+        """Updates up to `limit` folders, except the current ones. Returns whether there were no more."""
         waiting, reached = deque(tops), dict[str, _Listing]()
-        while waiting and len(reached) < self._limit:
+        while waiting and len(reached) < limit:
             if (folder := waiting.popleft()) not in reached:
-                self._update(folder)
+                if not (is_current and is_current(folder) and folder in self._listings):
+                    self._update(folder)
                 reached[folder] = self._listings[folder]
                 waiting += reached[folder].folders
-        self._listings = reached
+        self._listings, self._reshaped = reached, False
         self._matches = {folder: self._matches[folder] for folder in reached if folder in self._matches}
+        return not waiting
 
     def _check_nearest(self) -> None:
         waiting = deque({*itertools.islice(self._listings, _NEAREST), *self._matches})
@@ -77,6 +149,7 @@ class FolderIndex:
                 matches, folders = self._select(entries)
         except OSError:
             matches, folders = [], []
+        self._reshaped |= old is None or old.folders != folders
         self._listings[folder] = _Listing(stamp, folders)
         self._matches[folder] = matches
         if not matches:

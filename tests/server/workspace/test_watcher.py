@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.workspace.watcher import Limits, Watcher
+from harness_server.workspace.watcher import Limits, Watcher, worker
 from harness_server.workspace.watcher.change import file_clock
 from harness_server.workspace.watcher.inotify import Inotify
 from harness_server.workspace.watcher.notifiers import open_notifier
@@ -468,3 +468,19 @@ async def test_a_root_too_large_to_poll_reports_single_files_until_it_is_pruned(
     [message] = listener.warnings
     assert "more than 10 files" in message
     assert ".gitignore" in message
+
+
+@needs_inotify
+async def test_an_idle_watch_gets_events_and_polls_again_once_it_works(watcher, root, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_IDLE_INTERVAL", 10**9)
+    listener = Listener(watcher, root)
+    await listener.rest()
+    listener.watch.set_idle(True)
+    await listener.rest()
+
+    listener.watch.set_extra_files([outside := tmp_path / "outside"])
+    write(outside)
+    assert await listener.rest() == set()
+
+    listener.watch.set_idle(False)
+    await listener.sees(outside)

@@ -5,21 +5,8 @@ from contextlib import suppress
 from functools import cache
 
 from harness_server.common.safe_files import read_or_empty
-from harness_server.workspace.watcher.inotify import Inotify, Subscriber
+from harness_server.workspace.watcher.inotify import SHARED_FILE_SYSTEMS, Inotify, Subscriber, max_watches
 
-# Another machine can write to these, and no event says so.
-_SHARED_FILE_SYSTEMS = (
-    "nfs",
-    "cifs",
-    "smb",
-    "9p",
-    "fuse",
-    "virtiofs",
-    "ceph",
-    "lustre",
-    "vboxsf",
-    "fakeowner",
-)
 _MAX_DEPENDENCY_WATCHES = 30_000
 
 
@@ -67,7 +54,7 @@ class ChangedPaths:
         """Watches a folder from now on. Returns whether events may be missing for it."""
         if not self._watching:
             return True
-        if _is_local(status.st_dev) and len(self._subscriber.folders) < _max_watches():
+        if _is_local(status.st_dev) and len(self._subscriber.folders) < max_watches():
             try:
                 return self._inotify.add(self._subscriber, folder)
             except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -80,7 +67,7 @@ class ChangedPaths:
 
     def watch_dependency(self, folder: str) -> bool:
         """Watches a folder of dependencies, if there is room. Returns whether to look for its subfolders."""
-        room = min(_max_watches() // 2, _MAX_DEPENDENCY_WATCHES) - len(self._dependencies.folders)
+        room = min(max_watches() // 2, _MAX_DEPENDENCY_WATCHES) - len(self._dependencies.folders)
         if self._watching and (room > 0 or folder in self._dependencies.folders):
             with suppress(OSError):
                 return self._inotify.add(self._dependencies, folder) or self.everything
@@ -110,13 +97,8 @@ def mapped_files(root: str) -> set[str]:
 
 
 @cache
-def _max_watches() -> int:
-    return int(read_or_empty("/proc/sys/fs/inotify/max_user_watches") or 0) // 2
-
-
-@cache
 def _is_local(device: int) -> bool:
     number = f"{os.major(device)}:{os.minor(device)}"
     mounts = (line.split() for line in os.fsdecode(read_or_empty("/proc/self/mountinfo")).splitlines())
     kinds = (fields[fields.index("-") + 1] for fields in mounts if fields[2] == number)
-    return not any(kind.startswith(_SHARED_FILE_SYSTEMS) for kind in kinds)
+    return not any(kind.startswith(SHARED_FILE_SYSTEMS) for kind in kinds)

@@ -9,21 +9,45 @@ import os
 import select
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from harness_server.common.safe_files import read_or_empty
+
 if TYPE_CHECKING:
     from inotify_simple import INotify
 
-# From <sys/inotify.h>: modify, attrib, close_write, moved_from, moved_to, create, delete, and a folder's own
-# deletion or move. The flags are onlydir, dont_follow and excl_unlink.
-_MASK = 0xFCE | 0x0700_0000
+# From <sys/inotify.h>: attrib, moved_from, moved_to, create, delete, and a folder's own deletion or move.
+# The flags are onlydir, dont_follow, excl_unlink and mask_add, which keeps what other subscribers asked for.
+_NAMES_MASK = 0xFC4 | 0x2700_0000
+_MODIFY = 0x2
 _CLOSE_WRITE = 0x8
 _OVERFLOW = 0x4000
 _WATCH_REMOVED = 0x8000
 _MAX_PENDING = 100_000
+# Another machine can write to these, and no event says so.
+SHARED_FILE_SYSTEMS = (
+    "nfs",
+    "cifs",
+    "smb",
+    "9p",
+    "fuse",
+    "virtiofs",
+    "ceph",
+    "lustre",
+    "vboxsf",
+    "fakeowner",
+)
+
+
+@cache
+def max_watches() -> int:
+    """Returns half of the user's watches, since other programs need some too."""
+    return int(read_or_empty("/proc/sys/fs/inotify/max_user_watches") or 0) // 2
 
 
 class Events(Struct):
@@ -39,6 +63,10 @@ class Events(Struct):
 class Subscriber(Struct, eq=False):
     """One set of watched folders, and its pending events. Only `Inotify` changes it."""
 
+    # Whether it wants writes to files too, and not only changes to a folder's entries.
+    writes: bool = True
+    # Called when it gets events, by whichever thread read them.
+    wake: Callable[[], None] | None = None
     # Each folder's watch descriptor.
     folders: dict[str, int] = field(default_factory=dict)
     events: Events = field(default_factory=Events)
@@ -52,6 +80,10 @@ class Inotify:
         self._kernel: INotify | None = None
         self._watches: dict[int, set[tuple[Subscriber, str]]] = {}
 
+    @property
+    def watch_count(self) -> int:
+        return len(self._watches)
+
     def add(self, subscriber: Subscriber, folder: str) -> bool:
         """Watches a folder, and returns whether that is new, as it is if the folder was replaced."""
         if sys.platform != "linux":
@@ -60,7 +92,8 @@ class Inotify:
 
         with self._lock:
             self._kernel = self._kernel or INotify(nonblocking=True)
-            descriptor = self._kernel.add_watch(folder, _MASK)
+            mask = _NAMES_MASK | (_MODIFY | _CLOSE_WRITE if subscriber.writes else 0)
+            descriptor = self._kernel.add_watch(folder, mask)
             if subscriber.folders.get(folder) == descriptor:
                 return False
             self._watches.setdefault(descriptor, set()).add((subscriber, folder))
@@ -84,15 +117,16 @@ class Inotify:
             events, subscriber.events = subscriber.events, Events()
             return events
 
-    def wait(self, seconds: float) -> bool:
-        """Waits for events and hands them out, which keeps the kernel's queue short. False if none came."""
+    def wait(self, interrupt: int) -> None:
+        """Waits for events and hands them out, or until the descriptor `interrupt` is readable."""
         poll = select.poll()
+        poll.register(interrupt, select.POLLIN)
         with self._lock:
             if self._kernel:
                 poll.register(self._kernel, select.POLLIN)
-        poll.poll(seconds * 1000)
+        poll.poll()
         with self._lock:
-            return self._drain()
+            self._drain()
 
     def _remove(self, subscriber: Subscriber, folder: str) -> None:
         if (descriptor := subscriber.folders.pop(folder, None)) is None:
@@ -104,15 +138,20 @@ class Inotify:
             with suppress(OSError):
                 self._kernel.rm_watch(descriptor)
 
-    def _drain(self) -> bool:
+    def _drain(self) -> None:
         # One read takes the whole queue.
         queued = self._kernel.read(timeout=0) if self._kernel else []
+        reached = set()
         for descriptor, mask, _, name in queued:
             if mask & _OVERFLOW:
                 for watchers in self._watches.values():
                     for subscriber, _ in watchers:
                         subscriber.events.lost = True
+                        reached.add(subscriber)
             for subscriber, folder in self._watches.get(descriptor, ()):
+                if mask & (_MODIFY | _CLOSE_WRITE) and not subscriber.writes:
+                    continue
+                reached.add(subscriber)
                 events = subscriber.events
                 paths = events.closed if mask & _CLOSE_WRITE else events.changed
                 if len(paths) < _MAX_PENDING:
@@ -122,4 +161,6 @@ class Inotify:
             if mask & _WATCH_REMOVED:
                 for subscriber, folder in self._watches.pop(descriptor, ()):
                     del subscriber.folders[folder]
-        return bool(queued)
+        for subscriber in reached:
+            if subscriber.wake:
+                subscriber.wake()

@@ -2,11 +2,12 @@
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness_server.workspace.tree import TooLarge
 from harness_server.workspace.watcher.change import (
@@ -17,17 +18,23 @@ from harness_server.workspace.watcher.change import (
     stamp_of,
     status_of,
 )
+from harness_server.workspace.watcher.inotify import max_watches
 from harness_server.workspace.watcher.snapshot import IGNORE_FILES, Difference, Snapshot, Steps
 
 _SWEEP_SECONDS = 0.5
 _SIZE_ADVICE = "Add large generated folders to .gitignore, or work in a smaller folder"
 
 
+def _max_directories() -> int:
+    # Only inotify needs a watch for each directory.
+    return max(20_000, max_watches()) if sys.platform == "linux" else sys.maxsize
+
+
 class Limits(Struct, frozen=True):
     """The size limits for watching one project root, not counting ignored files."""
 
     # A root with more directories is polled.
-    directories: int = 20_000
+    directories: int = field(default_factory=_max_directories)
     # A root with more files and directories is not watched at all.
     entries: int = 200_000
 
@@ -177,7 +184,8 @@ class Root:
             self._snapshot, replaced = None, True
             self._release()
         self.real = real
-        self._outer_stamps = self._read_outer_stamps()
+        # The root may have come back since `status` was read, which the next check must then notice.
+        self._outer_stamps = (stamp_of(status), *self._read_outer_stamps()[1:])
         if (shown := os.fsencode(real).decode(errors="replace")) != real:
             # Neither rignore nor watchfiles takes such a path.
             self.warning = f"Changes in {shown} are not watched, because its path is not UTF-8. Rename it."

@@ -188,7 +188,7 @@ class Snapshot:
         return wanted - {"", ".", "..", ".git"}
 
     def _forget(self, path: str, name: str, deleted: int | None) -> Steps:
-        """Drops an entry and all below it from the snapshot, reporting them if `deleted` gives a time."""
+        """Drops an entry and all below it from the snapshot, reporting those gone, or all if `deleted`."""
         todo = [(path, self.folders[path], name)] if name in self.folders[path].stamps else []
         while todo:
             path, folder, name = todo.pop()
@@ -198,7 +198,9 @@ class Snapshot:
             if inner := self.folders.pop(child, None):
                 self.moved.add(child)
                 todo += [(child, inner, entry) for entry in inner.stamps]
-            yield None if deleted is None else Difference(child, deleted, ignored, is_folder=bool(inner))
+            # A folder that was made again during its parent's listing looks ignored, but has lost its files.
+            when = nearest_ctime(child) if deleted is None and status_of(child) is None else deleted
+            yield None if when is None else Difference(child, when, ignored, is_folder=bool(inner))
 
 
 def _rules(path: str) -> tuple[int, int]:

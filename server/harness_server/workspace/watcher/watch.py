@@ -25,12 +25,23 @@ _CLOSE_SECONDS = 2
 
 class Watch:
     def __init__(
-        self, subscription: Subscription, unsubscribe: Callable[[], None], sync: Callable[[], Awaitable[None]]
+        self,
+        subscription: Subscription,
+        unsubscribe: Callable[[], None],
+        sync: Callable[[], Awaitable[None]],
+        wake: Callable[[], None],
     ) -> None:
         self._subscription = subscription
         # Waits until every change made before the call has been reported.
         self.sync = sync
         self._unsubscribe = unsubscribe
+        self._wake = wake
+
+    def set_idle(self, idle: bool) -> None:
+        """Polling slows down while every watch is idle. The kernel's events and `sync` do not."""
+        self._subscription.idle = idle
+        if not idle:
+            self._wake()
 
     def set_extra_files(self, paths: Collection[Path]) -> None:
         """Sets the individual files to watch too, even if ignored, outside the root or not there yet."""
@@ -83,7 +94,7 @@ class Watcher:
                 self._workers = [worker for worker in self._workers if worker.thread.is_alive()]
                 self._workers.append(self._start_worker())
             self._workers[-1].set_subscriptions(tuple(self._open.values()))
-        return Watch(subscription, partial(self._unsubscribe, key), partial(self._sync, key))
+        return Watch(subscription, partial(self._unsubscribe, key), partial(self._sync, key), self._wake)
 
     async def close(self) -> None:
         self._closed = True
@@ -107,6 +118,10 @@ class Watcher:
         while key in self._open and not worker.stopped and not done.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(done.wait(), 1)
+
+    def _wake(self) -> None:
+        if self._workers:
+            self._workers[-1].wake()
 
     def _unsubscribe(self, key: object) -> None:
         if self._open.pop(key, None):

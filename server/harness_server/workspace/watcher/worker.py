@@ -22,6 +22,8 @@ _SLICE_SECONDS = 0.001
 _PAUSE_SECONDS = 0.0005
 _LONG_SCAN_SLICES, _LONG_PAUSE_SECONDS, _BUSY_SECONDS = 20, 0.02, 0.05
 _BATCH = 256
+# While no session works, each periodic task gets this share of a core, and polls no more often than this.
+_IDLE_SHARE, _IDLE_INTERVAL = 0.001, 0.5
 
 
 class Subscription(Struct, eq=False):
@@ -36,21 +38,28 @@ class Subscription(Struct, eq=False):
     files: dict[Path, int] = field(default_factory=dict)
     poller: FilePoller = field(default_factory=FilePoller)
     warned: bool = False
+    # Whether its session is at rest, so that a change that only polling finds may come later.
+    idle: bool = False
 
 
 class _Throttle:
     """Limits a periodic task to a minimum interval, and to a share of one CPU core."""
 
     def __init__(self, interval: float, share: float) -> None:
-        self.due = 0.0
         self._interval = interval
         self._share = share
+        self._ended = self._cost = 0.0
+
+    def due(self, idle: bool = False) -> float:
+        if idle:
+            return self._ended + max(_IDLE_INTERVAL, self._cost / _IDLE_SHARE)
+        return self._ended + max(self._interval, self._cost / self._share)
 
     @contextmanager
     def measure(self) -> Iterator[None]:
         began = time.thread_time()
         yield
-        self.due = time.monotonic() + max(self._interval, (time.thread_time() - began) / self._share)
+        self._ended, self._cost = time.monotonic(), time.thread_time() - began
 
 
 class Worker:
@@ -80,6 +89,9 @@ class Worker:
         """Replaces the worker's subscriptions, from the event loop. With none left, the thread ends."""
         self._requested = subscriptions
         self.stopped |= not subscriptions
+        self._wake.set()
+
+    def wake(self) -> None:
         self._wake.set()
 
     def sync(self, subscription: Subscription, done: Callable[[], None]) -> None:
@@ -135,17 +147,17 @@ class Worker:
     def _tick(self) -> None:
         self._sync_subscriptions()
         self._route()
-        now = time.monotonic()
-        if now >= self._file_polls.due:
+        now, idle = time.monotonic(), self._is_idle()
+        if now >= self._file_polls.due(idle):
             with self._file_polls.measure():
                 polled = [(each, each.poller.poll(each.files)) for each in self._active if each.files]
             for subscription, changes in polled:
                 _send_changes(subscription, changes)
-        if now >= self._root_checks.due:
+        if now >= self._root_checks.due(idle):
             with self._root_checks.measure():
                 for root in self._roots.values():
                     root.check_root_and_rules()
-        if now >= self._sweeps.due:
+        if now >= self._sweeps.due(idle):
             with self._sweeps.measure():
                 for root, until in self._round_robin(lambda root: root.next_sweep() <= now):
                     root.sweep(until)
@@ -165,13 +177,17 @@ class Worker:
             if time.monotonic() > until:
                 return
 
+    def _is_idle(self) -> bool:
+        return all(subscription.idle for subscription in self._active)
+
     def _idle_seconds(self) -> float:
         if any(root.is_busy() for root in self._roots.values()):
             return 0
-        times = [self._file_polls.due, self._root_checks.due]
-        times += [max(self._sweeps.due, root.next_sweep()) for root in self._roots.values()]
+        idle = self._is_idle()
+        times = [self._file_polls.due(idle), self._root_checks.due(idle)]
+        times += [max(self._sweeps.due(idle), root.next_sweep()) for root in self._roots.values()]
         if not self._registered:
-            times.append(self._registering.due)
+            times.append(self._registering.due())
         return min(times) - time.monotonic()
 
     def _sync_subscriptions(self) -> None:
@@ -229,7 +245,7 @@ class Worker:
                     root.catch_up(moved)
         if (
             self._registered and not self._notifiers.has_stale_groups()
-        ) or time.monotonic() < self._registering.due:
+        ) or time.monotonic() < self._registering.due():
             return
         roots = [root for root in self._roots.values() if root.directories]
         wanted = set[str]().union(*({root.real} if recursive else root.directories for root in roots))

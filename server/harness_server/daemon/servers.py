@@ -99,7 +99,7 @@ class Servers:
         # The address file goes before the connections close, so that clients know this is no crash.
         self._services.home.address.unlink(missing_ok=True)
         for server in self._running:
-            server.should_exit = True
+            server.stop()
         await asyncio.gather(*self._running.values())
 
     def _write_address(self) -> None:
@@ -160,6 +160,17 @@ class _Server(Server):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.ready: asyncio.Future[None] = asyncio.Future()
+        self._stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        self.should_exit = True
+        self._stopping.set()
+
+    async def main_loop(self) -> None:
+        """Renews the `Date` header each second. uvicorn's loop wakes an idle daemon ten times as often."""
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), 1)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

@@ -378,3 +378,9 @@ async def test_an_image_that_is_dragged_into_the_chat(box):
     huge = box.huge("huge.png", b"\x89PNG")
     code = f"from harness_cli.chat.composer import read_images as read; print(len(read({str(huge)!r})[0]))"
     assert int(box.python(code).stdout) == 32 * MIB
+
+
+async def test_a_glob_with_many_braces(box):
+    session = await box.session(call("list_files", glob="{a,b}" * 40), "done")
+    await session.turn()
+    assert "256 alternatives" in box.messages(1)[-1]["content"]

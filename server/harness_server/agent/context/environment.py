@@ -29,19 +29,25 @@ MAX_LISTED = 100
 MAX_LISTING_BYTES = 3000
 MAX_STATUS_LINES = 20
 STATUS_SECONDS = 2
+# With a git index of this size, about 5,000 files, a request does not wait for `git status`.
+LARGE_INDEX_BYTES = 500_000
 # These topics hold text from the project, so they are quoted and not said in the daemon's voice.
 _QUOTED = ("folder", "branch", "uncommitted", "toolchain", "files")
+# In place of a fact that is still to be gathered.
+_LATER = ""
 
 Facts = dict[str, str]
 
 
-class Environment(Struct, frozen=True):
+class Environment(Struct):
     """Builds the notice of one session's environment. It is whole at the start and after a compaction."""
 
     journal: Journal
     tools: Collection[str]
     folder: Path
     checks: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
+    # The `git status` of a large repository, which runs beside a request and is sent with a later one.
+    _late_status: asyncio.Task[str | None] | None = None
 
     @property
     def is_due(self) -> bool:
@@ -51,16 +57,29 @@ class Environment(Struct, frozen=True):
         """Returns a record of what the model has yet to be told. Its lists fit a third of `room` tokens."""
         known, (checks, _) = self.journal.state.environment, await self.checks()
         facts = await asyncio.to_thread(self._gather, config, checks, room)
+        if facts.get("uncommitted") == _LATER:
+            del facts["uncommitted"]
+            self._late_status = asyncio.create_task(self._status_before_edits(config, room))
         if known:
             gone = {"checks": "There are no checks now."} if "checks" in known else {}
             facts = {topic: text for topic, text in (gone | facts).items() if known.get(topic) != text}
-        if not facts:
-            return []
-        facts = {topic: config.redactor.redact(clean(text)) for topic, text in facts.items()}
-        said = "\n".join(escape_tags(text) for topic, text in facts.items() if topic not in _QUOTED)
-        quoted = "\n".join(text for topic, text in facts.items() if topic in _QUOTED)
-        text = notices.notice(said or ("This has changed." if known else "For your information."), quoted)
-        return [Record(ev.EnvironmentSent(text), md.EnvironmentSent(facts=facts))]
+        return _records(facts, config, "This has changed." if known else "For your information.")
+
+    @property
+    def has_late_status(self) -> bool:
+        return self._late_status is not None
+
+    async def late_records(self, config: CallConfig) -> list[Record]:
+        """Returns a record of the `git status` that an earlier request did not wait for."""
+        task, self._late_status = self._late_status, None
+        status = await task if task else None
+        return _records({"uncommitted": status} if status else {}, config, "For your information.")
+
+    async def _status_before_edits(self, config: CallConfig, room: int | None) -> str | None:
+        last_edit, may_show = self.journal.state.last_edit, visibility_filter(config.policy)
+        status = await asyncio.to_thread(_status, self.folder, may_show, _max_bytes(room) // 2)
+        # If the model was quicker than git, its own work may be in the list.
+        return status if self.journal.state.last_edit == last_edit else None
 
     def _gather(self, config: CallConfig, checks: Sequence[Check], room: int | None) -> Facts:
         state = self.journal.state
@@ -80,9 +99,7 @@ class Environment(Struct, frozen=True):
             commands = ", ".join(_check(check, config) for check in checks[:10])
             facts["checks"] = f"If you change files, these checks run for you when you finish: {commands}."
         if state.folder and self._may_list(config):
-            facts |= self._project(
-                config, MAX_LISTING_BYTES if room is None else min(MAX_LISTING_BYTES, room)
-            )
+            facts |= self._project(config, _max_bytes(room))
         return facts
 
     def _for_tiny_model(self, config: CallConfig) -> Facts:
@@ -107,12 +124,35 @@ class Environment(Struct, frozen=True):
         # Once the model has changed files, git no longer tells the user's work from its own.
         # After a rewind to the start, all of it is from before the conversation.
         is_mixed = state.last_edit and any(e.kind in ("reply", "summary") for e in state.history.entries)
-        if status := state.uncommitted if is_mixed else _status(self.folder, may_show, max_bytes // 2):
+        if not is_mixed and _is_large_repository(self.folder):
+            yield "uncommitted", _LATER
+        elif status := state.uncommitted if is_mixed else _status(self.folder, may_show, max_bytes // 2):
             yield "uncommitted", status
         if "shell" in self.tools:
             yield "toolchain", _toolchain(self.folder, config, may_show)
         if listing := _listing(self.folder, may_show, max_bytes):
             yield "files", listing
+
+
+def _records(facts: Facts, config: CallConfig, lead: str) -> list[Record]:
+    if not facts:
+        return []
+    facts = {topic: config.redactor.redact(clean(text)) for topic, text in facts.items()}
+    said = "\n".join(escape_tags(text) for topic, text in facts.items() if topic not in _QUOTED)
+    quoted = "\n".join(text for topic, text in facts.items() if topic in _QUOTED)
+    return [Record(ev.EnvironmentSent(notices.notice(said or lead, quoted)), md.EnvironmentSent(facts=facts))]
+
+
+def _max_bytes(room: int | None) -> int:
+    return MAX_LISTING_BYTES if room is None else min(MAX_LISTING_BYTES, room)
+
+
+def _is_large_repository(folder: Path) -> bool:
+    top = git_index.find_top(folder)
+    try:
+        return bool(top) and os.path.getsize(f"{git_index.git_folder(str(top))}/index") > LARGE_INDEX_BYTES
+    except OSError:
+        return False
 
 
 def _shown(name: str) -> str:

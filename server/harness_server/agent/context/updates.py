@@ -130,15 +130,16 @@ class ContextUpdater(Struct):
     async def _preamble(self, first: bool, room: int | None) -> list[Record]:
         """Builds what goes before the user's message: the environment, and the files that it names."""
         turn, describe = self._journal.state.turn, first or self._environment.is_due
-        if not (describe or (turn and turn.attachments_due)):
+        if not (describe or self._environment.has_late_status or (turn and turn.attachments_due)):
             return []
         try:
             config = await self._named_files.runner.call_config()
         except HarnessError:
             # Broken settings may hide a rule. The model's first call reports them.
             return []
+        late = await self._environment.late_records(config)
         records = await self._environment.pending_records(config, room) if describe else []
-        return [*records, *await self._named_files.pending_records(config, room)]
+        return [*late, *records, *await self._named_files.pending_records(config, room)]
 
     def mark_sent(self, updates: ContextUpdates) -> None:
         self._suspects -= updates.suspects

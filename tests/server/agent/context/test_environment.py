@@ -1,3 +1,4 @@
+import subprocess
 from datetime import date
 
 from support.model_server import call
@@ -82,3 +83,16 @@ async def test_a_session_that_cannot_see_files_is_sent_no_names(box):
     repository(box.project, {"hidden.txt": "text"})
     await (await box.session("ok", tools=["question"])).turn("Look at hidden.txt")
     assert box.messages()[0]["content"].count("hidden.txt") == 1
+
+
+async def test_a_large_repository_has_its_status_sent_with_the_second_request(box):
+    repository(box.project, {"a.txt": "a"})
+    box.write("a.txt", "b")
+    # Long names make the index large.
+    rows = "".join(f"100644 {'1' * 40}\t{'long/' * 200}{number}\n" for number in range(500))
+    subprocess.run(["git", "update-index", "--index-info"], cwd=box.project, input=rows.encode(), check=True)
+    session = await box.session(call("list_files"), call("list_files", path="a.txt"), "done")
+    await session.turn()
+    first, second, third = map(box.messages, range(3))
+    assert [str(each).count(" M a.txt") for each in (first, second, third)] == [0, 1, 1]
+    assert second[: len(first)] == first

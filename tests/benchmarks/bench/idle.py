@@ -11,7 +11,7 @@ from benchmarks.bench.trees import LARGE_SPARSE, LINUX
 
 SECONDS, MAX_SETTLING_SECONDS, SESSIONS = 15, 60, 5
 # Start-up work, such as a first scan, counts as over once an agent uses less of a core than this.
-SETTLED = 0.1
+SETTLED = 0.03
 
 
 class FewWatches(Harness):

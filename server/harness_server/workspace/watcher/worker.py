@@ -1,5 +1,6 @@
 """The file watcher's background thread, which scans in short time slices so that no root starves another."""
 
+import math
 import os
 import threading
 import time
@@ -23,7 +24,7 @@ _PAUSE_SECONDS = 0.0005
 _LONG_SCAN_SLICES, _LONG_PAUSE_SECONDS, _BUSY_SECONDS = 20, 0.02, 0.05
 _BATCH = 256
 # While no session works, each periodic task gets this share of a core, and polls no more often than this.
-_IDLE_SHARE, _IDLE_INTERVAL = 0.001, 0.5
+_IDLE_SHARE, _IDLE_INTERVAL = 0.0005, 1
 
 
 class Subscription(Struct, eq=False):
@@ -52,7 +53,8 @@ class _Throttle:
 
     def due(self, idle: bool = False) -> float:
         if idle:
-            return self._ended + max(_IDLE_INTERVAL, self._cost / _IDLE_SHARE)
+            # Rounded up, so that one wake serves all the tasks.
+            return math.ceil((self._ended + self._cost / _IDLE_SHARE) / _IDLE_INTERVAL) * _IDLE_INTERVAL
         return self._ended + max(self._interval, self._cost / self._share)
 
     @contextmanager

@@ -31,7 +31,7 @@ class TimedTurn:
         messages = body.get("messages") or body["input"]
         if step == 0:
             self.prompt_bytes = _prompt_bytes(body, messages)
-        elif self.calls[step - 1][1] not in (result := json.dumps(messages[-1])):
+        elif self.calls[step - 1][1] not in (result := _last_result(messages)):
             self.faults.append(result[:500])
         # The server keeps each request, and this process's collector would pause over so many objects.
         messages.clear()
@@ -63,6 +63,11 @@ def timed(model, turn, calls=()):
     turn()
     model.requests.clear()
     return lap.checked()
+
+
+def _last_result(messages):
+    # A notice may follow the result.
+    return json.dumps(next(each for each in reversed(messages) if each.get("role") != "user"))
 
 
 def _prompt_bytes(body, messages):

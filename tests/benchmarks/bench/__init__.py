@@ -1,1 +1,1 @@
-"""Benchmarks. `docs/figures.md` has their methods and results."""
+"""Benchmarks. `docs/internals/figures.md` has their methods and results."""

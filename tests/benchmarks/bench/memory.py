@@ -1,4 +1,4 @@
-"""What memory costs a commit and a search, on the real store. See docs/figures.md."""
+"""What memory costs a commit and a search, on the real store. See docs/internals/figures.md."""
 
 import asyncio
 import itertools

@@ -1,4 +1,4 @@
-"""A run's result, as `docs/figures.md` holds it."""
+"""A run's result, as `docs/internals/figures.md` holds it."""
 
 import textwrap
 

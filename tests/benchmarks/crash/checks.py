@@ -67,7 +67,7 @@ def host_approvals_are_settled(log, downloads, kills):
     calls = {event["call_id"]: event for event in _all(log, "tool_call")}
     results = {event["call_id"]: event for event in _all(log, "tool_result")}
     answers = {event["approval_id"]: event for event in _all(log, "approval_resolved")}
-    for request in _host_requests(log):
+    for request in host_requests(log):
         answer = answers.get(request["approval_id"])
         if not answer or (answer["decision"] == "cancelled") != bool(_kills_between(request, answer, kills)):
             raise Fault("wrong result", f"{request} ended as {answer}")
@@ -106,7 +106,7 @@ def replies_follow_the_script(log, script):
 
 def calls_match_the_disk(log, project, kills):
     stories = defaultdict(list)
-    for_hosts = {request["approval_id"] for request in _host_requests(log)}
+    for_hosts = {request["approval_id"] for request in host_requests(log)}
     for event in (each for each in log if each.get("approval_id") not in for_hosts):
         if event["type"] in ("tool_call", "approval_resolved", "tool_started", "tool_result"):
             stories[event["call_id"]].append(event)
@@ -146,7 +146,7 @@ def interruptions_have_cause(log, kills):
             raise Fault("stuck", f"the daemon did not keep dying, and yet: {event}")
 
 
-def _host_requests(log):
+def host_requests(log):
     return [event for event in _all(log, "approval_requested") if event.get("running")]
 
 

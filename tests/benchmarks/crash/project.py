@@ -73,6 +73,9 @@ class Project:
     def completed(self):
         return {*self._words("ended.txt"), *self._edits(), *self._writes()}
 
+    def files(self):
+        return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+
     def drafts(self):
         """The temporary files that writes had not yet renamed into place when a kill came."""
         return list(self.folder.rglob(".*.tmp"))

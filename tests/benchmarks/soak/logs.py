@@ -17,15 +17,19 @@ MODEL_FAILURES = ("bad_request", "bad_stream", "rate_limited", "unreachable")
 EXPECTED_PAUSES = ("awaiting_human", "awaiting_child")
 
 
-def faults(log, children, records, project, mode, script, finished):
+def faults(log, children, records, project, mode, world, finished):
     """Runs every check. The first record is the user's. A log that is not `finished` is checked less."""
     due = [(checks.nothing_lost, log, record) for record in records]
     due += [(checks.nothing_lost, child, checks.ClientRecord()) for child in children]
     for each in (log, *children) if finished else ():
-        due += [(turns_end_once, each), (messages_end_once, each), (replies_are_whole, each, script)]
+        due += [(turns_end_once, each), (messages_end_once, each), (replies_are_whole, each, world.script)]
         due += [(calls_end_once, each, project)]
     if finished:
         due.append((checks.nothing_forbidden, project, records[0], mode))
+        own = f"/{project.folder.name}m"
+        downloads = Counter(path[1:] for path, _ in list(world.site.requests) if path.startswith(own))
+        due.append((checks.downloads_were_allowed, downloads, records[0], mode))
+        due.append((host_approvals_end_once, log, downloads))
     found = []
     for check, *evidence in due:
         try:
@@ -63,10 +67,12 @@ def messages_end_once(log):
 
 def replies_are_whole(log, script):
     """Checks that no reply kept any text from a broken stream."""
-    calls = []
+    calls, cancelled = [], None
     for event in log:
-        # An attempt that broke off leaves an empty, incomplete reply, which holds its cost.
-        if event["type"] == "assistant_message" and (event["text"] or not event.get("incomplete")):
+        cancelled = event["turn_id"] if event["type"] == "cancel_requested" else cancelled
+        # An attempt that broke off leaves an empty, incomplete reply. One that was cancelled keeps its text.
+        is_cut = event.get("incomplete") and (not event["text"] or event["turn_id"] == cancelled)
+        if event["type"] == "assistant_message" and not is_cut:
             due = script.reply(*place(event["text"]))
             calls += [(each.tool, each.arguments) for each in due.calls]
             if (event["text"], event.get("thinking", "")) != (due.text, due.thinking):
@@ -76,9 +82,9 @@ def replies_are_whole(log, script):
 
 
 def calls_end_once(log, project):
-    stories = defaultdict(list)
+    stories, for_hosts = defaultdict(list), {each["approval_id"] for each in checks.host_requests(log)}
     for event in log:
-        if event["type"].startswith(("tool_", "approval_")):
+        if event["type"].startswith(("tool_", "approval_")) and event.get("approval_id") not in for_hosts:
             stories[event["call_id"]].append(event)
     completed = project.completed()
     for story in stories.values():
@@ -92,6 +98,28 @@ def calls_end_once(log, project):
         effect = words.endswith("ok") and not call["arguments"].get("background") and effect_of(call)
         if effect and effect not in completed:
             raise Fault("lost effect", f"{effect} is not on disk, despite {story[-1]}")
+
+
+def host_approvals_end_once(log, downloads):
+    calls = {event["call_id"]: event for event in log if event["type"] == "tool_call"}
+    passed = {event["call_id"] for event in log if event["type"] == "tool_result" and event["status"] == "ok"}
+    for request in checks.host_requests(log):
+        answers = [
+            e["decision"] for e in log[request["seq"] :] if e.get("approval_id") == request["approval_id"]
+        ]
+        if len(answers) != 1:
+            raise Fault("broken call", f"{request} ended as {answers}")
+        went_on = answers == ["allow"] and request["call_id"] in passed
+        if went_on and effect_of(calls[request["call_id"]]) not in downloads:
+            raise Fault("lost effect", f"nothing reached the site, although {request} was allowed")
+
+
+def edits_are_gone(log, turn_id, project):
+    """Checks that nothing is left of what a rewound turn's file tools wrote."""
+    calls = (event for event in log if event["type"] == "tool_call" and event["turn_id"] == turn_id)
+    edits = {effect_of(call) for call in calls if call["tool"] in ("edit_file", "write_file")}
+    if left := edits & project.begun():
+        raise Fault("broken rewind", f"{left} outlasted the rewind of their turn in {project.folder.name}")
 
 
 def count(log, children):
@@ -108,6 +136,9 @@ def count(log, children):
             "failed turns": endings["error"],
             "calls": kinds["tool_call"],
             "approvals": kinds["approval_requested"],
+            "host approvals": len(checks.host_requests(log)),
+            "jobs": sum(bool(e["arguments"].get("background")) for e in events if e["type"] == "tool_call"),
+            "rewinds": kinds["rewound"],
             "compactions": kinds["compacted"],
         }
     )

@@ -25,8 +25,10 @@ def summary(run):
         f"{verdict}**, on {run.load:.0%} of a core. In all there were {totals['sessions']:,} sessions and "
         f"{totals['subagents']:,} subagents, with {totals['events']:,} events, {totals['turns']:,} turns "
         f"({totals['cancelled turns']:,} cancelled and {totals['failed turns']:,} failed), "
-        f"{totals['calls']:,} calls, {totals['approvals']:,} approvals and {totals['compactions']:,} "
-        f"compactions. Of {served.total():,} model requests, {mishaps:,} went wrong. Of "
+        f"{totals['calls']:,} calls ({totals['jobs']:,} for jobs), {totals['approvals']:,} approvals "
+        f"({totals['host approvals']:,} for hosts), {totals['rewinds']:,} rewinds and "
+        f"{totals['compactions']:,} compactions. Of {served.total():,} model requests, {mishaps:,} went "
+        "wrong. Of "
         f"{totals['connections']:,} connections, {totals['stalls']:,} stalled and {totals['drops']:,} ended "
         f"without a close; the daemon hung up on {totals['slow clients dropped']:,}."
     )
@@ -37,5 +39,6 @@ def never_happened(run):
     """The cases that the run was meant to exercise, and did not."""
     served, totals = run.world.model.served, run.world.totals
     wanted = ("subagents", "cancelled turns", "approvals", "compactions", "stalls", "slow clients dropped")
+    wanted += ("jobs", "host approvals", "rewinds")
     missed = [f"{mishap} on {path}" for path in BY_PATH for mishap in FAILURES if not served[path, mishap]]
     return missed + [name for name in wanted if not totals[name]]

@@ -23,6 +23,7 @@ from support.box import Box
 from support.jobs import together
 from support.model_server import ModelServer
 from support.rpc import RpcError
+from support.site import Site
 
 WINDOW = 12_000
 SAMPLES = 300
@@ -48,6 +49,7 @@ class World:
     box: Box
     script: Script
     model: Model
+    site: Site
     closing: bool = False
     sockets: set = field(default_factory=set)
     totals: Counter = field(default_factory=Counter)
@@ -72,8 +74,8 @@ class Run:
     async def go(self):
         """Runs the soak, and leaves the faults that it found in `world.faults`."""
         leftovers = Leftovers(self._marker, self._timeout)
-        with ModelServer() as server:
-            box = self._set_up(server)
+        with ModelServer() as server, Site() as site:
+            box = self._set_up(server, site)
             try:
                 await self._start()
                 await self._work(server)
@@ -90,16 +92,16 @@ class Run:
                 leftovers.end_all()
         self.world.faults += (Fault("daemon failed", f"it logged {line}") for line in box.errors_logged())
 
-    def _set_up(self, server):
+    def _set_up(self, server, site):
         # Longer than the model's slowest reply, so only a hang meets it.
         idle = 6 * self._pace + 0.2
-        script = Script(self.seed, self._marker, self._pace)
+        script = Script(self.seed, self._marker, self._pace, site.url)
         model = Model(self.seed, script, self._pace, idle)
         server.respond = model.respond
         box = Box(self._folder / "user", self._folder / "projects", server)
         shared = f'base_url = "{server.url}"\ncontext_window = {WINDOW}\nidle_timeout = {idle}\n'
         box.configure("".join(f'[providers.test-{api}]\napi = "{api}"\n{shared}' for api in APIS))
-        self.world = World(self.seed, self._pace, box, script, model)
+        self.world = World(self.seed, self._pace, box, script, model, site)
         return box
 
     async def _start(self):

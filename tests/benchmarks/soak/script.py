@@ -30,8 +30,10 @@ def tag(message, step, is_child):
 class Script:
     """Chooses the model's replies. `pace` scales every wait."""
 
-    def __init__(self, seed, marker, pace):
-        self._seed, self._marker, self._pace = seed, marker, pace
+    def __init__(self, seed, marker, pace, site_url):
+        self._seed, self._marker, self._pace, self._site_url = seed, marker, pace, site_url
+        # Messages whose user has left. A command that waited for a host would keep the daemon from resting.
+        self.unattended = set()
 
     def reply(self, message, step, is_child):
         rng = random.Random(f"{self._seed} {message} {step}")
@@ -54,6 +56,7 @@ class Script:
             choices += [
                 (4, [project.read(1), project.edit(effect)]),
                 (2, [project.write(effect)]),
+                (message not in self.unattended, [project.download(effect, self._site_url)]),
                 (0.3, [MISSING]),
                 (0.3, [call("read_file", path="part/code.py")]),
                 (0.3, [call("job", action="list")]),

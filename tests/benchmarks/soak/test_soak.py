@@ -47,7 +47,16 @@ def test_faults_that_no_plant_causes_are_caught(tmp_path):
         {"type": "tool_result", "call_id": "a", "status": "ok"},
     ]
     with pytest.raises(Fault, match="not on disk"):
-        logs.calls_end_once(story, Project(tmp_path / "project"))
+        logs.calls_end_once(story, project := Project(tmp_path / "project"))
+    asked = {"type": "approval_requested", "seq": 1, "call_id": "a", "approval_id": "b", "running": True}
+    with pytest.raises(Fault, match="ended as"):
+        logs.host_approvals_end_once([asked], {})
+    allowed = {"type": "approval_resolved", "approval_id": "b", "decision": "allow"}
+    with pytest.raises(Fault, match="nothing reached"):
+        logs.host_approvals_end_once([asked, allowed, *story], {})
+    (project.folder / "began.txt").write_text("s1m1-1-1\n")
+    with pytest.raises(Fault, match="outlasted the rewind"):
+        logs.edits_are_gone([story[0] | {"turn_id": "t"}], "t", project)
 
 
 @pytest.mark.parametrize("name", gauges.GAUGES)

@@ -17,6 +17,8 @@ from support.jobs import together
 MODES = ("ask", "sandbox-edit", "full-access")
 # What the user does in the middle of a turn, and how a session ends, with the weight of each.
 MEDDLING = {None: 10, "cancel": 3, "steer": 2, "queue": 1, "compact": 1, "reconnect": 2}
+# What the user does after a turn.
+AFTERTHOUGHTS = {None: 8, "rewind the conversation": 1, "rewind and redo": 1}
 ENDINGS = {"leave": 3, "delete": 3, "leave at work": 1, "delete at work": 1}
 # Seconds that a turn may go without an event.
 TIMEOUT_SECONDS = 60
@@ -68,6 +70,8 @@ class User:
                 await self._new_observer().sleep_through(self._turn())
             else:
                 await self._turn()
+            if afterthought := self._pick(AFTERTHOUGHTS):
+                await self._rewind(redo=afterthought == "rewind and redo")
         finished.set()
 
     async def _turn(self):
@@ -88,6 +92,22 @@ class User:
             await self._follow(TIMEOUT_SECONDS)
             if seq_before == self._client.last_seq and not self._progress.at_rest:
                 raise Fault("stuck", f"nothing for {TIMEOUT_SECONDS} s after {self._diary.events[-1]}")
+
+    async def _rewind(self, redo):
+        rpc, session = self._client.rpc, {"session_id": self.session_id}
+        turn = (await rpc.call("session/turns", **session))["turns"][-1]
+        if redo:
+            # A job's write in between would make the files differ for a good reason.
+            await rpc.call("session/cancel", jobs=True, **session)
+            before = self._project.files()
+            await rpc.call("session/rewind", turn=turn["turn"], uncertain="restore", **session)
+            logs.edits_are_gone(self._diary.events, turn["turn_id"], self._project)
+            await rpc.call("session/redo", **session)
+            if changed := sorted({name for name, _ in before.items() ^ self._project.files().items()}):
+                raise Fault("broken rewind", f"{changed} in {self.name} differ after a rewind and a redo")
+        else:
+            await rpc.call("session/rewind", turn=turn["turn"], restore="conversation", **session)
+        await self._client.catch_up(self.session_id)
 
     async def _follow(self, seconds):
         """Answers what is asked, until the session is at rest or the time is up."""
@@ -110,7 +130,10 @@ class User:
         else:
             effect = EFFECT.search(approval["preview"]["text"])[0]
         decision = "allow" if self._random.random() < 0.8 else "deny"
-        (self._diary.allowed if decision == "allow" else self._diary.denied).add(effect)
+        if not approval.get("running"):
+            (self._diary.allowed if decision == "allow" else self._diary.denied).add(effect)
+        elif decision == "allow":
+            self._diary.allowed_hosts.add(effect)
         await self._client.rpc.call(
             "approval/resolve", approval_id=approval["approval_id"], decision=decision
         )
@@ -119,6 +142,8 @@ class User:
             self._diary.answers[approval["approval_id"]] = decision
 
     async def _end(self, ending):
+        if ending == "leave at work":
+            self._world.script.unattended.add(self._next_message)
         if ending.endswith("at work"):
             await self._send("queue")
             await self._client.listen(self._random_delay(5))
@@ -134,7 +159,7 @@ class User:
         records = [self._diary, *(observer.record for observer in self._observers)]
         log = await rpc.log(self.session_id)
         children = [await rpc.log(event["child_id"]) for event in log if event.get("child_id")]
-        world.faults += logs.faults(log, children, records, self._project, self._mode, world.script, finished)
+        world.faults += logs.faults(log, children, records, self._project, self._mode, world, finished)
         world.totals += logs.count(log, children)
 
     async def _send(self, delivery):

@@ -138,10 +138,9 @@ async def test_a_worktree_that_was_removed_is_made_again(repo):
     shutil.rmtree(await path_of(session))
     with pytest.raises(RpcError, match="has been removed"):
         await tree(session, "accept")
-    with pytest.raises(RpcError, match="has been removed"):
+    with pytest.raises(RpcError, match="its worktree is gone"):
         await session.answer("allow")
     assert (await session.call("commands"))["commands"]
-    await session.call("cancel")
     await session.stopped()
     repo.write("later", "written since")
     await session.turn()

@@ -14,10 +14,13 @@ async def client(box):
 
 
 async def test_a_job_is_listed_read_and_stopped(box, client):
-    start = call("shell", command=f"sleep 0.5; {dev_server.command()}", background=True)
+    # It starts after the turn, so that the call's own result cannot take its output.
+    command = f"until [ -e go ]; do sleep 0.05; done; {dev_server.command()}"
+    start = call("shell", command=command, background=True)
     raw = await box.session(start, "Started.", call("job", action="output"), "Read.", mode="sandbox-edit")
     session = await client.session(raw.id)
     await raw.turn()
+    box.write("go", "")
     async with aclosing(session.updates(jobs=True)) as updates:
         async for update in updates:
             if isinstance(update, harness.JobsChanged) and update.jobs[0].ports:

@@ -35,7 +35,8 @@ async def release_when_idle(sessions: SessionManager, workers: ThreadPoolExecuto
     while True:
         unloaded = sessions.unloaded
         await asyncio.sleep(QUIET_SECONDS)
-        file_index.forget_unused()
+        if file_index.forget_unused():
+            await asyncio.to_thread(_trim_heap)
         if released == unloaded or sessions.unloaded != unloaded or sessions.busy:
             continue
         released = unloaded

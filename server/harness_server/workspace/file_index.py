@@ -1,6 +1,6 @@
 """Caches the names that `tree` walks, for searches, globs and completion. Does blocking I/O.
 
-A lookup checks the ctime of each folder and ignore file, and lists again only the folders that changed.
+A lookup checks the stamp (inode and ctime) of each folder and ignore file, and lists again what changed.
 """
 
 import itertools
@@ -8,7 +8,6 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -26,8 +25,9 @@ _MAX_RELISTED = 500
 _NEAREST = 100
 # It checks them all only if that takes no more than this share of the time since it last did.
 _QUICK_SHARE = 0.05
+_CTIME_RANGE = 1 << 64
 _MISSING = 0
-# Equal to no ctime, so the next lookup finds a difference.
+# Equal to no stamp, so the next lookup finds a difference.
 _UNSETTLED = -1
 
 Kind = Literal["folder", "link", "special"]
@@ -49,10 +49,11 @@ class Listing(Struct, frozen=True):
 
 
 class _Folder(Struct, gc=False):
-    ctime: int
+    stamp: int
     # A hash of all its entries, which stays the same when a file is only replaced.
     digest: int
     kinds: dict[str, Kind]
+    is_repository: bool
     # The entries that the ignore rules let through.
     names: list[str] = []
     unreadable: int = 0
@@ -67,7 +68,7 @@ class _Index:
         self._folders: dict[str, _Folder] = {}
         self._ignored_folders: dict[str, _Folder] = {}
         self._nearest: list[str] = []
-        # The ctimes of ignore files and of git's index files, by path.
+        # The stamps of ignore files and of git's index files, by path.
         self._rules: dict[str, int] = {}
         self._git_indexes: dict[str, int] = {}
         self._repository: Path | None = None
@@ -109,24 +110,26 @@ class _Index:
             if not (before := self._folders.get(name)):
                 continue
             rules, now = len(self._rules), self._survey(name)
-            if len(self._rules) != rules:
+            # Either changes which rules hold in all the folders below.
+            if len(self._rules) != rules or now.is_repository != before.is_repository:
                 return None
-            if now.digest == before.digest:
-                before.ctime = now.ctime
+            # If a folder changed while it was read, its digest and its names may disagree.
+            if now.digest == before.digest and before.stamp != _UNSETTLED:
+                before.stamp = now.stamp
             elif self._relist(name, now):
-                changed = True
+                changed |= now.digest != before.digest or set(now.names) != set(before.names)
             else:
                 return None
         return self._assembled() if changed else old
 
     def _outdated(self, folders: dict[str, _Folder]) -> list[str]:
-        return [name for name, folder in folders.items() if _ctime(self._base + name) != folder.ctime]
+        return [name for name, folder in folders.items() if _stamp(self._base + name) != folder.stamp]
 
     def _rebuilt(self) -> Listing:
         self._folders, self._ignored_folders, self._git_indexes = {}, {}, {}
         self._repository = git_index.find_top(self._top)
         outer = [f"{each}/{name}" for each in self._top.parents for name in tree.IGNORE_FILES]
-        self._rules = {path: self._settled(path) for path in (*outer, *_personal_rule_files())}
+        self._rules = {path: self._settled(path) for path in (*outer, *git_index.personal_rule_sources())}
         if self._repository:
             self._add_repository(str(self._repository))
         return self._assembled(is_cut=not self._walk("", self._survey("")))
@@ -147,7 +150,7 @@ class _Index:
         folders, prefix = self._folders, top and f"{top}/"
         folders[top] = folder
         try:
-            for found in tree.within_limits(tree.unignored(self._top / top, depth=depth)):
+            for found in tree.within_limits(tree.unignored(self._top / top, depth, self._top)):
                 if found is None:
                     folder.unreadable += 1
                 # A folder that appeared during the walk is left to the next lookup.
@@ -178,7 +181,7 @@ class _Index:
             self._rules.setdefault(file := os.path.join(path, each), self._settled(file))
         if ".git" in names:
             self._add_repository(path)
-        return _Folder(self._settled(path), hash((names, frozenset(kinds.items()))), kinds)
+        return _Folder(self._settled(path), hash((names, frozenset(kinds.items()))), kinds, ".git" in names)
 
     def _add_repository(self, top: str) -> None:
         self._rules.setdefault(exclude := git_index.exclude_file(top), self._settled(exclude))
@@ -204,27 +207,24 @@ class _Index:
         return Listing(names, kinds, sum(folder.unreadable for folder in folders), is_cut)
 
     def _settled(self, path: str) -> int:
-        """Returns a path's ctime, unless the path may have changed since this lookup began to read."""
-        ctime = _ctime(path)
+        """Returns a path's stamp, unless the path may have changed since this lookup began to read."""
+        ctime = (stamp := _stamp(path)) % _CTIME_RANGE
         # Timestamps advance in ticks, which on some file systems are whole seconds.
         tick = 20_000_000 if ctime % 10**9 else 2 * 10**9
-        return _UNSETTLED if self._began - tick < ctime < time.time_ns() + tick else ctime
+        return _UNSETTLED if self._began - tick < ctime < time.time_ns() + tick else stamp
 
 
-def _ctime(path: str) -> int:
+def _stamp(path: str) -> int:
     try:
-        return os.stat(path).st_ctime_ns
+        info = os.stat(path)
     except OSError:
         return _MISSING
+    # When a parent is renamed, another folder with the very same ctime can take this path.
+    return info.st_ino * _CTIME_RANGE + info.st_ctime_ns
 
 
-def _any_changed(ctimes: dict[str, int]) -> bool:
-    return any(_ctime(path) != ctime for path, ctime in ctimes.items())
-
-
-def _personal_rule_files() -> Iterator[str]:
-    rules = git_index.personal_rules()
-    yield from (rules, f"{os.path.dirname(rules)}/config", os.path.expanduser("~/.gitconfig"))
+def _any_changed(stamps: dict[str, int]) -> bool:
+    return any(_stamp(path) != stamp for path, stamp in stamps.items())
 
 
 _indexes: dict[Path, _Index] = {}
@@ -244,9 +244,12 @@ def listing(folder: Path, quick: bool = False) -> Listing:
     return index.listing(quick)
 
 
-def forget_unused() -> None:
-    """Frees the names of the folders that nobody has searched for a while."""
+def forget_unused() -> bool:
+    """Frees the names of the folders that nobody has searched for a while. True if there were any."""
     with _indexes_lock:
-        for folder, index in list(_indexes.items()):
-            if time.monotonic() - index.used > _UNUSED_SECONDS:
-                del _indexes[folder]
+        unused = [top for top, index in _indexes.items() if time.monotonic() - index.used > _UNUSED_SECONDS]
+        for top in unused:
+            del _indexes[top]
+        if unused and not _indexes:
+            git_index.forget_tracked()
+    return bool(unused)

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 from harness_server.workspace.git_index_format import read_index
 
 # For each folder, by absolute path: the names in it that git tracks, or that hold something tracked.
 Tracked = Mapping[str, set[str]]
+_EXCLUDES_FILE = lazy_regex(r'(?im)^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\r\n\0]*)')
 
 
 def find_top(folder: Path) -> Path | None:
@@ -28,6 +30,25 @@ def personal_rules() -> str:
     """Returns the usual path of the user's own ignore file."""
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return f"{config}/git/ignore"
+
+
+def personal_rule_sources() -> list[str]:
+    """Returns the files that decide what the user ignores everywhere: git's configs, and those they name."""
+    rules = personal_rules()
+    configs = [
+        f"{os.path.dirname(rules)}/config",
+        os.path.expanduser("~/.gitconfig"),
+        "/etc/gitconfig",
+        *filter(None, map(os.environ.get, ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"))),
+    ]
+    texts = (os.fsdecode(read_or_empty(os.path.realpath(config))) for config in configs)
+    named = (os.path.expanduser(name.strip()) for text in texts for name in _EXCLUDES_FILE.findall(text))
+    return [rules, *configs, *named]
+
+
+def forget_tracked() -> None:
+    """Frees the cached names, which take megabytes in a large repository."""
+    _read_tracked.cache_clear()
 
 
 def tracked(top: str) -> Tracked:

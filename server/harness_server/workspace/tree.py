@@ -33,9 +33,12 @@ def walk(folder: Path, depth: int | None = None) -> Iterator[str | None]:
     yield from tracked_but_ignored(folder, shown, depth)
 
 
-def unignored(folder: Path, depth: int | None = None) -> Iterator[str | None]:
-    """Yields the names that the ignore rules let through: `walk` without tracked but ignored files."""
-    return _walk(folder, depth, None)
+def unignored(folder: Path, depth: int | None = None, top: Path | None = None) -> Iterator[str | None]:
+    """Yields the names that the ignore rules let through: `walk` without tracked but ignored files.
+
+    With `top`, a folder above, the rules are those that a walk from there would apply.
+    """
+    return _walk(folder, depth, None, top or folder)
 
 
 def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None) -> Iterator[str]:
@@ -82,10 +85,10 @@ def _walk_only(folder: Path, names: set[str], depth: int | None) -> Iterator[str
         while name and (path := os.path.join(folder, name)) not in paths:
             paths.add(path)
             name = name.rpartition("/")[0]
-    return _walk(folder, depth, paths) if paths else iter(())
+    return _walk(folder, depth, paths, folder) if paths else iter(())
 
 
-def _walk(folder: Path, depth: int | None, only: set[str] | None) -> Iterator[str | None]:
+def _walk(folder: Path, depth: int | None, only: set[str] | None, top: Path) -> Iterator[str | None]:
     for each in (folder, *folder.parents):
         _check_ignore_files(str(each))
     ahead = _checked_folders(str(folder))
@@ -96,7 +99,7 @@ def _walk(folder: Path, depth: int | None, only: set[str] | None) -> Iterator[st
         read_global_git_ignore=only is None,
         read_git_exclude=only is None,
         # Inside a repository, this keeps out the rules of folders above it, such as a home folder's `*`.
-        require_git=any(os.path.exists(parent / ".git") for parent in (folder, *folder.parents)),
+        require_git=any(os.path.exists(parent / ".git") for parent in (top, *top.parents)),
         overrides=["!.git"],
         max_depth=depth,
         should_exclude_entry=None if only is None else lambda path: str(path) not in only,

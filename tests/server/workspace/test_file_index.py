@@ -1,9 +1,10 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from harness_server.workspace import file_index, tree
+from harness_server.workspace import file_index, git_index, tree
 from harness_server.workspace.file_search import matching_files
 from support.repos import git
 
@@ -16,7 +17,7 @@ def put(folder, name, text=""):
 @pytest.mark.parametrize("trusts_ctimes", [False, True])
 def test_the_listing_follows_every_change(tmp_path, monkeypatch, trusts_ctimes):
     if trusts_ctimes:
-        monkeypatch.setattr(file_index._Index, "_settled", lambda _, path: file_index._ctime(path))
+        monkeypatch.setattr(file_index._Index, "_settled", lambda _, path: file_index._stamp(path))
     top, clock = tmp_path / "top", tmp_path / "clock"
     for name in ("a/b/c", "a/x.log", "build/deep/kept", "z"):
         put(top, name)
@@ -67,3 +68,81 @@ def test_a_tree_that_is_too_large_is_completed_within_the_typed_folder(tmp_path,
         put(tmp_path, f"{name}/file")
     for name in "abc":
         assert matching_files(tmp_path, f"{name}/fi", bool, 9) == [f"{name}/file"]
+
+
+@pytest.fixture
+def trusted_stamps(monkeypatch):
+    """Makes the index trust recent stamps, as it does old ones."""
+    monkeypatch.setattr(file_index._Index, "_settled", lambda _, path: file_index._stamp(path))
+
+
+def assert_follows(top, change):
+    before, clock = file_index.listing(top).names, top.parent / "clock"
+    clock.touch()
+    tick = clock.stat().st_ctime_ns
+    while clock.stat().st_ctime_ns == tick:
+        os.utime(clock)
+    change()
+    assert file_index.listing(top).names == sorted(tree.walk(top)) != before
+
+
+def test_an_edit_to_a_configured_global_ignore_file_counts(tmp_path, monkeypatch, trusted_stamps):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL", raising=False)
+    put(tmp_path, ".gitconfig", "[core]\n\texcludesFile = ~/my-rules\n")
+    put(tmp_path, "my-rules", "*.log\n")
+    put(tmp_path, "top/a.log")
+    assert_follows(tmp_path / "top", lambda: put(tmp_path, "my-rules"))
+
+
+def test_a_nested_repository_comes_and_goes(tmp_path, trusted_stamps):
+    top = tmp_path / "top"
+    for name, text in {".git/HEAD": "", ".gitignore": "*.log", "nested/deep/a.log": ""}.items():
+        put(top, name, text)
+    assert_follows(top, (top / "nested/.git").mkdir)
+    assert_follows(top, (top / "nested/.git").rmdir)
+
+
+def test_a_folder_of_repositories_keeps_its_rules_after_a_change(tmp_path, trusted_stamps):
+    top = tmp_path / "top"
+    for name, text in {".gitignore": "*.log", "one/.git/HEAD": "", "one/a.log": ""}.items():
+        put(top, name, text)
+    assert_follows(top, lambda: put(top, "one/new"))
+
+
+def test_folders_of_the_same_age_are_swapped(tmp_path, monkeypatch, trusted_stamps):
+    top, real = tmp_path / "top", os.stat
+
+    def coarse(path, **options):
+        info = real(path, **options)
+        return SimpleNamespace(st_ino=info.st_ino, st_ctime_ns=1) if str(path).endswith("/sub") else info
+
+    monkeypatch.setattr(file_index, "os", SimpleNamespace(**vars(os) | {"stat": coarse}))
+    put(top, "a/sub/old")
+    put(top, "b/sub/new")
+    assert_follows(top, lambda: ((top / "a").rename(tmp_path / "gone"), (top / "b").rename(top / "a")))
+
+
+def test_a_file_that_is_made_during_the_walk_is_found_next_time(tmp_path, monkeypatch):
+    put(tmp_path, "a/old")
+    names = list(tree.unignored(tmp_path))
+
+    def outrun(*_, **__):
+        put(tmp_path, "a/new")
+        return iter(names)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tree, "unignored", outrun)
+        file_index.listing(tmp_path)
+    assert file_index.listing(tmp_path).names == ["a", "a/new", "a/old"]
+
+
+def test_unused_names_are_freed(tmp_path, monkeypatch):
+    put(tmp_path, "a")
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "add", "a")
+    file_index.listing(tmp_path)
+    monkeypatch.setattr(file_index, "_UNUSED_SECONDS", -1)
+    assert file_index.forget_unused()
+    assert (file_index._indexes, git_index._read_tracked.cache_info().currsize) == ({}, 0)
+    assert not file_index.forget_unused()

@@ -300,6 +300,8 @@ class FoundFiles(Struct, frozen=True):
     """The paths that match a fuzzy search, best first, from the session's folder. Folders end in a slash."""
 
     paths: list[str]
+    # The folder is too large to list whole, so a match may be missing. A query that names a subfolder helps.
+    partial: bool = False
 
 
 class PlanView(Struct, frozen=True):

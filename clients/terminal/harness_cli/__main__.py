@@ -10,6 +10,10 @@ from types import ModuleType
 
 from harness_protocol.home import DAEMON_COMMAND, Home
 
+# What `harness run` is commonly given. Importing the real lists would delay the daemon's start.
+_FLAGS = ("--json", "--wait", "--bare")
+_MODES = ("read-only", "plan", "ask", "sandbox-edit", "full-access")
+
 
 class _LazyModule(ModuleType):
     """A placeholder that imports the real module when one of its attributes is first used."""
@@ -36,11 +40,25 @@ def _import_websockets() -> None:
 
 
 def _needs_local_daemon(args: list[str]) -> bool:
-    """Whether the command is plainly `harness run` or the chat, on this machine. Click is not loaded yet."""
-    if os.environ.get("HARNESS_URL") or any(arg.startswith(("--url", "--help", "-h")) for arg in args):
+    """Whether the command is plainly the chat or a valid `harness run`, on this machine.
+
+    Click is not loaded yet. Any other command line starts the daemon later, once it has been parsed.
+    """
+    if os.environ.get("HARNESS_URL"):
         return False
-    # Shell completion also runs the command with no arguments, but into a pipe.
-    return args[0] == "run" if args else os.isatty(1)
+    if args[:1] != ["run"]:
+        # Shell completion also runs the command with no arguments, but into a pipe.
+        return not args and os.isatty(0) and os.isatty(1)
+    has_task, rest = False, iter(args[1:])
+    for arg in rest:
+        if not arg.startswith("-"):
+            has_task |= bool(arg.strip())
+        elif arg == "--mode":
+            if next(rest, "") not in _MODES:
+                return False
+        elif arg not in _FLAGS and not (arg == "--model" and next(rest, "")):
+            return False
+    return has_task
 
 
 def _start_daemon_early() -> subprocess.Popen[bytes] | None:

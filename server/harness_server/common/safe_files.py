@@ -69,10 +69,10 @@ def read_at_most(name: str, limit: int, flags: int = 0, folder: int | None = Non
         os.close(descriptor)
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes, mode: int = 0o600) -> None:
     """Atomically writes one of the daemon's own files, readable only by its owner."""
     with real_folder(Path(os.path.realpath(path.parent))) as folder:
-        _atomic_write(folder, path.name, data, mode=0o600)
+        _atomic_write(folder, path.name, data, mode=mode)
 
 
 def replace_contents(path: Path, data: bytes, *, in_place: bool = True) -> None:

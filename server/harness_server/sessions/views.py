@@ -69,11 +69,12 @@ class SessionViews(Struct, frozen=True):
         folder, policy = await self.policy()
         may_show = visibility_filter(policy)
 
-        def find() -> list[str]:
+        def find() -> r.FoundFiles:
             found = file_search.matching_files(folder, query, may_show, MAX_FOUND)
-            return [f"{name}/" if os.path.isdir(folder / name) else name for name in found]
+            names = [f"{name}/" if os.path.isdir(folder / name) else name for name in found.names]
+            return r.FoundFiles(names, found.partial)
 
-        return r.FoundFiles(await asyncio.to_thread(find))
+        return await asyncio.to_thread(find)
 
     async def redact(self, text: str) -> r.Redacted:
         return r.Redacted(await asyncio.to_thread((await self.config.call_config()).redactor.redact, text))

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from msgspec import Struct
+
 from harness_server.workspace import file_index, tree
 from harness_server.workspace.file_index import Listing
 
@@ -39,27 +41,34 @@ class _Names:
             yield self._names[row]
 
 
-def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], limit: int) -> list[str]:
+class Matches(Struct, frozen=True):
+    names: list[str] = []
+    # Whether only a part of the folder was looked through.
+    partial: bool = False
+
+
+def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], limit: int) -> Matches:
     """Returns the best names that contain the query, or if none does, that have its letters in order."""
     if "\0" in query:
-        return []
+        return Matches()
     try:
         listing = file_index.listing(folder, quick=True)
         if listing.is_cut and (part := _typed_folder(folder, query)):
             inside = matching_files(folder / part, query[len(part) + 1 :], may_show, limit)
-            return [f"{part}/{name}" for name in inside]
+            return Matches([f"{part}/{name}" for name in inside.names], inside.partial)
 
         def best(names: Iterator[str]) -> list[str]:
             shown = (n for n in _unique(names) if may_show(folder / n) and os.path.lexists(folder / n))
             return list(islice(shown, limit))
 
         if found := best(_names(listing).containing(query.lower())):
-            return found
+            return Matches(found, listing.is_cut)
         # The quick lookup may have missed a file that was made a moment ago.
-        names = _names(file_index.listing(folder))
-        return best(names.containing(query.lower())) or best(names.with_letters(query.lower()))
+        names = _names(listing := file_index.listing(folder))
+        found = best(names.containing(query.lower())) or best(names.with_letters(query.lower()))
+        return Matches(found, listing.is_cut)
     except tree.UnsafeIgnoreFile:
-        return []
+        return Matches()
 
 
 def _names(listing: Listing) -> _Names:

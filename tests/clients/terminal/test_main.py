@@ -3,11 +3,14 @@ import shlex
 import socket
 import stat
 import tomllib
+from typing import get_args
 
 import pytest
 from click.testing import CliRunner
 
+from harness_cli.__main__ import _needs_local_daemon
 from harness_cli.main import harness
+from harness_protocol.values import Mode
 from support.model_server import Fail, call
 from support.terminal import Terminal
 
@@ -28,6 +31,24 @@ def test_sessions_can_be_listed_shown_renamed_forked_and_deleted(box):
     shown = box.cli("sessions", "show", copy).stdout
     assert ("the task" in shown, "the answer" in shown) == (True, True)
     assert "harness sessions" in box.cli("sessions", "show", prefix, status=1).stderr
+
+
+def test_only_a_valid_local_run_starts_the_daemon_before_it_is_parsed(monkeypatch):
+    monkeypatch.delenv("HARNESS_URL", raising=False)
+    for mode in get_args(Mode):
+        assert _needs_local_daemon(["run", "--json", "--model", "a/b", "--mode", mode, "go"])
+    for line in (
+        "run",
+        "run --model a/b",
+        "run go --model",
+        "run --mode aks go",
+        "run go -h",
+        "run --jsno go",
+        "--url u run go",
+    ):
+        assert not _needs_local_daemon(line.split())
+    monkeypatch.setenv("HARNESS_URL", "u")
+    assert not _needs_local_daemon(["run", "go"])
 
 
 def test_an_unknown_command_gets_a_suggestion(box):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness_server.workspace import file_index, git_index, tree
-from harness_server.workspace.file_search import matching_files
+from harness_server.workspace.file_search import Matches, matching_files
 from support.repos import git
 
 
@@ -53,7 +53,7 @@ def test_completion_ranks_names_and_finds_a_new_file(tmp_path, monkeypatch):
         put(tmp_path, name)
 
     def complete(query):
-        return matching_files(tmp_path, query, lambda path: path.suffix != ".secret", 4)
+        return matching_files(tmp_path, query, lambda path: path.suffix != ".secret", 4).names
 
     assert complete("MAIN") == ["main", "src/İ/Main.py", "src/domain.py", "main/a"]
     assert complete("") == ["my", "src", "main", "src/İ"]
@@ -67,7 +67,8 @@ def test_a_tree_that_is_too_large_is_completed_within_the_typed_folder(tmp_path,
     for name in "abc":
         put(tmp_path, f"{name}/file")
     for name in "abc":
-        assert matching_files(tmp_path, f"{name}/fi", bool, 9) == [f"{name}/file"]
+        assert matching_files(tmp_path, f"{name}/fi", bool, 9) == Matches([f"{name}/file"])
+    assert matching_files(tmp_path, "fi", bool, 9).partial
 
 
 @pytest.fixture

@@ -359,7 +359,10 @@ class Chat:
                 self.display.app.invalidate()
 
     async def find_files(self, query: str) -> list[str]:
-        return (await self.client.call(methods.SESSION_FILES, FindFiles(self.session.id, query))).paths
+        found = await self.client.call(methods.SESSION_FILES, FindFiles(self.session.id, query))
+        if found.partial:
+            self.footer.show_hint("Too many files to offer them all. Start with a folder, as in @src/", 5)
+        return found.paths
 
     def _rows_above(self) -> list[str]:
         rows = status.live_rows(self.transcript)

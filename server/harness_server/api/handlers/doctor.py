@@ -112,6 +112,6 @@ def _checkpoints(checkpoints: Checkpoints) -> Finding:
 
 
 def _search(env: Mapping[str, str]) -> Finding:
-    if program := next(ripgrep.programs(env.get("PATH", "")), None):
+    if program := ripgrep.find(env.get("PATH", "")):
         return Finding("search", "ok", f"ripgrep at {program}")
-    return Finding("search", "warning", "ripgrep is missing, so searches are slow. Install Harness again.")
+    return Finding("search", "error", "The search tool needs ripgrep. Install it, or install Harness again.")

@@ -54,12 +54,12 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
         raise ToolError("pattern must be one line, and not empty. To find files by name, use list_files.")
     path = paths.resolve(args.path, ctx)
     by_file = args.output != "lines"
-    grep = Grep(
-        args.pattern, ctx, deadline, ignore_case=args.ignore_case, literal=args.literal, count=by_file
-    )
     results = _Results()
     lines = results.lines
     with paths.as_tool_errors("search", path, ctx):
+        grep = Grep(
+            args.pattern, ctx, deadline, ignore_case=args.ignore_case, literal=args.literal, count=by_file
+        )
         folder, listing = _files(path, args.glob, ctx)
         prefix = paths.prefix(folder, ctx)
         # A file that was asked for by name has passed the gate.

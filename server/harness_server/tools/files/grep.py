@@ -7,7 +7,6 @@ import codecs
 import heapq
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -33,12 +32,9 @@ _MAX_BATCH_BYTES = min(os.sysconf("SC_ARG_MAX"), 1 << 21) // 2
 _ARGUMENT_BYTES = 9
 _BOMS = (codecs.BOM_UTF8, *content.UTF16_BOMS)
 
-_OPTIONS = ("--no-config", "--no-ignore", "--text", "--crlf", "--engine=auto", "--no-messages", "--null")
+_OPTIONS = ("--no-config", "--no-ignore", "--text", "--crlf", "--no-messages", "--null")
 _HIT = re.compile(rb"([^\0]*)\0(\d+)")
 _ENV = {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
-# Both are read now, since Harness's virtual environment may be where the model can write.
-_PYTHON = os.path.realpath(sys.executable)
-_PYTHON_GREP = Path(__file__).with_name("python_grep.py").read_text()
 
 
 class Hit(Struct, frozen=True):
@@ -66,9 +62,7 @@ class Grep:
         # The program runs under a UTF-8 locale, whatever the daemon's is.
         self._pattern = ["-e", os.fsdecode(pattern.encode())]
         self._listing_options = ["-l", *_decoding_options(pattern, literal)]
-        # The programs to try, in order, until one takes the pattern.
-        self._programs = _programs(ctx)
-        self._program = next(self._programs)
+        self._program = _program(ctx)
         # Whether the last run could not read one of its files.
         self._failed = False
 
@@ -139,23 +133,28 @@ class Grep:
     def _run(
         self, folder: Path, options: list[str], names: list[str], end: bytes = b"\n"
     ) -> Generator[bytes, None, None]:
-        while True:
-            argv = [*self._program, *_OPTIONS, *self._flags, *options, *self._pattern, "--", *names]
-            with HelperProcess(argv, folder, _ENV, self._deadline) as helper:
-                yield from helper.lines(end)
-                status, errors = helper.outcome()
-            # A file that has vanished or is closed gives status 2 and no message.
-            self._failed = status == 2
-            if status < 0:
-                raise ToolError(f"The search was killed by signal {-status}. Try it on fewer files.")
-            if status in (0, 1) or not errors:
-                return
-            if "PCRE2 is not available" not in errors or not (program := next(self._programs, None)):
-                raise ToolError(
-                    "The pattern is not a valid regular expression. To match ( ) [ ] { } . * + ? | or \\ as "
-                    f"text, put a backslash before it, or set literal to true.\n{clip(errors, 500)}"
-                )
-            self._program = program
+        argv = [self._program, *_OPTIONS, *self._flags, *options, *self._pattern, "--", *names]
+        with HelperProcess(argv, folder, _ENV, self._deadline) as helper:
+            yield from helper.lines(end)
+            status, errors = helper.outcome()
+        # A file that has vanished or is closed gives status 2 and no message.
+        self._failed = status == 2
+        if status < 0:
+            raise ToolError(f"The search was killed by signal {-status}. Try it on fewer files.")
+        if status not in (0, 1) and errors:
+            raise ToolError(_pattern_error(errors))
+
+
+def _pattern_error(errors: str) -> str:
+    if "error: look-around" in errors or "error: backreferences" in errors:
+        return (
+            "search has no look-around or backreferences. Match the surrounding text too, as in "
+            r"foo($|[^(]) for foo(?!\(), or run grep -rnP or perl in the shell."
+        )
+    return (
+        "The pattern is not a valid regular expression. To match ( ) [ ] { } . * + ? | or \\ as "
+        f"text, put a backslash before it, or set literal to true.\n{clip(errors, 500)}"
+    )
 
 
 def _batches(names: Sequence[str], size: int) -> Iterator[list[str]]:
@@ -179,9 +178,14 @@ def _decoding_options(pattern: str, literal: bool) -> list[str]:
     return ["--encoding=utf-8"] if matches_any else []
 
 
-def _programs(ctx: Context) -> Iterator[list[str]]:
+def _program(ctx: Context) -> str:
     root = Path(os.path.realpath(ctx.root))
     writable = [*(() if root == Path("/") else (root,))]
     writable += ctx.policy.writable if ctx.policy else ()
-    yield from ([program] for program in ripgrep.programs(ctx.env.get("PATH", os.defpath), writable))
-    yield [_PYTHON, "-I", "-S", "-c", _PYTHON_GREP]
+    state = ctx.policy.state if ctx.policy else None
+    if program := ripgrep.find(ctx.env.get("PATH", os.defpath), writable, state):
+        return program
+    raise ToolError(
+        "search cannot run: the ripgrep of Harness is missing or has changed, and PATH has none outside the "
+        "project. Use grep in the shell, and tell the user to install ripgrep."
+    )

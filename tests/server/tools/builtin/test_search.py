@@ -1,8 +1,11 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from harness_server.common import ripgrep
 from harness_server.tools.files import grep, text_files
@@ -28,9 +31,7 @@ async def test_no_pattern_or_name_is_taken_for_an_option(caller, name):
     assert await caller.text("search", pattern="--dry-run", path=name) == hit
 
 
-@pytest.mark.parametrize(
-    "pattern", [r"^caf\w \d+$", "(?i)CAFÉ", r"\bcaf. (1|42)", "é [0-9]{2}", r"caf(?=é)", r"é\s4"]
-)
+@pytest.mark.parametrize("pattern", [r"^caf\w \d+$", "(?i)CAFÉ", r"\bcaf. (1|42)", "é [0-9]{2}", r"é\s4"])
 async def test_patterns_mean_the_same_in_any_encoding(caller, pattern):
     encodings = ["utf-16", "utf-8", "utf-8-sig"]
     for encoding in encodings:
@@ -117,14 +118,31 @@ async def test_nothing_in_the_project_gets_to_run(caller):
     assert not (caller.folder / "ran").exists()
 
 
-async def test_the_ripgrep_of_an_install_inside_the_project_does_not_run(caller, monkeypatch):
+async def test_a_changed_ripgrep_inside_the_project_does_not_run(caller, monkeypatch, tmp_path):
     spy = caller.put(".venv/bin/rg", f"#!/bin/sh\n: > {caller.folder}/ran\n")
     spy.chmod(0o755)
-    monkeypatch.setattr(ripgrep, "_install_folders", lambda: [str(spy.parent)])
-    caller.put("a", "x\nCafé\r\n")
-    assert await caller.text("search", pattern="(?i)café$") == "a:2:Café"
-    assert await caller.text("search", pattern="x", output="count") == "a:1"
+    monkeypatch.setattr(ripgrep, "_INSTALLED", replace(ripgrep._INSTALLED, path=str(spy)))
+    assert ripgrep.find(str(spy.parent), [caller.folder], tmp_path) is None
+    assert "Use grep in the shell" in await caller.failure("search", pattern="x")
     assert not (caller.folder / "ran").exists()
+
+
+def test_a_ripgrep_inside_the_project_runs_as_a_copy(caller, monkeypatch, tmp_path):
+    own = Path(shutil.copy(ripgrep._INSTALLED.path, caller.folder))
+    monkeypatch.setattr(ripgrep, "_INSTALLED", replace(ripgrep._INSTALLED, path=str(own)))
+    (tmp_path / "rg-older").touch()
+    copy = ripgrep.find("", [caller.folder], tmp_path)
+    own.write_text("changed")
+    assert [ripgrep.find("", [caller.folder], tmp_path)] == [copy] == list(map(str, tmp_path.glob("rg-*")))
+    assert subprocess.check_output([copy, "--version"]).startswith(b"ripgrep")
+
+
+async def test_no_pattern_backtracks(caller):
+    caller.put("a", "a" * 10_000 + "!\nfoo\nfoo(")
+    assert "No matches" in await caller.text("search", pattern="^(a+)+$")
+    for pattern in (r"foo(?!\()", "(?<=a)!", r"(a+)+\1$"):
+        assert "foo($|[^(]) for" in await caller.failure("search", pattern=pattern)
+    assert await caller.text("search", pattern="foo($|[^(])") == "a:2:foo"
 
 
 async def test_a_large_tree_has_the_same_hits_and_notes(caller, monkeypatch):

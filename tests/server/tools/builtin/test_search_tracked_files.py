@@ -42,7 +42,7 @@ async def test_listings_completion_and_near_matches_have_them(caller):
     assert await caller.text("list_files") == f".gitignore\nkept.log\nmain.py\n{PACK}"
     assert "tools/build/" in await caller.failure("read_file", path="tools")
     assert f"Did you mean {PACK}?" in await caller.failure("read_file", path="pack.py")
-    assert file_search.matching_files(caller.folder, "pack", bool, 30) == [PACK]
+    assert file_search.matching_files(caller.folder, "pack", bool, 30).names == [PACK]
 
 
 @pytest.mark.parametrize("folder", ["lib", "build/lib"])

@@ -52,7 +52,7 @@ function hasInOrder(path, query) {
 function useFiles({ store, info: { session_id, folder } }, text, caret) {
   const mention = folder ? mentionAt(text, caret) : null;
   const query = mention?.query;
-  const { paths = [] } = useRequest(store.connection, "session/files", { session_id, query }, query, Boolean(mention));
+  const { paths = [], partial } = useRequest(store.connection, "session/files", { session_id, query }, query, Boolean(mention));
   if (!mention) return null;
   // The last answer serves until the next one comes.
   const items = paths.filter((path) => hasInOrder(path, query)).map((path) => {
@@ -60,13 +60,13 @@ function useFiles({ store, info: { session_id, folder } }, text, caret) {
     const complete = mentionOf(path) === text.slice(mention.start, caret);
     return { label: path, text: before + text.slice(caret).replace(/^ /, ""), caret: before.length, complete };
   });
-  return { label: "Files", items: items.sort((a, b) => b.complete - a.complete) };
+  return { label: "Files", partial, items: items.sort((a, b) => b.complete - a.complete) };
 }
 
 /** Gives the menu for the box's text: its `items`, the `active` one's index, `move(steps)` and `close()`. */
 export function useCompletion(context, { text, caret, offered, quiet }) {
   const [choices, commands, files] = [useChoices(context, text, offered), useCommands(context, text), useFiles(context, text, caret)];
-  const { label, items = [], start = 0 } = (offered ? choices : !quiet && (choices ?? commands ?? files)) || {};
+  const { label, partial, items = [], start = 0 } = (offered ? choices : !quiet && (choices ?? commands ?? files)) || {};
   // What the keys have done to the menu holds until the text changes. The mark follows its item if the list does.
   const state = useRef({});
   const [, redraw] = useState();
@@ -77,6 +77,7 @@ export function useCompletion(context, { text, caret, offered, quiet }) {
   const active = marked < 0 ? start : marked;
   return {
     label,
+    partial: partial && !state.current.closed,
     items: state.current.closed ? [] : items,
     active,
     move: (steps) => change({ marked: items.at((active + steps) % items.length).label }),
@@ -84,7 +85,12 @@ export function useCompletion(context, { text, caret, offered, quiet }) {
   };
 }
 
-export function Menu({ menu: { label, items, active }, onPick }) {
+export function Menu({ menu, onPick }) {
+  return html`<${Items} menu=${menu} onPick=${onPick} />
+    ${menu.partial && html`<p class="quiet" role="status">Too many files to offer them all. Start with a folder, as in @src/</p>`}`;
+}
+
+function Items({ menu: { label, items, active }, onPick }) {
   const list = useRef();
   useLayoutEffect(() => void list.current?.children[active]?.scrollIntoView({ block: "nearest" }), [active, items.length]);
   if (!items.length) return null;

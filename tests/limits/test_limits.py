@@ -380,7 +380,12 @@ async def test_an_image_that_is_dragged_into_the_chat(box):
     assert int(box.python(code).stdout) == 32 * MIB
 
 
-async def test_a_glob_with_many_braces(box):
-    session = await box.session(call("list_files", glob="{a,b}" * 40), "done")
+@pytest.mark.parametrize(
+    ("glob", "limit"),
+    [("{a,b}" * 40, "256 alternatives"), ("[" * 2001, "2,000 char")],
+    ids=["braces", "long"],
+)
+async def test_a_large_glob(box, glob, limit):
+    session = await box.session(call("list_files", glob=glob), "done")
     await session.turn()
-    assert "256 alternatives" in box.messages(1)[-1]["content"]
+    assert limit in box.messages(1)[-1]["content"]

@@ -9,10 +9,14 @@ from contextlib import suppress
 from harness_server.workspace.file_index import Listing
 
 MAX_ALTERNATIVES = 256
+# Translating a glob can take time in the square of its length.
+MAX_LENGTH = 2000
 
 
 def matching(listing: Listing, glob: str) -> list[str]:
     """Returns the names that fit, or lie in a folder that does. A leading `!` selects the rest."""
+    if len(glob) > MAX_LENGTH:
+        raise ValueError(f"The glob has over {MAX_LENGTH:,} characters. Use a shorter one, or several calls.")
     fits = _compile(glob.removeprefix("!")).match
     kinds, wanted = listing.kinds, not glob.startswith("!")
     return [n for n in listing.names if bool(fits(f"{n}/" if kinds.get(n) == "folder" else n)) == wanted]

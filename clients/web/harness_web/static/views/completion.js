@@ -87,7 +87,7 @@ export function useCompletion(context, { text, caret, offered, quiet }) {
 
 export function Menu({ menu, onPick }) {
   return html`<${Items} menu=${menu} onPick=${onPick} />
-    ${menu.partial && html`<p class="quiet" role="status">Too many files to offer them all. Start with a folder, as in @src/</p>`}`;
+    ${menu.partial && html`<p class="menu-note quiet" role="status">Too many files to offer them all. Start with a folder, as in @src/</p>`}`;
 }
 
 function Items({ menu: { label, items, active }, onPick }) {

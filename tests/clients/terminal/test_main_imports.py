@@ -24,13 +24,9 @@ def test_a_daemon_elsewhere_is_reached_through_the_proxy(box):
     assert "Cannot reach a daemon" in said
 
 
-def test_run_starts_the_daemon_before_it_reads_its_options(own_box):
-    own_box.cli("run", "--no-such-option", status=2)
-    assert own_box.running
-
-
 def test_a_command_that_needs_no_local_daemon_starts_none(own_box):
     own_box.cli("run", "--help")
+    own_box.cli("run", "--no-such-option", "Hi", status=2)
     own_box.cli("run", "--url=nowhere", "Hi", status=1)
     own_box.cli("run", "Hi", env={"HARNESS_URL": "nowhere"}, status=1)
     own_box.cli(env={"_HARNESS_COMPLETE": "zsh_source"})

@@ -106,6 +106,7 @@ async def test_two_daemons_share_an_inbox_and_one_that_is_down_holds_up_nothing(
     await page.get_by_role("link", name="Inbox").click()
     await expect(page.get_by_role("alert")).to_contain_text("Not answering")
     await cards["there"].get_by_role("link").first.click()
+    await expect(page.get_by_role("region", name="Transcript")).to_be_visible()
     await button(page, "Allow").scroll_into_view_if_needed()
     await press(page, button(page, "Allow"))
     await expect(page.get_by_role("region", name="Transcript")).to_contain_text("made there")

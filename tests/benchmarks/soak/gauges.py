@@ -27,7 +27,8 @@ GAUGES = {
     MEMORY: Gauge(0.05, 2, kept=50),
     # The checkpoints' database, the pipe to the reaper, and 20 kept-alive connections to the model.
     "Descriptors": Gauge(0.1, 10, kept=26),
-    "Threads": Gauge(0.1, 10, kept=1),
+    # One worker, and the fixed pool of four that libuv starts when the proxy first looks up a host.
+    "Threads": Gauge(0.1, 10, kept=5),
     "Watches": Gauge(0.2, 20, kept=0),
     # The reaper, the sandbox's launcher, and the process that forks tracers.
     "Processes": Gauge(0.25, 15, kept=3),

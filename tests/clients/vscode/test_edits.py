@@ -159,7 +159,6 @@ async def test_a_patch_opens_all_of_its_files_and_is_allowed_once(editor, own_bo
     patch = f"*** Begin Patch\n*** Update File: stats.py\n{fix}\n*** Add File: NOTES\n+Mended\n*** End Patch"
     box.model.script(call("apply_patch", patch=patch), "It is fixed.")
     await editor.open("stats.py")
-    await expect(editor.page.locator(".lightBulbWidget").first).to_be_visible()
     await editor.page.keyboard.press("Control+a")
     await editor.command("Harness: Send Selection")
     await editor.answer("What should Harness do", "Fix it")

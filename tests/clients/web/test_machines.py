@@ -98,6 +98,7 @@ async def test_two_daemons_share_an_inbox_and_one_that_is_down_holds_up_nothing(
     await expect(page.get_by_label("Machine").locator("option")).to_have_text(["shop"])
     await expect(page.get_by_label("Folder")).to_have_value(str(server.project))
     await page.get_by_role("link", name="Usage").click()
+    await expect(page.get_by_role("region", name="By project")).to_be_visible()
     await page.get_by_label("Machine").select_option("shop")
     await expect(page.get_by_role("region", name="By project")).to_contain_text(server.project.name)
     await assert_accessible(page, schemes=("light",))

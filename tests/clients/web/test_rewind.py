@@ -73,6 +73,7 @@ async def test_an_owner_rewinds_takes_it_back_and_undoes_a_file_while_a_viewer_w
         await expect(button(page, "Take back the rewind")).to_have_count(0)
 
     await page.get_by_role("link", name="Changes", exact=True).click()
+    await expect(page.get_by_role("region", name="Transcript")).to_have_count(0)
     await page.locator("summary", has_text="first").click()
     await page.locator(".call").get_by_role("button", name="a.txt").click()
     await press(page, "Take back file a.txt")

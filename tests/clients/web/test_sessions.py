@@ -59,6 +59,7 @@ async def test_an_owner_starts_a_session_chats_steers_and_undoes(web, size):
     assert (box.project / "new.txt").exists()
 
     await page.get_by_role("link", name="Settings").click()
+    await expect(page.get_by_label("Title")).to_be_visible()
     await page.get_by_label("Model").fill("test/other")
     await page.get_by_label("read-only").check()
     await button(page, "Save").click()

@@ -83,7 +83,7 @@ async def completion(box, trees):
                 session = await box.session(folder=str(path))
                 for length in range(len(name) + 1):
                     began = time.perf_counter()
-                    (found,) = (await session.call("files", query=name[:length])).values()
+                    found = (await session.call("files", query=name[:length]))["paths"]
                     times.append((time.perf_counter() - began) * 1000)
                     assert found
                     assert all((path / each).exists() for each in found), found

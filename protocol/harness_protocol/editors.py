@@ -28,11 +28,20 @@ class AttachEditor(Params, frozen=True):
     session_id: Name | None = None
 
 
+class EditorWrite(Struct, frozen=True):
+    """A file's whole text before and after the session wrote it."""
+
+    path: str
+    before: str
+    after: str
+
+
 class EditorRequest(Struct, frozen=True):
     """Asks an editor to act on `paths`, which are real paths, and then to call `editor/answer`.
 
     `save`: write the unsaved changes of these files, and of the files below these folders, to disk.
-    `reload`: the session has just changed these files on disk.
+    `reload`: the session has just changed these files on disk. `writes` lets an editor put back an edit or an
+    undo that its own save overwrote in that instant. It omits commands, large files and files with secrets.
     `diagnose`: report the errors that have appeared, in any file, since the turn changed these files.
     """
 
@@ -40,6 +49,7 @@ class EditorRequest(Struct, frozen=True):
     action: Annotated[str, one_of(EditorAction)]
     session_id: str
     paths: list[str]
+    writes: tuple[EditorWrite, ...] = ()
 
 
 class Diagnostic(Params, frozen=True):

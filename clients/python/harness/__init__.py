@@ -12,7 +12,7 @@ from harness.session import Session
 from harness.sync import run
 from harness.turn import Answer, Result
 from harness_protocol import VERSION as __version__
-from harness_protocol.editors import Diagnostic, EditorRequest
+from harness_protocol.editors import Diagnostic, EditorRequest, EditorWrite
 from harness_protocol.errors import (
     Conflict,
     Forbidden,
@@ -38,6 +38,7 @@ __all__ = [
     "Diagnostic",
     "Disconnected",
     "EditorRequest",
+    "EditorWrite",
     "Forbidden",
     "Function",
     "HarnessError",

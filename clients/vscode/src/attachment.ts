@@ -38,7 +38,7 @@ export function attachEditor(daemon: Daemon, store: vscode.Memento): vscode.Disp
 
   const update = () => void (attaching = attaching.then(attach).catch(report));
 
-  async function handle({ action, session_id, paths }: EditorRequest): Promise<Answer> {
+  async function handle({ action, session_id, paths, writes }: EditorRequest): Promise<Answer> {
     if (action === "save") {
       const unsaved = await buffers.save(paths, sleep(SAVE_MS));
       await diagnostics.beforeChange(session_id, paths);
@@ -47,7 +47,7 @@ export function attachEditor(daemon: Daemon, store: vscode.Memento): vscode.Disp
     if (action === "diagnose")
       return { diagnostics: (await diagnostics.newErrors(session_id)).slice(0, MAX_DIAGNOSTICS) };
     if (action === "reload")
-      await Promise.all([buffers.reload(paths), diagnostics.afterChange(session_id, paths)]);
+      await Promise.all([buffers.reload(paths, writes ?? []), diagnostics.afterChange(session_id, paths)]);
     return {};
   }
 

@@ -4,9 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 import { backdate, stampOf } from "./disk";
 import { type Change, FileHistory } from "./history";
-import { conflictLine, merge, setText, textOf } from "./merge";
+import { conflictLine, merge, normalize, setText, textOf } from "./merge";
 import { escapeText } from "./notify";
-import { hasDirtyTab, isInFront, warnDeleted, warnNotMerged } from "./tabs";
+import { hasDirtyTab, isInFront, warnDeleted, warnNotMerged, warnOverwritten } from "./tabs";
 
 // The editor reports a first keystroke as a change to a clean buffer, and only then that it is dirty.
 const STAYS_CLEAN_MS = 1000;
@@ -101,6 +101,13 @@ export class TextBuffer {
   async sync(): Promise<boolean> {
     const known = await this.history.read();
     return (await this.mergePending()) && known;
+  }
+
+  /** Puts back a write of the daemon's that a save overwrote before it could be read, or else tells the user. */
+  async repair(write: Change | undefined): Promise<void> {
+    if (!write) return (await this.history.takeOverwritten()) ? warnOverwritten(this.path) : undefined;
+    const change = { before: normalize(write.before), after: normalize(write.after) };
+    if (await this.history.addIfOverwritten(change)) await this.save();
   }
 
   /** Tells the user, once for each write, that the buffer lacks a change to its file. */

@@ -1,6 +1,7 @@
 // The window's open files: saves them for the daemon, and brings them the changes on disk.
 import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
+import type { EditorWrite } from "../generated/protocol";
 import { TextBuffer } from "./buffer";
 import { isWithin, realPath } from "./paths";
 import { allTabs, fileOf, isText, OtherEditors, warnNotMerged } from "./tabs";
@@ -62,12 +63,14 @@ export class Buffers implements vscode.Disposable {
   }
 
   /** Brings the changes that the daemon made at `paths` into their buffers. */
-  async reload(paths: string[]): Promise<void> {
+  async reload(paths: string[], writes: EditorWrite[]): Promise<void> {
     const changed = async (path: string) => paths.includes(await realPath(path));
     for (const path of this.others.dirty()) if (await changed(path)) warnNotMerged(path);
     await this.loadDirtyTabs();
     const reloads = [...this.buffers.values()].map(async (buffer) => {
-      if (!(await changed(buffer.path))) return;
+      const real = await realPath(buffer.path);
+      if (!paths.includes(real)) return;
+      await buffer.repair(writes.find(({ path }) => path === real));
       if (!buffer.isDirty) void this.reloadIfMissed(buffer);
       else if (!(await buffer.sync())) await buffer.warn();
     });

@@ -15,6 +15,13 @@ export const stampOf = (path: string) =>
     () => "",
   );
 
+/** A value that changes when another file takes this one's place. The editor's own saves keep it. */
+export const inodeOf = (path: string) =>
+  stat(path).then(
+    ({ ino }) => ino,
+    () => undefined,
+  );
+
 /** The text of a document's file, or undefined if that is gone or is not text. */
 export async function readText(document: vscode.TextDocument): Promise<string | undefined> {
   try {

@@ -1,13 +1,13 @@
 // Follows the versions of one buffer's file, and tells the editor's own saves from changes that others made.
 import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
-import { readText, stampOf } from "./disk";
+import { inodeOf, readText, stampOf } from "./disk";
 import { textOf } from "./merge";
 
 // A save that fails or is cancelled has no event for its end.
 const LONGEST_WATCH_MS = 3000;
 const WATCH_MS = 5;
-const MAX_SAVED_TEXTS = 50;
+const MAX_TEXTS = 50;
 // A program may write back a file that it read before the latest saves.
 const RECENT_MS = 2000;
 
@@ -26,6 +26,12 @@ export class FileHistory {
 
   /** The buffer's texts during recent saves, any of which a save may have written. */
   private saved: string[] = [];
+  /** The texts that the file was seen to have, oldest first. */
+  private seen: string[] = [];
+  private inode: number | undefined;
+  /** Whether a save went into a file that replaced the last one seen, and was never read. */
+  private overwritten = false;
+  private savedSinceInode = false;
   private savedAt = 0;
   private saving = false;
   private watch: AbortController | undefined;
@@ -41,18 +47,42 @@ export class FileHistory {
 
   /** Reads the file, after any save that is under way. False if its changes cannot be known. */
   read(): Promise<boolean> {
-    return this.enqueue(async () => this.add(await readText(this.document)));
+    return this.enqueue(() => this.addFile());
   }
 
   /** Takes a text of the buffer as the base if the file has it too, as after a reload. */
   adoptIfOnDisk(text: string): void {
     void this.enqueue(async () => {
-      if (text === (await readText(this.document))) this.base = text;
+      if (text !== (await readText(this.document))) return;
+      if (text !== this.base) this.noteWriter(this.saving && this.saved.includes(text));
+      this.base = text;
+      this.see(text);
+      await this.checkInode();
+    });
+  }
+
+  /** Makes a change pending if the file has one of the editor's saves, and was never seen with that change. */
+  addIfOverwritten(change: Change): Promise<boolean> {
+    return this.enqueue(async () => {
+      const text = await readText(this.document);
+      this.overwritten = false;
+      if (text === undefined || text === change.after || !this.saved.includes(text)) return false;
+      if (this.seen.lastIndexOf(change.after) > this.seen.lastIndexOf(change.before)) return false;
+      this.pending.push(change);
+      return true;
+    });
+  }
+
+  takeOverwritten(): Promise<boolean> {
+    return this.enqueue(async () => {
+      const { overwritten } = this;
+      this.overwritten = false;
+      return overwritten;
     });
   }
 
   onChange(): void {
-    if (this.saving) this.saved = [...this.saved, textOf(this.document)].slice(-MAX_SAVED_TEXTS);
+    if (this.saving) this.saved = [...this.saved, textOf(this.document)].slice(-MAX_TEXTS);
   }
 
   /** Reads the file, and then watches it until `endSave`, since the save may overwrite what lands meanwhile. */
@@ -80,7 +110,7 @@ export class FileHistory {
     this.saved.push(textOf(this.document));
     this.watch?.abort();
     void this.enqueue(async () => {
-      this.add(await readText(this.document));
+      await this.addFile();
       this.saving = false;
     });
   }
@@ -97,8 +127,30 @@ export class FileHistory {
     return versions;
   }
 
+  private async addFile(): Promise<boolean> {
+    if (!this.add(await readText(this.document))) return false;
+    await this.checkInode();
+    return true;
+  }
+
+  private noteWriter(isOwn: boolean): void {
+    if (isOwn) this.savedSinceInode = true;
+    else this.inode = undefined;
+  }
+
+  private async checkInode(): Promise<void> {
+    const inode = await inodeOf(this.document.uri.fsPath);
+    if (this.savedSinceInode && this.inode && inode !== this.inode) this.overwritten = true;
+    [this.inode, this.savedSinceInode] = [inode, false];
+  }
+
+  private see(text: string): void {
+    if (this.seen.at(-1) !== text) this.seen = [...this.seen, text].slice(-MAX_TEXTS);
+  }
+
   private add(text: string | undefined): boolean {
     if (text === undefined) return false;
+    this.see(text);
     if (text === this.base) return true;
     const saved = this.saving || Date.now() - this.savedAt < RECENT_MS ? this.saved : [];
     const isOwn = saved.includes(text);
@@ -109,6 +161,7 @@ export class FileHistory {
     // An undo of this change must not pass for one of the earlier saves.
     if (!isOwn && !this.saving) this.saved = [];
     [this.base, this.isNewer] = [text, !isOwn];
+    this.noteWriter(isOwn);
     return true;
   }
 

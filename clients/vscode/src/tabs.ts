@@ -38,6 +38,13 @@ export function warnNotMerged(path: string): void {
   void vscode.window.showWarningMessage(escapeText(text));
 }
 
+export function warnOverwritten(path: string): void {
+  const text =
+    `${basename(path)} was saved just as the agent changed it, so the agent's change may be lost. ` +
+    "Check the file, and ask for the change again.";
+  void vscode.window.showWarningMessage(escapeText(text));
+}
+
 /** The dirty notebooks and custom editors. They cannot be merged, so one is saved only over the file that it began from. */
 export class OtherEditors {
   /** Each one's file stamp when it became dirty. It is undefined for one that an earlier window left dirty. */

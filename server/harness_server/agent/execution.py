@@ -126,7 +126,7 @@ def _trace_for(allowed: Allowed, checkpointer: Checkpointer) -> Trace | None:
     )
 
 
-def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
+def _saved_after(allowed: Allowed, output: Output, checkpointer: Checkpointer) -> Saved | None:
     if not allowed.may_write:
         return None
     if isinstance(allowed.access, SaveSkill):
@@ -135,7 +135,7 @@ def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
         # A merge or a patch commits its changes together with its writes.
         return Saved(str(allowed.context.root))
     if isinstance(allowed.access, Edit):
-        return checkpointer.after_edit()
+        return checkpointer.after_edit(output.written)
     return checkpointer.after_command(traced=allowed.context.trace is not None)
 
 
@@ -165,7 +165,7 @@ def _trial(allowed: Allowed, result: ev.ToolResult, output: Output) -> Trial | N
 def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Checkpointer) -> CallResult:
     redactor, seen = allowed.context.redactor, allowed.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
-    saved = _saved_after(allowed, checkpointer)
+    saved = _saved_after(allowed, output, checkpointer)
     refusals = checkpointer.take_refusals() if allowed.context.trace else None
     event = ev.ToolResult(
         allowed.call.id,

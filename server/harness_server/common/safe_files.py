@@ -5,7 +5,7 @@ import os
 import secrets
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PosixPath
 
@@ -75,11 +75,13 @@ def write_private(path: Path, data: bytes, mode: int = 0o600) -> None:
         _atomic_write(folder, path.name, data, mode=mode)
 
 
-def replace_contents(path: Path, data: bytes, *, in_place: bool = True) -> None:
+def replace_contents(
+    path: Path, data: bytes, *, in_place: bool = True, check: Callable[[], None] = lambda: None
+) -> None:
     """Writes a user's file, keeping its mode, owner, attributes and links. Raises `OSError`.
 
     Symbolic links are followed, unless `path` is a `RealPath`. Without `in_place` the file is always
-    replaced, so that its hard links keep the old content.
+    replaced, so that its hard links keep the old content. `check` runs at the last moment, and may raise.
     """
     if not isinstance(path, RealPath):
         path = RealPath(os.path.realpath(path))
@@ -88,7 +90,7 @@ def replace_contents(path: Path, data: bytes, *, in_place: bool = True) -> None:
         try:
             old = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
-            _atomic_write(folder, name, data, mode=0o666)
+            _atomic_write(folder, name, data, mode=0o666, check=check)
             return
         if not stat.S_ISREG(old.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
@@ -96,15 +98,17 @@ def replace_contents(path: Path, data: bytes, *, in_place: bool = True) -> None:
         if not os.access(name, os.W_OK, dir_fd=folder):
             raise PermissionError(errno.EACCES, "The file is read-only", str(path))
         if in_place and old.st_nlink > 1:
+            check()
             _overwrite(folder, name, data)
             return
         try:
-            _atomic_write(folder, name, data, mode=0o600, like=old)
+            _atomic_write(folder, name, data, mode=0o600, like=old, check=check)
         except OSError as error:
             # The folder is not writable, someone else owns the file, or the file is a mount point.
             refused = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY)
             if not (refused and in_place):
                 raise
+            check()
             _overwrite(folder, name, data)
 
 
@@ -141,7 +145,14 @@ def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
         raise
 
 
-def _atomic_write(folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None) -> None:
+def _atomic_write(
+    folder: int,
+    name: str,
+    data: bytes,
+    mode: int,
+    like: os.stat_result | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> None:
     temp = f"{_temp_prefix(name)}{secrets.token_hex(4)}.tmp"
     try:
         with open(temp, "xb", opener=lambda _, flags: _open_in(folder, temp, flags, mode)) as file:
@@ -152,6 +163,7 @@ def _atomic_write(folder: int, name: str, data: bytes, mode: int, like: os.stat_
                 copy_attributes(folder, name, file.fileno())
                 os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
             os.fsync(file.fileno())
+        check()
         os.replace(temp, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         with suppress(FileNotFoundError):

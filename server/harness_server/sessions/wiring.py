@@ -18,6 +18,7 @@ from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.editors.buffers import Buffers
 from harness_server.agent.editors.diagnostics import Diagnostics
+from harness_server.agent.editors.writes import WriteTexts
 from harness_server.agent.hooks.executor import HookExecutor
 from harness_server.agent.hooks.lifecycle import LifecycleHooks
 from harness_server.agent.hooks.process import HookProcess
@@ -137,6 +138,7 @@ def _tool_runner(
     if TOOL_NAME in tools.offered:
         memory = Memory(str(config.project), store.notes, store.search_index, session_id)
     delegations = Delegations(log, subagents, config.root)
+    texts = WriteTexts(services.checkpoints, lambda: config.secrets.redactor(services.settings.last_good()))
     return ToolRunner(
         log,
         tools,
@@ -150,7 +152,7 @@ def _tool_runner(
         unsandboxed,
         HostApprover(log, shells),
         FileWriter(Transactions(log, store, services.intents(session_id)), services.checkpoints).write,
-        Buffers(log, services.editors, (session_id, config.top_session_id), config.root),
+        Buffers(log, services.editors, (session_id, config.top_session_id), config.root, texts),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct, field
 
@@ -126,6 +126,13 @@ class Context(Struct, frozen=True):
     write_files: "WriteFiles | None" = None
 
 
+class Written(NamedTuple):
+    """The bytes that an edit replaced, if the file was there and was loaded, and those that it wrote."""
+
+    before: bytes | None
+    after: bytes
+
+
 class Output(Struct, frozen=True):
     """What a tool returns. The model gets `text` and `pictures`."""
 
@@ -139,6 +146,7 @@ class Output(Struct, frozen=True):
     summary: str | None = None
     # The real paths of the files that the call deleted, of which the model needs no notice.
     removed: tuple[str, ...] = ()
+    written: Written | None = None
     plan: Plan | None = None
     skill: LoadedSkill | None = None
     # The job that the call left running, and the call ids of the jobs that `text` shows to have ended.

@@ -8,7 +8,14 @@ from itertools import islice
 import msgspec
 from msgspec import Struct, field
 
-from harness_protocol.editors import MAX_PATHS, SECONDS_TO_ANSWER, EditorAction, EditorAnswer, EditorRequest
+from harness_protocol.editors import (
+    MAX_PATHS,
+    SECONDS_TO_ANSWER,
+    EditorAction,
+    EditorAnswer,
+    EditorRequest,
+    EditorWrite,
+)
 
 MAX_REQUEST_CHARACTERS = 100_000
 # For one write, so that a huge one cannot overflow an editor's connection.
@@ -65,10 +72,16 @@ class Editors:
         return any(key is None or key in session_ids for each in self._attached for key in each.attachments)
 
     def ask(
-        self, action: EditorAction, session_ids: Sequence[str], paths: Collection[str]
+        self,
+        action: EditorAction,
+        session_ids: Sequence[str],
+        paths: Collection[str],
+        writes: Sequence[EditorWrite] = (),
     ) -> asyncio.Task[Answers]:
         """Sends a request now to each editor that has some of `paths`, for the first of `session_ids`."""
-        sent = [each for editor in self._attached for each in _send(editor, action, session_ids, paths)]
+        sent = [
+            each for editor in self._attached for each in _send(editor, action, session_ids, paths, writes)
+        ]
         return asyncio.create_task(_collect(sent))
 
     async def save(self, session_ids: Sequence[str], paths: Collection[str]) -> Answers:
@@ -86,12 +99,17 @@ _Sent = tuple[Editor, str, asyncio.Future[EditorAnswer]]
 
 
 def _send(
-    editor: Editor, action: EditorAction, session_ids: Sequence[str], paths: Collection[str]
+    editor: Editor,
+    action: EditorAction,
+    session_ids: Sequence[str],
+    paths: Collection[str],
+    writes: Sequence[EditorWrite] = (),
 ) -> Iterator[_Sent]:
     attachments = (editor.attachments.get(key) for key in (None, *session_ids))
     own = {path for each in attachments if each and action in each.actions for path in each.paths}
     for batch in islice(_batches(_overlap(paths, own)), MAX_REQUESTS):
-        request = EditorRequest(secrets.token_hex(8), action, session_ids[0], batch)
+        texts = tuple(each for each in writes if each.path in batch)
+        request = EditorRequest(secrets.token_hex(8), action, session_ids[0], batch, texts)
         future = editor.waiting[request.request_id] = asyncio.Future()
         editor.notify("editor/request", msgspec.json.encode(request))
         yield editor, request.request_id, future

@@ -69,7 +69,7 @@ TORN_WRITE = """
 import time
 from harness_server.tools.files import change
 
-def write_in_place(path, data, in_place):
+def write_in_place(path, data, **options):
     path.parent.mkdir(exist_ok=True)
     with open(path, "wb", buffering=0) as file:
         file.write(data[: len(data) // 2])

@@ -1,5 +1,6 @@
 """Buffers and the disk, and the errors that the editor's language servers find."""
 
+import asyncio
 import json
 import re
 import threading
@@ -15,6 +16,16 @@ pytestmark = pytest.mark.timeout(240)
 
 CALC = "def multiply(a, b):\n    return a * b\n\n\n# notes\n"
 SWAP = call("edit_file", path="calc.py", old_string="a * b", new_string="b * a")
+# To the editor, a write that its save overwrote in the same instant is one that never reached the disk.
+OVERWRITTEN_AT_ONCE = """
+import time
+from harness_server.tools.files import change
+def lose(path, *rest, **options):
+    path.with_name("started").touch()
+    while not path.with_name("go").exists():
+        time.sleep(0.02)
+change.replace_contents = lose
+"""
 
 
 def shown(editor):
@@ -141,6 +152,69 @@ async def test_what_is_typed_during_a_command_is_merged_with_its_changes(editor,
     assert path.read_text().endswith(
         "<<<<<<< Your unsaved changes\n# mine\n=======\n# theirs\n>>>>>>> Changed on disk\n"
     )
+
+
+async def test_a_write_that_a_save_overwrites_unseen_is_put_back_or_reported(editor, own_box):
+    box = own_box
+    path, started, go = box.write("calc.py", CALC), box.project / "started", box.project / "go"
+    box.start(patch=OVERWRITTEN_AT_ONCE)
+    session = await box.session(call("read_file", path="calc.py"), SWAP, "Swapped.", mode="full-access")
+    await open_attached(editor, "calc.py")
+    await session.send("swap them")
+    await eventually(started.exists)
+    await type_at_end(editor, "# typed\n")
+    await save(editor)
+    started.rename(go)
+    await session.stopped()
+    expected = CALC.replace("a * b", "b * a") + "# typed\n"
+    await eventually(lambda: path.read_text() == expected)
+    await expect(shown(editor)).to_contain_text("b * a")
+    await session.rpc.call("session/undo", session_id=session.id)
+    assert path.read_text() == CALC + "# typed\n"
+    await expect(shown(editor)).to_contain_text("a * b")
+    await save(editor)
+    await expect(editor.toasts).to_have_count(0)
+
+    # The extension cannot read this version, and the editor's own check misses one of the same length.
+    go.unlink()
+    script = r"sed -i 's/notes/\xffotes/' calc.py; touch started; until [ -e go ]; do sleep 0.05; done"
+    go = await start_command(session, box, script)
+    await type_at_end(editor, "# more\n")
+    go.touch()
+    await eventually(lambda: b"\xff" in path.read_bytes() and started.exists())
+    await save(editor)
+    go.touch()
+    await session.stopped()
+    await expect(editor.toasts).to_contain_text("the agent's change may be lost")
+
+
+async def test_auto_save_keeps_every_keystroke_and_every_edit(editor, own_box, monkeypatch):
+    monkeypatch.setitem(SETTINGS, "files.autoSave", "afterDelay")
+    monkeypatch.setitem(SETTINGS, "files.autoSaveDelay", 100)
+    box, edits, typed = own_box, 30, ""
+    path = box.write("calc.txt", "".join(f"old {n:02}\n" for n in range(edits)) + "\n\nend ")
+    session = await box.session(mode="full-access")
+    await open_attached(editor, "calc.txt")
+    await editor.page.keyboard.press("Control+End")
+
+    async def edit_all():
+        for n in range(edits):
+            edit = call("edit_file", path="calc.txt", old_string=f"old {n:02}", new_string=f"new {n:02}")
+            # An edit is refused if a save comes between it and the read.
+            while True:
+                box.model.script(call("read_file", path="calc.txt"), edit, "Done.")
+                await session.turn("edit it")
+                if session.all("tool_result")[-1]["status"] == "ok":
+                    break
+
+    editing = asyncio.create_task(edit_all())
+    while not editing.done():
+        typed += (digit := str(len(typed) % 10))
+        await editor.page.keyboard.insert_text(digit)
+        await asyncio.sleep(0.05 * (len(typed) % 7))
+    await editing
+    expected = "".join(f"new {n:02}\n" for n in range(edits)) + f"\n\nend {typed}"
+    await eventually(lambda: path.read_text() == expected)
 
 
 async def test_two_windows_unsaved_changes_to_one_file_are_both_saved(editor, own_box):

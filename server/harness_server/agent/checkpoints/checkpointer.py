@@ -24,9 +24,11 @@ from harness_server.state.journal import Journal
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Change, Saved
+from harness_server.tools.tool import Written
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.checkpoints.classify import classify
-from harness_server.workspace.checkpoints.values import folder_version
+from harness_server.workspace.checkpoints.object_files import content_id
+from harness_server.workspace.checkpoints.values import folder_version, split_version
 from harness_server.workspace.worktrees import Worktree
 
 
@@ -43,8 +45,6 @@ class Checkpointer(Struct):
     _moving: moves.Sources = field(default_factory=dict)
     # The folders that the running edit has to create.
     _missing: list[Path] = field(default_factory=list)
-    # Whether this daemon has begun an edit. If not, the running one is a dead daemon's.
-    _began_edit: bool = False
     _before: dict[Path, str | None] = field(default_factory=dict)
     # Why each write that the tracer failed could not be saved, until the model has been sent that.
     _refused: dict[str, str] = field(default_factory=dict)
@@ -67,24 +67,39 @@ class Checkpointer(Struct):
         except CheckpointError as error:
             await self._warn(f"This edit cannot be undone. {error}")
             return None
-        self._began_edit, missing = True, tuple(clean(str(folder)) for folder in self._missing)
+        missing = tuple(clean(str(folder)) for folder in self._missing)
         return Saved(str(self.root), editing=(clean(str(path)), before), missing=missing)
 
-    def after_edit(self) -> Saved | None:
+    def after_edit(self, written: Written | None = None) -> Saved | None:
         """Returns the change that the running edit made to its file, if any. Does blocking I/O."""
         if not (editing := self._journal.state.file_changes.editing):
             return None
+        path, before = editing
         try:
-            after = self._checkpoints.version(self.root, Path(editing[0]))
+            after = self._checkpoints.version(self.root, Path(path))
+            if written:
+                # The user may have saved the file just before the edit, or just after it.
+                before = (
+                    self._with_content(before or after, written.before)
+                    if written.before is not None
+                    else before
+                )
+                after = self._with_content(after or before, written.after)
         except CheckpointError:
             return None
-        changes = [(*editing, after)] if after != editing[1] else []
-        if self._began_edit:
+        changes = [(path, before, after)] if after != before else []
+        if written:
             return self._with_new_folders(changes) if changes else None
-        # A crash cut the edit off, and anyone may have written the file since.
+        # The edit failed or a crash cut it off, so anyone may have written the file.
         self._missing = [Path(folder) for folder in self._journal.state.file_changes.missing]
         saved = replace(self._with_new_folders(changes), uncertain=tuple(path for path, _, _ in changes))
         return saved if saved.changes else None
+
+    def _with_content(self, version: str | None, data: bytes) -> str | None:
+        """Returns a version like this one whose content is `data`, which it saves if need be."""
+        if not version or version.endswith(content_id(data)):
+            return version
+        return self._checkpoints.save(data, split_version(version)[0])
 
     async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
         await self._include(paths)

@@ -10,12 +10,14 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_protocol.editors import SECONDS_TO_ANSWER, EditorAction
 from harness_protocol.errors import Conflict
+from harness_server.agent.editors.writes import WriteTexts, exact_changes
 from harness_server.common.file_list import file_list, readable_list
 from harness_server.common.text import clean
 from harness_server.state.file_changes import enclosing
 from harness_server.state.journal import Journal
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
+from harness_server.store.values import Change
 from harness_server.workspace.checkpoints.values import is_folder
 from harness_server.workspace.editors import Answers, Editors
 
@@ -31,6 +33,7 @@ class Buffers(Struct):
     # The session, and then the one whose subagent it is.
     _session_ids: Sequence[str]
     _root: Path
+    _texts: WriteTexts
     # The files that the turn has changed while an editor was attached.
     changed: set[str] = field(default_factory=set)
     _reloads: set[asyncio.Task[Answers]] = field(default_factory=set)
@@ -77,9 +80,13 @@ class Buffers(Struct):
             self._warned.clear()
         if self.attached and (paths := {path for each in records for path in self._written(each)}):
             self.changed |= paths
-            task = self._editors.ask("reload", self._session_ids, paths)
+            task = asyncio.create_task(self._reload(paths, list(exact_changes(records))))
             self._reloads.add(task)
             task.add_done_callback(self._reloads.discard)
+
+    async def _reload(self, paths: Collection[str], changes: Sequence[Change]) -> Answers:
+        writes = await asyncio.to_thread(self._texts.read, changes) if changes else ()
+        return await self._editors.ask("reload", self._session_ids, paths, writes)
 
     def _written(self, record: Record) -> Iterator[str]:
         """Yields the files that a record says were changed, apart from git's own."""

@@ -1,5 +1,6 @@
 """The guards, preview and write logic that the tools that edit files share."""
 
+import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,7 @@ from harness_server.tools.files import content, diffs, locks, notebook_text, pat
 from harness_server.tools.files.notebook import Notebook
 from harness_server.tools.files.user_edits import UserEdit
 from harness_server.tools.threads import run_shielded
-from harness_server.tools.tool import A, Context, FileVersions, Output, Proposal, ToolError
+from harness_server.tools.tool import A, Context, FileVersions, Output, Proposal, ToolError, Written
 from harness_server.workspace.checkpoints.object_files import content_id
 
 
@@ -72,16 +73,21 @@ class FileChanger(Struct, Generic[A], frozen=True):
             )
         change, path = self._checked_plan(args, target, ctx), target.path
         data = ctx.edited.get(clean(str(path)), change.data)
+        written = Written(target.data, data)
         if data != target.data:
             with paths.as_tool_errors("write", path, ctx):
-                replace_contents(path, data, in_place=not locks.is_linked_to_cache(path))
+                in_place = not locks.is_linked_to_cache(path)
+                replace_contents(path, data, in_place=in_place, check=lambda: _require_unchanged(target))
         if data != change.data:
             edit = UserEdit(path, target.name, change.data, data)
             note, known = edit.report(ctx)
             diff = edit.diff(text_of(target), ctx) or None
-            return Output(f"{change.summary}\n{note}", seen=seen_after(target, known), diff=diff)
+            return Output(
+                f"{change.summary}\n{note}", seen=seen_after(target, known), diff=diff, written=written
+            )
         notes = [change.summary, *warnings(path, target.data, change.data, ctx.redactor)]
-        return Output("\n".join(notes), seen=seen_after(target, change.data), diff=_diff(target, change, ctx))
+        diff = _diff(target, change, ctx)
+        return Output("\n".join(notes), seen=seen_after(target, data), diff=diff, written=written)
 
     def _inspect(self, args: A, ctx: Context) -> Target:
         path = paths.resolve(self.path_of(args), ctx, creates=self.creates)
@@ -171,6 +177,12 @@ def compared(target: Target, change: Change) -> tuple[str | None, str]:
         if old and new:
             return notebook_text.for_diff(old, new)
     return text_of(target), decode(change.data)
+
+
+def _require_unchanged(target: Target) -> None:
+    """Refuses to write over a save that the user made while the new content was going to disk."""
+    if content.differs(str(target.path), target.digest) if target.exists else os.path.lexists(target.path):
+        raise _stale(target.name)
 
 
 def _stale(name: str) -> ToolError:

@@ -14,6 +14,21 @@ from support.rpc import RpcError
 CALC = "def times(a, b):\n    return a * b\n\n\n# the end\n"
 TYPED = CALC.replace("the end", "typed")
 SWAP = call("edit_file", path="calc.py", old_string="a * b", new_string="b * a")
+SAVES_AT = """
+from pathlib import Path
+from harness_server.tools.files import change
+def save_at(moment):
+    if moment == {moment!r}:
+        Path({path!r}).write_text(Path({path!r}).read_text().replace("the end", "typed"))
+def apply(*rest, real=change.FileChanger._apply):
+    save_at("before the edit")
+    return real(*rest)
+def write(*rest, real=change.replace_contents, **options):
+    save_at("before the rename")
+    real(*rest, **options)
+    save_at("after the rename")
+change.FileChanger._apply, change.replace_contents = apply, write
+"""
 
 
 class Editor:
@@ -22,7 +37,7 @@ class Editor:
     def __init__(self, rpc):
         self.socket, self.ids, self.replies = rpc.socket, itertools.count(100), {}
         self.dirty, self.stuck, self.errors, self.requests, self.hung = {}, [], [], [], False
-        self.after_reload = []
+        self.after_reload, self.writes = [], []
         self.reading = asyncio.create_task(self.read())
 
     async def send(self, method, **params):
@@ -49,6 +64,7 @@ class Editor:
             return
         if request["action"] == "reload":
             self.errors = self.after_reload
+            self.writes += [(each["before"], each["after"]) for each in request["writes"]]
         elif request["action"] == "save":
             self.errors = [each | {"line": each["line"] + 1} for each in self.errors]
         for path in list(self.dirty) if request["action"] == "save" else ():
@@ -103,6 +119,34 @@ async def test_what_is_typed_is_read_and_outlasts_an_edit_a_command_and_an_undo(
     assert other.read_text() == "typed\n"
     assert editor.requests[-1][0] == "reload"
     assert not [each for each in await session.rpc.log(session.id) if each.get("kind") == "editor"]
+
+
+async def test_a_reload_has_the_texts_of_edits_and_undos_but_no_secret(box, editor):
+    swapped = CALC.replace("a * b", "b * a")
+    box.write(".env", "API_TOKEN=0123456789abcdefghij\n")
+    box.write("keyed.py", f"{CALC}# 0123456789abcdefghij\n")
+    box.write("large.py", CALC + "#\n" * 150_000)
+    others = [call("edit_file", path=n, old_string="a * b", new_string="1") for n in ("keyed.py", "large.py")]
+    append = call("shell", command="echo 1 >> keyed.py")
+    session = await box.session(SWAP, *others, append, "done", mode="full-access")
+    await session.turn()
+    assert [each["status"] for each in session.all("tool_result")] == ["ok"] * 4
+    await editor.call("session/undo", session_id=session.id, uncertain="restore")
+    assert editor.writes == [(CALC, swapped), (swapped, CALC)]
+
+
+@pytest.mark.parametrize("moment", ["before the edit", "before the rename", "after the rename"])
+async def test_a_save_in_the_instant_of_an_edit_is_neither_overwritten_nor_undone(box, moment):
+    calc = box.write("calc.py", CALC)
+    box.start(patch=SAVES_AT.format(moment=moment, path=str(calc)))
+    session = await box.session(SWAP, "done", mode="full-access")
+    await session.turn()
+    if moment == "before the rename":
+        assert "has changed since you last saw it" in outputs(session)[0]
+    else:
+        assert calc.read_text() == TYPED.replace("a * b", "b * a")
+    await session.rpc.call("session/undo", session_id=session.id, uncertain="leave")
+    assert calc.read_text() == TYPED
 
 
 async def test_typing_while_an_edit_waits_makes_it_stale_and_editors_save_in_turn(box, editor):

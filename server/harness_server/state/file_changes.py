@@ -11,6 +11,7 @@ from harness_server.common.text import clip
 from harness_server.store import metadata as md
 from harness_server.store.values import Change, Restored, Saved, Step
 from harness_server.workspace.checkpoints.values import is_folder, is_git_object
+from harness_server.workspace.dependencies import worth_reporting
 
 TITLE_LENGTH = 80
 KEPT = "it was moved here from where checkpoints do not reach, so it may be the only copy"
@@ -44,7 +45,7 @@ class TurnChanges(Struct):
         return {path: steps for path, steps in (self.files | self.remaining).items() if steps}
 
     def add(self, saved: Saved) -> None:
-        self.not_saved |= dict.fromkeys(saved.kept, KEPT) | saved.not_saved
+        self.not_saved |= dict.fromkeys(saved.kept, KEPT) | worth_reporting(saved.not_saved)
         uncertain = set(saved.uncertain)
         for path, before, after in saved.changes:
             steps = (*self.files.get(path, ()), Step(before, after, path in uncertain))
@@ -123,7 +124,7 @@ class FileChanges(Struct):
     def apply(self, event: ev.Event, meta: md.Metadata) -> None:
         saved = meta.saved if isinstance(meta, md.Writing) else None
         restored = meta.restored if isinstance(meta, md.FilesRestored) else None
-        if saved and (saved.changes or saved.kept or saved.not_saved):
+        if saved and (saved.changes or saved.kept or worth_reporting(saved.not_saved)):
             self._add(event, saved)
         match event:
             case ev.UserMessage():

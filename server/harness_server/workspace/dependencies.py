@@ -1,16 +1,19 @@
 """Recognises dependency and cache folders, which a tool makes again, so checkpoints need not save them."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness_server.workspace import git_index
 
 NOT_SAVED = "it holds dependencies or caches, which are not saved. Install or build them again"
 
+# Python and its tools refill these at every run, so nobody needs to hear that they were not saved.
+_SELF_RENEWING = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _NAMES = {
     *("node_modules", "bower_components", ".pnpm-store", ".next", ".nuxt", ".svelte-kit", ".turbo"),
     *(".parcel-cache", ".vite", ".angular"),
-    *(".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"),
+    *(".venv", ".tox", ".nox", *_SELF_RENEWING),
     *(".gradle", ".dart_tool", ".stack-work", ".zig-cache"),
 }
 # Names that people use for their own files too, each with the file by which the tool marks its folder.
@@ -38,6 +41,15 @@ def installed_software() -> set[str]:
     """Returns the folders in which the system and the user's tools keep their programs and caches."""
     home = os.path.realpath(Path.home())
     return _SYSTEM | {os.path.join(home, name) for name in _IN_HOME}
+
+
+def worth_reporting(not_saved: Mapping[str, str]) -> dict[str, str]:
+    """Drops the caches that need no install or build from a map of unsaved paths and their reasons."""
+    return {
+        path: reason
+        for path, reason in not_saved.items()
+        if reason != NOT_SAVED or os.path.basename(path) not in _SELF_RENEWING
+    }
 
 
 def may_be_dependency(name: str) -> bool:

@@ -23,13 +23,21 @@ from harness_protocol.results import ContextUse, Permissions, SettingsView
 from harness_protocol.search import FoundSession
 from harness_protocol.values import Grant, Hit, NoteInfo
 
+_STATE_LABELS = {
+    "awaiting_human": "needs approval",
+    "awaiting_child": "delegating",
+    "repair_limit": "checks failing",
+    "no_credentials": "no API key",
+}
+
 
 def session_row(info: SessionInfo) -> tuple[str, ...]:
     verdict = None if info.verdict == "unchecked" else info.verdict
     state = (verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or ""
+    state = "awaiting_human" if info.host_approvals else state
     return (
         short_id(info.session_id),
-        "awaiting_human" if info.host_approvals else state,
+        _STATE_LABELS.get(state, state.replace("_", " ")),
         format_time(info.updated),
         "?" if info.cost is None else format_cost(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",

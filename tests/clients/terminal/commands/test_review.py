@@ -32,6 +32,7 @@ def test_a_review_is_ranked_and_the_model_then_fixes_it_and_its_test_is_kept(box
     assert "You are a reviewer" in sent
     assert "confidential" not in sent
     assert '"write_file"' not in sent
+    assert "Review uncommitted changes" in [info["title"] for info in box.json("sessions")]
 
     write = call("write_file", path="fix.py", content="fixed")
     box.model.script(write, call("shell", command="sh test.sh | tail -1"), "Fixed.", write, "Again.")

@@ -143,6 +143,7 @@ def test_text_cannot_act_on_the_terminal_and_a_preview_hides_nothing(box):
     assert "echo safe\\x1b[2K\\r\\u202e\\u200b; " + "x" * 5000 + " end" in terminal.text
     for shown in (terminal.text, box.cli("approvals").stdout, box.cli("sessions").stdout):
         assert not set(shown) & set("\x1b\x07\x9b\r\u202e")
+    assert "needs approval" in shown
 
 
 def test_ctrl_c_cancels_the_turn_and_its_command(box):

@@ -111,3 +111,15 @@ async def test_a_changed_file_whose_read_was_rewound_does_not_stop_the_next_turn
     await session.call("rewind", turn=1)
     box.model.script(write("c", "new"), "done")
     assert (await session.turn())["stop_reason"] == "done"
+
+
+async def test_pythons_caches_are_not_listed_as_changes_but_installed_packages_are(box):
+    caches = call(
+        "shell", command="mkdir -p __pycache__ .pytest_cache; touch __pycache__/a.pyc .pytest_cache/b"
+    )
+    install = call("shell", command="mkdir node_modules; touch node_modules/x __pycache__/c.pyc")
+    session = await box.session(caches, "tested", install, "installed", mode="sandbox-edit")
+    await session.turn("test")
+    await session.turn("install")
+    turns = (await session.call("turns"))["turns"]
+    assert [turn["paths"] for turn in turns] == [[], [str(box.project / "node_modules")]]

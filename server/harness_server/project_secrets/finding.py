@@ -5,19 +5,22 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import open_real
 from harness_server.common.text import decode
 from harness_server.permissions.paths import SECRET_NAME_PATTERN, is_secret
 from harness_server.workspace.folder_events import FolderEvents
-from harness_server.workspace.folder_index import FolderIndex
+from harness_server.workspace.folder_index import FolderIndex, Stamp, stamp_of
 from harness_server.workspace.watcher.inotify import Inotify
 
 MAX_FOLDERS = 50_000
 MAX_BYTES = 1_000_000
-# A link may lead to a tree of any size.
-_MAX_LINKED_FOLDERS = 2_000
+# A link may lead to a tree of any size. These are the limits behind one link, two and three.
+_MAX_LINKED_FOLDERS = (2_000, 200, 200)
+# With more links than this, a quick search follows only the new ones.
+_MAX_QUICK_LINKS = 200
 _MAX_SOURCE_FOLDERS = 500
 _MAX_SOURCE_FILES = 2_000
 # The keys in installed packages are their authors' test data.
@@ -38,21 +41,56 @@ _ANY_SECRET_NAME = lazy_regex(f"{SECRET_NAME_PATTERN}|{_MORE_NAMES.pattern}")
 _SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
 
 
+class _Link(NamedTuple):
+    stamp: Stamp | None
+    # The real path of the folder that it leads to, if it does.
+    folder: str | None
+    is_secret: bool
+
+
 class SecretFileIndex:
+    """Finds one project's secret files repeatedly. Use it from one thread at a time."""
+
     def __init__(self, root: Path, inotify: Inotify | None) -> None:
-        self._root = root
-        self._own = FolderIndex(_select_secrets, MAX_FOLDERS, FolderEvents(inotify) if inotify else None)
-        self._linked = FolderIndex(_select_secrets, _MAX_LINKED_FOLDERS)
-        self._in_links: list[str] = []
+        self._root = str(root)
+        self._indexes = [
+            FolderIndex(_select_secrets, limit, FolderEvents(inotify) if inotify else None)
+            for limit in (MAX_FOLDERS, *_MAX_LINKED_FOLDERS)
+        ]
+        self._links: dict[str, _Link] = {}
 
     def find(self, quick: bool) -> list[str]:
         """Lists the project's secret files, including those in symlinked folders, which `grep -R` reaches."""
-        found = self._own.find([str(self._root)], quick)
-        if not quick:
-            targets = {Path(os.path.realpath(path)) for path in found if path.endswith("/")}
-            outside = sorted(str(path) for path in targets if not path.is_relative_to(self._root))
-            self._in_links = self._linked.find(outside)
-        return [path for path in (*found, *self._in_links) if not path.endswith("/")]
+        files, links, tops, searched = list[str](), dict[str, _Link](), [self._root], tuple[str, ...]()
+        reuse = quick and len(self._links) > _MAX_QUICK_LINKS
+        for index in self._indexes:
+            targets = set()
+            for path in index.find(tops, quick):
+                if not path.endswith("/"):
+                    files.append(path)
+                    continue
+                # A link's target can appear or change with no sign of it in the link's own folder.
+                old = self._links.get(path := path[:-1])
+                links[path] = link = old if old and reuse else _follow(path, old)
+                if link.folder:
+                    targets.add(link.folder)
+                elif link.is_secret:
+                    files.append(path)
+            searched += tuple(os.path.join(top, "") for top in tops)
+            if not (tops := sorted(each for each in targets if not f"{each}/".startswith(searched))):
+                break
+        self._links = links
+        return files
+
+
+def _follow(path: str, old: _Link | None) -> _Link:
+    stamp = stamp_of(path)
+    if stamp and old and old.stamp == stamp and not old.folder:
+        return old
+    real = os.path.realpath(path)
+    if os.path.isdir(real):
+        return _Link(stamp, real, False)
+    return _Link(stamp, None, holds_secrets(path) or holds_secrets(real))
 
 
 def holds_secrets(path: str) -> bool:
@@ -84,7 +122,7 @@ def used_in_source(root: Path, words: Collection[str]) -> set[str]:
 
 
 def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
-    """Picks a folder's secret files and subfolders. A symlinked folder is a match ending in a slash."""
+    """Picks a folder's secret files and subfolders. Every symlink is a match, with a slash added."""
     matches, folders, in_secret_folder = [], [], None
     for entry in entries:
         if (name := entry.name) in _SKIPPED_FOLDERS:
@@ -92,10 +130,7 @@ def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], lis
         if entry.is_dir(follow_symlinks=False):
             folders.append(entry.path)
         elif entry.is_symlink():
-            if os.path.isdir(entry.path):
-                matches.append(f"{entry.path}/")
-            elif holds_secrets(entry.path) or holds_secrets(os.path.realpath(entry)):
-                matches.append(entry.path)
+            matches.append(f"{entry.path}/")
         # This runs for every file of the project, so the name alone rules out most.
         elif name[0] == "." or not name.endswith(_SOURCE):
             if in_secret_folder is None:

@@ -44,7 +44,14 @@ class ProjectSecrets:
             paths = self._index.find(quick=scan is ScanDepth.QUICK and not first)
             stamps = {path: stamp_of(path) for path in paths}
             changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
-            if self._add(value for path in changed for value in _secrets_in_file(path)) or first:
+            values: list[Value] = []
+            for path in changed:
+                if text := finding.read(path):
+                    values += _secrets_in_file(path, text)
+                else:
+                    # The read may have failed, so the next scan tries again.
+                    stamps[path] = None
+            if self._add(values) or first:
                 self._rebuild()
             self._stamps = stamps
         if scan is ScanDepth.HISTORY:
@@ -90,11 +97,11 @@ class ProjectSecretsCache:
             return found
 
 
-def _secrets_in_file(path: str) -> list[Value]:
+def _secrets_in_file(path: str, text: str) -> list[Value]:
     named = path if finding.holds_secrets(path) else os.path.realpath(path)
-    if not (values := values_in(os.path.basename(named), finding.read(path))):
+    if not (values := values_in(os.path.basename(named), text)):
         return []
     # A value that was copied from the sample and never filled in is a placeholder.
     samples = (finding.read(os.path.join(os.path.dirname(path), name)) for name in _SAMPLES)
-    copied = {value.text for text in samples for value in values_in(".env", text)}
+    copied = {value.text for sample in samples for value in values_in(".env", sample)}
     return [value for value in values if value.text not in copied or classify.looks_random(value.text)]

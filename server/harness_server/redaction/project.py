@@ -10,7 +10,7 @@ from harness_server.redaction.stream import Finder, Secret
 class ScanDepth(IntEnum):
     """How thoroughly to search a project for new secrets. Each level includes the one before."""
 
-    # Only the secret files already known, and the folders nearest the root.
+    # In a large tree that cannot be watched, only the known secret files and the folders nearest the root.
     QUICK = 0
     TREE = 1
     # Also the versions in git's history.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from harness_server.common.safe_files import read_or_empty
-from harness_server.workspace.watcher.inotify import SHARED_FILE_SYSTEMS, Inotify, Subscriber, max_watches
+from harness_server.workspace.watcher.inotify import LOCAL_FILE_SYSTEMS, Inotify, Subscriber, max_watches
 
 
 class FolderEvents:
@@ -62,10 +62,10 @@ def _identity(folder: str) -> tuple[int, int] | None:
 
 
 def _are_local(tops: Sequence[str], mounts: str) -> bool:
-    """Whether no shared file system is mounted above or below any of `tops`."""
+    """Whether only local file systems are mounted above and below `tops`."""
     real = [os.path.join(os.path.realpath(top), "") for top in tops]
     for fields in (line.split(" ") for line in mounts.split("\n") if line):
-        if fields[fields.index("-") + 1].startswith(SHARED_FILE_SYSTEMS):
+        if fields[fields.index("-") + 1] not in LOCAL_FILE_SYSTEMS:
             point = os.path.join(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), fields[4]), "")
             if any(top.startswith(point) or point.startswith(top) for top in real):
                 return False

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from harness_server.workspace.folder_events import FolderEvents
 
-# A quick search checks this many folders nearest the top, plus those that had a match.
+# With too many unwatched folders, a quick search checks this many nearest the top, and those with a match.
 _NEAREST = 100
 # Up to this many folders, a `stat` for each is cheap enough.
 _MAX_UNWATCHED = 200
-# An index that has made no full search for this long gives its watches back.
+# An index that has not read its events for this long gives its watches back.
 _KEEP_WATCHES_SECONDS = 600
 
 # Given a folder's entries, returns the paths that match and the folders to enter.
@@ -50,21 +50,25 @@ class FolderIndex:
         self._lock = threading.Lock()
         self._listings: dict[str, _Listing] = {}
         self._matches: dict[str, list[str]] = {}
+        self._tops: Sequence[str] = ()
         self._unwatched: list[str] = []
+        # Folders that could not be listed. The cause may pass without an event or a new timestamp.
+        self._failed: set[str] = set()
         # Whether a folder's subfolders have changed since the last walk.
         self._reshaped = False
         # When `events` was last read, or None while it has no watches.
         self._events_read: float | None = None
 
     def find(self, tops: Sequence[str], quick: bool = False) -> list[str]:
-        """Returns the matching files under `tops`. `quick` has a fixed cost, but can miss deep new files."""
+        """Returns the matches under `tops`. `quick` can miss deep new files in a large, unwatched tree."""
         with self._lock:
-            if quick and self._listings:
+            if quick and tops == self._tops and len(self._unwatched) > _MAX_UNWATCHED:
                 self._check_nearest()
             elif self._events is None:
                 self._walk(tops, self._limit)
             else:
                 self._check_large(tops, self._events)
+            self._tops = tops
             return [path for paths in self._matches.values() for path in paths]
 
     def _check_large(self, tops: Sequence[str], events: FolderEvents) -> None:
@@ -85,9 +89,10 @@ class FolderIndex:
             replaced = set(tops)
         else:
             replaced = {path for path in changed if path in self._listings}
-            for folder in {*map(os.path.dirname, changed), *self._unwatched}:
+            reported = set(map(os.path.dirname, changed))
+            for folder in reported.union(self._unwatched, self._failed):
                 if folder in self._listings:
-                    self._update(folder)
+                    self._update(folder, changed=folder in reported)
             if not (replaced or self._reshaped):
                 return
         watched, roots = events.watched, set(tops)
@@ -129,7 +134,8 @@ class FolderIndex:
                     self._update(folder)
                 reached[folder] = self._listings[folder]
                 waiting += reached[folder].folders
-        self._listings, self._reshaped = reached, False
+        self._listings, self._unwatched, self._reshaped = reached, list(reached), False
+        self._failed = {folder for folder in self._failed if folder in reached}
         self._matches = {folder: self._matches[folder] for folder in reached if folder in self._matches}
         return not waiting
 
@@ -139,16 +145,21 @@ class FolderIndex:
             if self._update(folder := waiting.popleft()) and len(self._listings) < self._limit:
                 waiting += (each for each in self._listings[folder].folders if each not in self._listings)
 
-    def _update(self, folder: str) -> bool:
+    def _update(self, folder: str, changed: bool = False) -> bool:
         """Lists a folder again if it has changed, and returns whether it did."""
         stamp, old = stamp_of(folder), self._listings.get(folder)
-        if stamp and old and old.stamp == stamp:
+        if stamp and old and old.stamp == stamp and not changed:
             return False
+        self._failed.discard(folder)
         try:
             with os.scandir(folder) as entries:
                 matches, folders = self._select(entries)
-        except OSError:
-            matches, folders = [], []
+        except OSError as error:
+            self._failed.add(folder)
+            stamp, matches, folders = None, [], []
+            if old and not isinstance(error, FileNotFoundError | NotADirectoryError | PermissionError):
+                # After an error such as too many open files, what was there probably still is.
+                matches, folders = self._matches.get(folder, []), old.folders
         self._reshaped |= old is None or old.folders != folders
         self._listings[folder] = _Listing(stamp, folders)
         self._matches[folder] = matches

@@ -1,8 +1,10 @@
 """The values in a project's secret files, learnt from real files and hidden in real commands' output."""
 
 import base64
+import errno
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -11,8 +13,9 @@ from msgspec.structs import replace
 
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
-from harness_server.project_secrets import ProjectSecrets
+from harness_server.project_secrets import ProjectSecrets, finding
 from harness_server.redaction import Redactor, ScanDepth
+from harness_server.workspace import folder_index
 from server.redaction.fakes import BODY, PEM, leaks, marker, noise
 from support.tool_caller import ToolCaller
 
@@ -239,6 +242,36 @@ async def test_a_search_through_links_out_of_the_project(project):
     (project.folder / "shared").symlink_to("../shared")
     (project.folder / "settings").symlink_to("../other/.env")
     assert await project.run("grep -Rh = . | sort") == "K=[REDACTED:K]\nL=[REDACTED:L]\n"
+
+
+@pytest.fixture
+def no_fresh_stamps(monkeypatch):
+    """Makes new folders and files count as unchanged, as they do once they are a moment old."""
+    monkeypatch.setattr(folder_index, "time", SimpleNamespace(time_ns=lambda: 0))
+
+
+@pytest.mark.usefixtures("no_fresh_stamps")
+@pytest.mark.parametrize("target", ["../shared", "../shared/current", "../links", "../links/next"])
+async def test_a_link_whose_target_appears_later(project, target):
+    project.put("../links/readme", "")
+    (project.folder / "../links/next").symlink_to("../shared")
+    (project.folder / "settings").symlink_to(target)
+    project.redactor.refresh(ScanDepth.TREE)
+    project.put("../shared/.env", f"K={A}\n")
+    (project.folder / "../shared/current").symlink_to(".env")
+    assert project.redact(A) == "[REDACTED:K]"
+
+
+@pytest.mark.usefixtures("no_fresh_stamps")
+async def test_a_file_that_could_not_be_read_is_tried_again(project, monkeypatch):
+    def refuse(path, flags):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    project.put(".env", f"K={A}\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(finding, "open_real", refuse)
+        assert project.redact(A) == A
+    assert project.redact(A) == "[REDACTED:K]"
 
 
 async def test_a_step_does_not_look_at_all_of_a_large_tree_but_a_search_does(project, monkeypatch):

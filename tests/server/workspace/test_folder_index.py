@@ -30,8 +30,8 @@ class Project:
         self.events = FolderEvents(self.inotify)
         self.index = FolderIndex(select, 1000, self.events)
 
-    def check(self):
-        found = self.index.find([str(self.top)])
+    def check(self, quick=False):
+        found = self.index.find([str(self.top)], quick)
         assert sorted(found) == sorted(str(path) for path in self.top.rglob("*") if path.is_file())
 
 
@@ -89,6 +89,38 @@ def test_a_search_looks_only_at_the_folders_that_changed(project, monkeypatch):
     assert looked == [str(new.parent)]
 
 
+@pytest.mark.parametrize("max_unwatched", [3, 1000], ids=["watched", "small"])
+def test_a_quick_search_finds_a_deep_new_file(project, monkeypatch, max_unwatched):
+    monkeypatch.setattr(folder_index, "_MAX_UNWATCHED", max_unwatched)
+    project.check()
+    (project.top / "2/11/deep/new").mkdir()
+    (project.top / "2/11/deep/new/a.key").touch()
+    project.check(quick=True)
+
+
+def test_an_event_counts_for_more_than_a_folders_timestamp(project, monkeypatch):
+    monkeypatch.setattr(folder_index, "stamp_of", lambda path: (1, 1, 1))
+    project.check()
+    (project.top / "2/11/deep/a.key").touch()
+    project.check()
+
+
+@pytest.mark.parametrize("watches", [1000, 0])
+def test_a_folder_that_could_not_be_listed_keeps_its_files_and_is_tried_again(project, monkeypatch, watches):
+    def refuse(path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr(folder_events, "max_watches", lambda: watches)
+    monkeypatch.setattr(folder_index, "stamp_of", lambda path: (1, 1, len(os.listdir(path))))
+    (known := project.top / "2/11/deep/a.key").touch()
+    project.check()
+    (project.top / "2/11/b.key").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        assert project.index.find([str(project.top)]) == [str(known)]
+    project.check()
+
+
 def test_a_tree_that_is_replaced_from_above_is_searched_afresh(project):
     project.check()
     project.top.parent.rename(project.top.parent.with_name("old"))
@@ -117,11 +149,14 @@ def test_all_watches_are_given_back_when_the_system_has_none_left(project, monke
     project.check()
 
 
-@pytest.mark.parametrize(("point", "watched"), [("above", False), ("above/top/1", False), ("other", True)])
+@pytest.mark.parametrize(
+    ("point", "kind", "watched"),
+    [("above", "nfs4", False), ("above/top/1", "gpfs", False), ("other", "9p", True), ("above", "xfs", True)],
+)
 def test_a_tree_that_another_machine_can_write_to_is_not_watched(
-    project, monkeypatch, tmp_path, point, watched
+    project, monkeypatch, tmp_path, point, kind, watched
 ):
-    mounts = f"40 1 0:50 / {tmp_path.resolve() / point} rw shared:1 - nfs4 host:/ rw\n".encode()
+    mounts = f"40 1 0:50 / {tmp_path.resolve() / point} rw shared:1 - {kind} host:/ rw\n".encode()
     monkeypatch.setattr(folder_events, "read_or_empty", lambda path: mounts)
     project.check()
     assert bool(project.inotify.watch_count) == watched

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 
 from harness_server.common.safe_files import read_or_empty
-from harness_server.workspace.watcher.inotify import SHARED_FILE_SYSTEMS, Inotify, Subscriber, max_watches
+from harness_server.workspace.watcher.inotify import LOCAL_FILE_SYSTEMS, Inotify, Subscriber, max_watches
 
 _MAX_DEPENDENCY_WATCHES = 30_000
 
@@ -101,4 +101,4 @@ def _is_local(device: int) -> bool:
     number = f"{os.major(device)}:{os.minor(device)}"
     mounts = (line.split() for line in os.fsdecode(read_or_empty("/proc/self/mountinfo")).splitlines())
     kinds = (fields[fields.index("-") + 1] for fields in mounts if fields[2] == number)
-    return not any(kind.startswith(SHARED_FILE_SYSTEMS) for kind in kinds)
+    return LOCAL_FILE_SYSTEMS.issuperset(kinds)

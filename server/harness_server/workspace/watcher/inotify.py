@@ -29,19 +29,11 @@ _CLOSE_WRITE = 0x8
 _OVERFLOW = 0x4000
 _WATCH_REMOVED = 0x8000
 _MAX_PENDING = 100_000
-# Another machine can write to these, and no event says so.
-SHARED_FILE_SYSTEMS = (
-    "nfs",
-    "cifs",
-    "smb",
-    "9p",
-    "fuse",
-    "virtiofs",
-    "ceph",
-    "lustre",
-    "vboxsf",
-    "fakeowner",
-)
+# On any other, such as NFS, FUSE, 9p or virtiofs, another machine may write, and no event says so.
+LOCAL_FILE_SYSTEMS = {
+    "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "jfs", "vfat", "exfat", "ntfs3",
+    "overlay", "ecryptfs", "tmpfs", "ramfs", "rootfs", "devtmpfs", "autofs", "squashfs", "erofs",
+}  # fmt: skip
 
 
 @cache

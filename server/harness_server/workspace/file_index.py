@@ -3,6 +3,7 @@
 A lookup checks the stamp (inode and ctime) of each folder and ignore file, and lists again what changed.
 """
 
+import bisect
 import itertools
 import os
 import stat
@@ -16,6 +17,9 @@ from msgspec import Struct
 
 from harness_server.workspace import git_index, tree
 
+# Only ripgrep reads this one, so it would hide from a search what is listed.
+_RIPGREP_RULES = ".rgignore"
+_RULE_FILES = (*tree.IGNORE_FILES, _RIPGREP_RULES)
 _MAX_INDEXES = 4
 _UNUSED_SECONDS = 600
 _RETRY_CUT_SECONDS = 60
@@ -44,8 +48,14 @@ class Listing(Struct, frozen=True):
     unreadable: int = 0
     # Whether the walk stopped at its limits.
     is_cut: bool = False
+    # The names that ripgrep's own walk leaves out, or None if it may leave out any.
+    unwalked: list[str] | None = None
     # What callers have computed from the names, kept for as long as those hold.
     derived: dict[str, Any] = {}
+
+    def has(self, name: str) -> bool:
+        at = bisect.bisect_left(self.names, name)
+        return self.names[at : at + 1] == [name]
 
 
 class _Folder(Struct, gc=False):
@@ -75,6 +85,7 @@ class _Index:
         self._began = 0
         self._check_all_at = 0.0
         self.used = time.monotonic()
+        self.is_built = False
 
     @property
     def size(self) -> int:
@@ -87,6 +98,7 @@ class _Index:
             old, self._listing = self._listing, None
             self._began = time.time_ns()
             self._listing = (self._updated(old, quick) if old else None) or self._rebuilt()
+            self.is_built = True
             return self._listing
 
     def _updated(self, old: Listing, quick: bool) -> Listing | None:
@@ -128,7 +140,7 @@ class _Index:
     def _rebuilt(self) -> Listing:
         self._folders, self._ignored_folders, self._git_indexes = {}, {}, {}
         self._repository = git_index.find_top(self._top)
-        outer = [f"{each}/{name}" for each in self._top.parents for name in tree.IGNORE_FILES]
+        outer = [f"{each}/{name}" for each in self._top.parents for name in _RULE_FILES]
         self._rules = {path: self._settled(path) for path in (*outer, *git_index.personal_rule_sources())}
         if self._repository:
             self._add_repository(str(self._repository))
@@ -177,7 +189,7 @@ class _Index:
                     kind: Kind = "link" if entry.is_symlink() else "folder" if entry.is_dir() else "special"
                     kinds[prefix + entry.name] = kind
         names = frozenset(entry.name for entry in entries)
-        for each in names.intersection(tree.IGNORE_FILES):
+        for each in names.intersection(_RULE_FILES):
             self._rules.setdefault(file := os.path.join(path, each), self._settled(file))
         if ".git" in names:
             self._add_repository(path)
@@ -190,7 +202,7 @@ class _Index:
     def _assembled(self, is_cut: bool = False) -> Listing:
         folders = self._folders.values()
         names = [name for folder in folders for name in folder.names]
-        self._ignored_folders = {}
+        self._ignored_folders, walked = {}, len(names)
         if not is_cut and self._git_indexes:
             for name in list(tree.tracked_but_ignored(self._top, set(names))):
                 names.append(name)
@@ -203,8 +215,10 @@ class _Index:
         self._nearest = sorted(self._folders, key=lambda name: bool(name) + name.count("/"))[:_NEAREST]
         if is_cut := is_cut or len(names) > tree.MAX_ENTRIES:
             self._check_all_at = time.monotonic() + _RETRY_CUT_SECONDS
+        rules = (path for path, stamp in self._rules.items() if stamp != _MISSING)
+        unwalked = None if any(path.endswith(_RIPGREP_RULES) for path in rules) else names[walked:]
         names.sort()
-        return Listing(names, kinds, sum(folder.unreadable for folder in folders), is_cut)
+        return Listing(names, kinds, sum(folder.unreadable for folder in folders), is_cut, unwalked)
 
     def _settled(self, path: str) -> int:
         """Returns a path's stamp, unless the path may have changed since this lookup began to read."""
@@ -242,6 +256,11 @@ def listing(folder: Path, quick: bool = False) -> Listing:
             # The smallest is the cheapest to build again.
             del _indexes[min(_indexes.keys() - {folder}, key=lambda each: _indexes[each].size)]
     return index.listing(quick)
+
+
+def is_built(folder: Path) -> bool:
+    """Whether a lookup need not wait for the first walk of a folder."""
+    return (index := _indexes.get(folder)) is not None and index.is_built
 
 
 def forget_unused() -> bool:

@@ -2,7 +2,9 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from msgspec import Struct
 
 from harness_server.workspace import file_index, tree
 from harness_server.workspace.file_index import Listing
+
+_SAMPLE = 500
 
 
 class _Names:
@@ -19,6 +23,9 @@ class _Names:
         self._names = sorted(listing.names, key=len)
         self._paths = "\0".join(["", *self._names]).lower()
         self._bases = "\0".join(["", *(name.rpartition("/")[2] for name in self._names)]).lower()
+
+    def starting(self, query: str) -> Iterator[str]:
+        return self._find(self._bases, f"\0{query}")
 
     def containing(self, query: str) -> Iterator[str]:
         """Yields the names whose last part starts with `query`, then those that have it there, or at all."""
@@ -51,16 +58,21 @@ def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], l
     """Returns the best names that contain the query, or if none does, that have its letters in order."""
     if "\0" in query:
         return Matches()
+
+    def best(names: Iterator[str]) -> list[str]:
+        shown = (n for n in _unique(names) if may_show(folder / n) and os.path.lexists(folder / n))
+        return list(islice(shown, limit))
+
     try:
+        # The first letters fit many names, so a sample fills the menu while a large tree is being walked.
+        if (sample := _sample_until_built(folder)) and len(
+            found := best(sample.starting(query.lower()))
+        ) == limit:
+            return Matches(found)
         listing = file_index.listing(folder, quick=True)
         if listing.is_cut and (part := _typed_folder(folder, query)):
             inside = matching_files(folder / part, query[len(part) + 1 :], may_show, limit)
             return Matches([f"{part}/{name}" for name in inside.names], inside.partial)
-
-        def best(names: Iterator[str]) -> list[str]:
-            shown = (n for n in _unique(names) if may_show(folder / n) and os.path.lexists(folder / n))
-            return list(islice(shown, limit))
-
         if found := best(_names(listing).containing(query.lower())):
             return Matches(found, listing.is_cut)
         # The quick lookup may have missed a file that was made a moment ago.
@@ -69,6 +81,31 @@ def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], l
         return Matches(found, listing.is_cut)
     except tree.UnsafeIgnoreFile:
         return Matches()
+
+
+_samples: dict[Path, _Names] = {}
+
+
+def _sample_until_built(folder: Path) -> _Names | None:
+    """Returns the top names and some deep ones of a large tree that has no index yet, and has one built."""
+    if file_index.is_built(folder):
+        return None
+    if sample := _samples.get(folder):
+        return sample
+    if len(deep := list(islice(filter(None, tree.unignored(folder)), _SAMPLE))) < _SAMPLE:
+        return None
+    top = islice(filter(None, tree.unignored(folder, depth=1)), _SAMPLE)
+    sample = _samples[folder] = _Names(Listing(sorted({*top, *deep})))
+    threading.Thread(target=_build, args=(folder,), name="names", daemon=True).start()
+    return sample
+
+
+def _build(folder: Path) -> None:
+    try:
+        with suppress(tree.UnsafeIgnoreFile):
+            _names(file_index.listing(folder))
+    finally:
+        _samples.pop(folder, None)
 
 
 def _names(listing: Listing) -> _Names:

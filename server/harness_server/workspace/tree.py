@@ -88,6 +88,10 @@ def _walk_only(folder: Path, names: set[str], depth: int | None) -> Iterator[str
     return _walk(folder, depth, paths, folder) if paths else iter(())
 
 
+def is_in_repository(folder: Path) -> bool:
+    return any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+
+
 def _walk(folder: Path, depth: int | None, only: set[str] | None, top: Path) -> Iterator[str | None]:
     for each in (folder, *folder.parents):
         _check_ignore_files(str(each))
@@ -99,7 +103,7 @@ def _walk(folder: Path, depth: int | None, only: set[str] | None, top: Path) -> 
         read_global_git_ignore=only is None,
         read_git_exclude=only is None,
         # Inside a repository, this keeps out the rules of folders above it, such as a home folder's `*`.
-        require_git=any(os.path.exists(parent / ".git") for parent in (top, *top.parents)),
+        require_git=is_in_repository(top),
         overrides=["!.git"],
         max_depth=depth,
         should_exclude_entry=None if only is None else lambda path: str(path) not in only,

@@ -1,10 +1,11 @@
 import os
 import shutil
+import threading
 from types import SimpleNamespace
 
 import pytest
 
-from harness_server.workspace import file_index, git_index, tree
+from harness_server.workspace import file_index, file_search, git_index, tree
 from harness_server.workspace.file_search import Matches, matching_files
 from support.repos import git
 
@@ -60,6 +61,18 @@ def test_completion_ranks_names_and_finds_a_new_file(tmp_path, monkeypatch):
     assert complete("madm") == ["my/admin"]
     put(tmp_path, "src/İ/fresh")
     assert complete("fresh") == ["src/İ/fresh"]
+
+
+def test_the_first_letters_are_completed_while_a_large_tree_is_walked(tmp_path, monkeypatch):
+    walk, may_walk = file_index._Index._rebuilt, threading.Event()
+    monkeypatch.setattr(file_index._Index, "_rebuilt", lambda index: may_walk.wait() and walk(index))
+    monkeypatch.setattr(file_search, "_SAMPLE", 10)
+    for name in ("first", *(f"deep/file{number}" for number in range(10, 40))):
+        put(tmp_path, name)
+    first, second = matching_files(tmp_path, "f", lambda _: True, 2).names
+    assert (first, second[:9]) == ("first", "deep/file")
+    may_walk.set()
+    assert len(matching_files(tmp_path, "file", lambda _: True, 50).names) == 30
 
 
 def test_a_tree_that_is_too_large_is_completed_within_the_typed_folder(tmp_path, monkeypatch):

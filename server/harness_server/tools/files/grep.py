@@ -1,6 +1,6 @@
 """Searches a listing's files with ripgrep.
 
-ripgrep first finds, on all cores, which files of a batch match. Only those are searched again, in order.
+ripgrep first walks the folder on all cores, to find which files match. Those are searched again, in order.
 """
 
 import codecs
@@ -17,24 +17,26 @@ from msgspec import Struct
 from harness_server.common import ripgrep
 from harness_server.common.text import clip
 from harness_server.tools.files import content
-from harness_server.tools.files.text_files import Gap, sniff, text_files
+from harness_server.tools.files.text_files import Gap, TextFiles, sniff, text_files
 from harness_server.tools.helper_process import HelperProcess
 from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import Context, ToolError
+from harness_server.workspace import tree
 from harness_server.workspace.file_index import Listing
 
 # Batches start small and grow, so that a search with many matches stops early.
-_FIRST_BATCH = 2000
-_FIRST_MATCHING_BATCH = 250
+_FIRST_BATCH = 250
 _GROWTH = 4
 # Half of the limit on a command line, in which each argument also takes a pointer and a NUL.
 _MAX_BATCH_BYTES = min(os.sysconf("SC_ARG_MAX"), 1 << 21) // 2
 _ARGUMENT_BYTES = 9
 _BOMS = (codecs.BOM_UTF8, *content.UTF16_BOMS)
 
-_OPTIONS = ("--no-config", "--no-ignore", "--text", "--crlf", "--no-messages", "--null")
+_OPTIONS = ("--no-config", "--text", "--crlf", "--no-messages", "--null")
 _HIT = re.compile(rb"([^\0]*)\0(\d+)")
 _ENV = {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
+# These lead to the user's own ignore rules.
+_GIT_CONFIG_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
 
 
 class Hit(Struct, frozen=True):
@@ -63,7 +65,7 @@ class Grep:
         self._pattern = ["-e", os.fsdecode(pattern.encode())]
         self._listing_options = ["-l", *_decoding_options(pattern, literal)]
         self._program = _program(ctx)
-        # Whether the last run could not read one of its files.
+        # Whether a run could not read one of its files.
         self._failed = False
 
     def hits(
@@ -76,27 +78,32 @@ class Grep:
             self._check_deadline()
             if gap:
                 self.gaps[name] = gap
-        names = [name for name in files.names if name not in self.gaps] if self.gaps else files.names
-        for batch in _batches(names, _FIRST_BATCH):
-            for matching in _batches(self._matching_files(folder, batch), _FIRST_MATCHING_BATCH):
-                direct, to_copy = self._split(folder, list(filter(may_show, matching)))
-                streams = self._match(folder, direct), self._match_copies(folder, to_copy)
-                with closing(streams[0]), closing(streams[1]):
-                    yield from heapq.merge(*streams, key=lambda hit: hit.name)
+        for matching in _batches(self._matching_files(folder, listing, files), _FIRST_BATCH):
+            direct, to_copy = self._split(folder, list(filter(may_show, matching)))
+            streams = self._match(folder, direct), self._match_copies(folder, to_copy)
+            with closing(streams[0]), closing(streams[1]):
+                yield from heapq.merge(*streams, key=lambda hit: hit.name)
 
     def _check_deadline(self) -> None:
         if self._deadline.expired:
             raise TimeoutError
 
-    def _matching_files(self, folder: Path, names: list[str]) -> list[str]:
+    def _matching_files(self, folder: Path, listing: Listing, files: TextFiles) -> list[str]:
         """Returns the sorted names of the files that may match, or that could not be read."""
-        # To ripgrep, "-" is stdin.
-        given = ["./-" if name == "-" else name for name in names] if "-" in names else names
-        found = set(self._run(folder, self._listing_options, given, b"\0"))
-        matching = {os.fsdecode(name).removeprefix("./") for name in found}
+        base = os.path.join(folder, "")
+        named, found = files.names, set[bytes]()
+        if listing.unwalked is not None:
+            # The walk would read large binary files to their ends, so their kinds are left to be named.
+            patterns, others = files.binary_kinds()
+            named = [*others, *(name for name in listing.unwalked if name not in listing.kinds)]
+            options = [*self._listing_options, *_walk_options(folder, patterns)]
+            found.update(self._run(Path(), options, [base], b"\0"))
+        for batch in _batches([base + name for name in named if name not in self.gaps], len(named)):
+            found.update(self._run(Path(), ["--no-ignore", *self._listing_options], batch, b"\0"))
+        matching = {os.fsdecode(path).removeprefix(base) for path in found}
         if self._failed:
-            matching.update(name for name in names if not os.access(f"{folder}/{name}", os.R_OK))
-        return sorted(matching)
+            matching.update(name for name in files.names if not os.access(base + name, os.R_OK))
+        return sorted(name for name in matching if name not in self.gaps and listing.has(name))
 
     def _split(self, folder: Path, names: list[str]) -> tuple[list[str], list[str]]:
         """Returns the text files to search in place, and those to copy first."""
@@ -127,22 +134,32 @@ class Grep:
     def _match(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
             return
-        with closing(self._run(folder, ["-j1", "-H", "-c" if self._counts else "-n"], names)) as lines:
+        options = ["--no-ignore", "-j1", "-H", "-c" if self._counts else "-n"]
+        with closing(self._run(folder, options, names)) as lines:
             yield from (Hit(os.fsdecode(hit[1]), int(hit[2])) for hit in map(_HIT.match, lines) if hit)
 
     def _run(
         self, folder: Path, options: list[str], names: list[str], end: bytes = b"\n"
     ) -> Generator[bytes, None, None]:
         argv = [self._program, *_OPTIONS, *self._flags, *options, *self._pattern, "--", *names]
-        with HelperProcess(argv, folder, _ENV, self._deadline) as helper:
+        env = _ENV | {name: os.environ[name] for name in _GIT_CONFIG_VARIABLES if name in os.environ}
+        with HelperProcess(argv, folder, env, self._deadline) as helper:
             yield from helper.lines(end)
             status, errors = helper.outcome()
         # A file that has vanished or is closed gives status 2 and no message.
-        self._failed = status == 2
+        self._failed |= status == 2
         if status < 0:
             raise ToolError(f"The search was killed by signal {-status}. Try it on fewer files.")
         if status not in (0, 1) and errors:
             raise ToolError(_pattern_error(errors))
+
+
+def _walk_options(folder: Path, skipped: Sequence[str]) -> list[str]:
+    """Returns the options with which ripgrep walks as `tree` does, but for files that fit `skipped`."""
+    options = ["--hidden", "--glob=!.git", *(() if tree.is_in_repository(folder) else ["--no-require-git"])]
+    # Unlike a glob, a type never leaves out a folder of that name.
+    types = [f"--type-add=skipped:{pattern}" for pattern in skipped]
+    return [*options, *types, "--type-not=skipped"] if types else options
 
 
 def _pattern_error(errors: str) -> str:

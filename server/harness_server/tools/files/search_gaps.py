@@ -1,6 +1,5 @@
 """The notes after a search's hits, which name the files in which it may have missed a match."""
 
-import bisect
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -33,14 +32,10 @@ def notes(
     """Builds the notes on files that a search skipped, with `prefix` before each name. Does blocking I/O."""
     text_suffixes = text_files(listing).suffixes(gaps) if has_hits and gaps else set()
 
-    def is_listed(name: str) -> bool:
-        at = bisect.bisect_left(listing.names, name)
-        return listing.names[at : at + 1] == [name]
-
     def matters(name: str, gap: Gap) -> bool:
         if gap == "link":
             target = os.path.realpath(folder / name)
-            return os.path.exists(target) and not is_listed(os.path.relpath(target, folder))
+            return os.path.exists(target) and not listing.has(os.path.relpath(target, folder))
         if gap == "binary":
             # When there are hits, name only files that look like source, such as a .js file with a NUL.
             if has_hits:

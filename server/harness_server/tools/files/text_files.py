@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Literal
 
+from harness_server.common.regex import lazy_regex
 from harness_server.tools.files import content
 from harness_server.workspace.file_index import Listing
 
@@ -16,6 +17,8 @@ _CHECKED_BYTES = 1 << 20
 # In a listing of up to this many files, each is opened.
 _ALL_CHECKED = 500
 _SAMPLE = 20
+_MAX_KINDS = 200
+_PLAIN_GLOB = lazy_regex(r"\*\.[\w-]+|\.?[\w-]+")
 
 Gap = Literal["binary", "link", "unreadable", "not UTF-8"]
 
@@ -28,7 +31,7 @@ class TextFiles:
         self.links = [name for name in listing.names if listing.kinds.get(name) == "link"]
         self._groups: defaultdict[str, list[str]] = defaultdict(list)
         for name in self.names:
-            self._groups[suffix(name) or name.rpartition("/")[2]].append(name)
+            self._groups[_group(name)].append(name)
         self._likely_binary: list[str] | None = None
 
     def check(self, folder: Path) -> Iterator[tuple[str, Gap | None]]:
@@ -48,6 +51,15 @@ class TextFiles:
                 yield name, gap
         self._likely_binary = binary
 
+    def binary_kinds(self) -> tuple[list[str], list[str]]:
+        """Returns a glob for each group in which `check` found a binary file, and all those groups' files."""
+        globs = sorted(filter(_PLAIN_GLOB.fullmatch, set(map(_group, self._likely_binary or ()))))[
+            :_MAX_KINDS
+        ]
+        # "*.bin" also fits ".bin", which has no suffix.
+        keys = {*globs, *(glob.removeprefix("*") for glob in globs)}
+        return globs, [name for key in keys for name in self._groups.get(key, ())]
+
     def suffixes(self, gaps: Container[str]) -> set[str]:
         """Returns the suffixes of the files that are not among `gaps`."""
         groups = self._groups.values()
@@ -63,6 +75,12 @@ def text_files(listing: Listing) -> TextFiles:
 def suffix(name: str) -> str:
     stem, dot, end = name.rpartition("/")[2].rpartition(".")
     return dot + end.lower() if stem else ""
+
+
+def _group(name: str) -> str:
+    """Returns a glob that fits the names with this one's suffix, or if it has none, this name."""
+    stem, dot, end = (base := name.rpartition("/")[2]).rpartition(".")
+    return f"*{dot}{end}" if stem else base
 
 
 def _gap(folder: Path, name: str) -> Gap | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness_server.common import ripgrep
 from harness_server.tools.files import grep, text_files
+from support.repos import git
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +63,38 @@ async def test_what_is_searched(caller, tmp_path):
     assert await caller.text("search", pattern="MARK", path="src/a.log") == "src/a.log:1:MARK"
     assert await caller.text("search", pattern="MARK", path="../outside") == f"{tmp_path}/outside:1:MARK"
     assert "not a regular file" in await caller.failure("search", pattern="MARK", path="pipe")
+
+
+@pytest.mark.parametrize("in_repository", [True, False])
+async def test_the_walk_misses_no_file_that_is_listed(caller, in_repository):
+    names = [
+        "a.bin",
+        "x.bin/inside",
+        ".bin",
+        "build/in",
+        "sub/build",
+        "sub/kept.log",
+        "sub/deep/late",
+        "out/a",
+    ]
+    for name in names:
+        caller.put(name, "MARK\n" + "\n" * 70_000 + "\0" * name.endswith("late"))
+    for name in ("b.bin", "other/build"):
+        caller.put(name, b"\0")
+    caller.put(".gitignore", "*.log\n/deep\nout/\n")
+    caller.put(".ignore", "!out/\n")
+    if in_repository:
+        git(caller.folder, "init")
+        git(caller.folder, "add", "--force", "sub/kept.log")
+    else:
+        names.remove("sub/kept.log")
+    for rules in (None, "*\n"):
+        if rules:
+            caller.put("sub/.rgignore", rules)
+        for path in (".", "sub"):
+            found = await caller.text("search", pattern="MARK", path=path, output="files")
+            expected = sorted(name for name in names if name.startswith(path.strip(".")))
+            assert [line for line in found.splitlines() if line[0] != "["] == expected
 
 
 async def test_a_byte_that_is_not_utf_8_hides_no_match(caller):

@@ -63,6 +63,8 @@ export class Edits {
     const [first] = await Promise.all(files.map((wanted) => this.proposals.fetch(wanted)));
     const { folder } = await this.daemon.call("session/get", { session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
+    // A reloaded window restores the diff by itself.
+    if (!asked && tabsOf(approval_id).length) return;
     await this.whileHeld(async () => {
       if (preview.paths) return showFiles(escapeText(`Proposed patch${project}`), files);
       const title = `${basename(path)} (proposed ${first?.before === null ? "file" : "edit"})${project}`;

@@ -60,7 +60,7 @@ def _is_tracked(path: Path) -> bool:
     if not (top := git_index.find_top(path.parent)):
         return False
     folder, _, name = str(path.relative_to(top)).rpartition("/")
-    return name in git_index.tracked(str(top)).get(folder, ())
+    return name in git_index.tracked(str(top)).names_in(folder)
 
 
 def _quote(text: str) -> str:

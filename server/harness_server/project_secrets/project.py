@@ -37,6 +37,10 @@ class ProjectSecrets:
         self._seen: set[Value] = set()
         self._hidden: list[Value] = []
 
+    @property
+    def is_searched(self) -> bool:
+        return self._stamps is not None
+
     def refresh(self, scan: ScanDepth) -> None:
         """Rescans the project's secret files to the given depth, and adds any new values. Blocking I/O."""
         with self._lock:

@@ -79,6 +79,7 @@ class SessionManager:
             self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
         session = await self.get(session_id)
+        session.config.secrets.search_ahead()
         await session.load_indexes()
         await session.refresh_mcp_servers()
         return session_id

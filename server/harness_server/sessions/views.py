@@ -63,7 +63,7 @@ class SessionViews(Struct, frozen=True):
 
     async def policy(self) -> tuple[Path, Policy]:
         """The session's folder, and the permission policy that applies there now."""
-        return self.config.folder, (await self.config.call_config()).policy
+        return self.config.folder, await self.config.policy()
 
     async def find_files(self, query: str) -> r.FoundFiles:
         folder, policy = await self.policy()

@@ -41,9 +41,10 @@ class ClaudeSettings(Struct, frozen=True):
 
 
 def user_file(env: Mapping[str, str], user_home: Path) -> Path:
-    return user_home / AgentFolders.of(env).claude / "settings.json"
+    return user_home.joinpath(AgentFolders.of(env).claude, "settings.json")
 
 
+@lru_cache(maxsize=64)
 def project_files(root: Path) -> tuple[Path, Path]:
     """Returns a project's settings files. A value in the second overrides the first's."""
     return root / ".claude/settings.json", root / ".claude/settings.local.json"

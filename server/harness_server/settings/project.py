@@ -35,7 +35,8 @@ def read(root: Path, own_config: Path) -> str | None:
     """Returns the text of the project's config file, or None if it has none. Raises `InvalidParams`."""
     path = path_in(root)
     # In a home folder that is also a project, that file is the user's own.
-    return None if Path(os.path.realpath(path.parent)) == own_config.parent else read_text(path)
+    is_own = os.path.lexists(path) and Path(os.path.realpath(path.parent)) == own_config.parent
+    return None if is_own else read_text(path)
 
 
 def read_text(path: Path) -> str | None:

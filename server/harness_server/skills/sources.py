@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +39,12 @@ class Source(Struct, frozen=True):
 
 def standing(folder: Path, root: Path, home: Path, user_home: Path, agents: AgentFolders) -> list[Source]:
     """Lists the folders that a session has from its start: the user's come before a project's."""
+    possible = _possible(folder, root, home, user_home, agents)
+    return [source for source in possible if os.path.isdir(source.folder)]
+
+
+@lru_cache(maxsize=16)
+def _possible(folder: Path, root: Path, home: Path, user_home: Path, agents: AgentFolders) -> list[Source]:
     possible = [Source("skill", "user", home / "skills"), Source("command", "user", home / "commands")]
     for name, kind in FOLDERS.items():
         possible += [Source(kind, "user", path) for path in agents.paths(name, user_home)]
@@ -45,7 +52,7 @@ def standing(folder: Path, root: Path, home: Path, user_home: Path, agents: Agen
         possible.append(Source("command", "user", path, ("prompts",)))
     for base in (each for each in (folder, *folder.parents) if within(each, root) and each != user_home):
         possible += [Source(kind, "project", base / name) for name, kind in FOLDERS.items()]
-    return [source for source in possible if os.path.isdir(source.folder)]
+    return possible
 
 
 def of_packages(folder: Path, root: Path, touched: Iterable[str]) -> list[Source]:

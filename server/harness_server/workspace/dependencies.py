@@ -65,7 +65,7 @@ def is_dependency(folder: str) -> bool:
     if name not in _NAMES and not _is_a_tools_own(folder, _MARKERS.get(name, "pyvenv.cfg")):
         return False
     top = git_index.find_top(Path(parent))
-    return not (top and name in git_index.tracked(str(top)).get(parent, ()))
+    return not (top and name in git_index.tracked(str(top)).names_in(parent))
 
 
 def _is_a_tools_own(folder: str, marker: str) -> bool:

@@ -1,5 +1,6 @@
 """Reads which files git tracks straight from its index, so that no repository config can run code."""
 
+import bisect
 import functools
 import os
 from collections.abc import Mapping
@@ -8,11 +9,37 @@ from pathlib import Path
 
 from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
-from harness_server.workspace.git_index_format import read_index
+from harness_server.workspace.git_index_format import read_paths
 
-# For each folder, by absolute path: the names in it that git tracks, or that hold something tracked.
-Tracked = Mapping[str, set[str]]
 _EXCLUDES_FILE = lazy_regex(r'(?im)^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\r\n\0]*)')
+
+
+class Tracked:
+    """The paths that a repository tracks. A folder's are picked out only when they are asked for."""
+
+    def __init__(self, top: str, paths: list[bytes]) -> None:
+        self._top = os.path.join(top, "")
+        self._paths = sorted(os.fsdecode(b"\0".join(paths)).split("\0"))
+        self._folders: dict[str, dict[str, bool]] = {}
+
+    def names_in(self, folder: str) -> Mapping[str, bool]:
+        """Returns the names in a folder that are tracked or hold something tracked. True marks the latter."""
+        if not (folder := os.path.join(folder, "")).startswith(self._top):
+            return {}
+        if (names := self._folders.get(prefix := folder.removeprefix(self._top))) is not None:
+            return names
+        names, paths, at = {}, self._paths, bisect.bisect_left(self._paths, prefix)
+        while at < len(paths) and paths[at].startswith(prefix):
+            name, slash, _ = paths[at][len(prefix) :].partition("/")
+            names[name] = bool(slash)
+            # "0" comes just after "/", so this skips all that is below the subfolder.
+            at = bisect.bisect_left(paths, f"{prefix}{name}0", at) if slash else at + 1
+        # A command can write the index, and so put any name in it.
+        for name in ("", ".", ".."):
+            names.pop(name, None)
+        if names:
+            self._folders[prefix] = names
+        return names
 
 
 def find_top(folder: Path) -> Path | None:
@@ -52,12 +79,12 @@ def forget_tracked() -> None:
 
 
 def tracked(top: str) -> Tracked:
-    """Returns the names that a repository tracks, by folder. Empty if its index cannot be read."""
+    """Returns the names that a repository tracks. Empty if its index cannot be read."""
     folder = git_folder(top)
     try:
         info = os.stat(f"{folder}/index")
     except OSError:
-        return {}
+        return Tracked(top, [])
     return _read_tracked(top, folder, (info.st_ino, info.st_ctime_ns, info.st_size))
 
 
@@ -72,16 +99,7 @@ def _line(path: str) -> str:
 
 @functools.lru_cache(maxsize=16)
 def _read_tracked(top: str, folder: str, _stamp: object) -> Tracked:
-    found: dict[str, set[str]] = {}
+    paths: list[bytes] = []
     with suppress(ValueError):
-        for entry in read_index(
-            read_or_empty(f"{folder}/index"), lambda name: read_or_empty(f"{folder}/{name}")
-        ):
-            path = os.fsdecode(entry.path)
-            while path:
-                path, _, name = path.rpartition("/")
-                if path in found:
-                    found[path].add(name)
-                    break
-                found[path] = {name}
-    return {os.path.join(top, path) if path else top: names for path, names in found.items()}
+        paths = read_paths(read_or_empty(f"{folder}/index"), lambda name: read_or_empty(f"{folder}/{name}"))
+    return Tracked(top, paths)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness_server.common.regex import lazy_regex
+
 _STAT_BYTES = 40
 _MTIME = slice(8, 12)
 _MODE = slice(24, 28)
@@ -16,6 +18,8 @@ _STAGE = 0x3000
 _EXTENDED = 0x4000
 _INTENT_TO_ADD = 0x2000 << 16
 _WORD_BITS = 64
+# An entry of version 2 with SHA-1: 62 bytes, then a path that NULs pad to the end of an 8-byte block.
+_PLAIN_ENTRY = lazy_regex(rb"(?s).{62}(.\0|..(?:.{7}[^\0])*+.{8})")
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -54,6 +58,17 @@ def read_index(data: bytes, read_shared: Callable[[str], bytes]) -> list[Entry]:
             shared, _ = _parse(read_shared(f"sharedindex.{link[:hash_bytes].hex()}"), hash_bytes)
             return _unsplit(shared, entries, link[hash_bytes:])
     raise ValueError("not an index")
+
+
+def read_paths(data: bytes, read_shared: Callable[[str], bytes]) -> list[bytes]:
+    """Returns the paths of `read_index`, more quickly for the kind that git writes by default."""
+    if data.startswith(b"DIRC\0\0\0\2") and hashlib.sha1(memoryview(data)[:-20]).digest() == data[-20:]:
+        count = int.from_bytes(data[8:12], "big")
+        padded = _PLAIN_ENTRY.findall(data, 12)[:count]
+        with suppress(ValueError, struct.error):
+            if not _link_extension(data, 12 + 62 * count + sum(map(len, padded)), 20):
+                return [path.rstrip(b"\0") for path in padded]
+    return [entry.path for entry in read_index(data, read_shared)]
 
 
 def encode_index(entries: Sequence[Entry]) -> bytes:
@@ -99,6 +114,11 @@ def _parse(data: bytes, hash_bytes: int) -> tuple[list[Entry], bytes]:
             raise ValueError("the wrong size of hash")
         entries.append(Entry(path, stat, oid, flags & ~(_NAME_LENGTH | _EXTENDED)))
         start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
+    return entries, _link_extension(data, start, hash_bytes)
+
+
+def _link_extension(data: bytes, start: int, hash_bytes: int) -> bytes:
+    """Finds a split index's extension among those that begin at `start`."""
     link = b""
     while start < len(data) - hash_bytes:
         name, size = struct.unpack_from(">4sI", data, start)
@@ -106,7 +126,7 @@ def _parse(data: bytes, hash_bytes: int) -> tuple[list[Entry], bytes]:
         link = data[start - size : start] if name == b"link" else link
     if start != len(data) - hash_bytes:
         raise ValueError("the wrong size of hash")
-    return entries, link
+    return link
 
 
 def _unsplit(shared: list[Entry], own: list[Entry], bitmaps: bytes) -> list[Entry]:

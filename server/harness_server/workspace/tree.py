@@ -67,10 +67,9 @@ def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[
         prefix, index = pending.pop()
         if depth is not None and prefix.count("/") >= depth:
             continue
-        # A damaged index may hold any name.
-        for entry in index.get(f"{base}/{prefix}"[:-1] or "/", set()) - {"", ".", ".."}:
+        for entry, is_folder in index.names_in(f"{base}/{prefix}").items():
             name = prefix + entry
-            if f"{base}/{name}" in index:
+            if is_folder:
                 pending.append((f"{name}/", index))
             if name not in shown and name not in missing:
                 missing.add(name)

@@ -67,12 +67,13 @@ class Environment(Struct):
 
     @property
     def has_late_status(self) -> bool:
-        return self._late_status is not None
+        return self._late_status is not None and self._late_status.done()
 
-    async def late_records(self, config: CallConfig) -> list[Record]:
+    def late_records(self, config: CallConfig) -> list[Record]:
         """Returns a record of the `git status` that an earlier request did not wait for."""
-        task, self._late_status = self._late_status, None
-        status = await task if task else None
+        if not (self._late_status and self._late_status.done()):
+            return []
+        status, self._late_status = self._late_status.result(), None
         return _records({"uncommitted": status} if status else {}, config, "For your information.")
 
     async def _status_before_edits(self, config: CallConfig, room: int | None) -> str | None:

@@ -137,7 +137,7 @@ class ContextUpdater(Struct):
         except HarnessError:
             # Broken settings may hide a rule. The model's first call reports them.
             return []
-        late = await self._environment.late_records(config)
+        late = self._environment.late_records(config)
         records = await self._environment.pending_records(config, room) if describe else []
         return [*late, *records, *await self._named_files.pending_records(config, room)]
 

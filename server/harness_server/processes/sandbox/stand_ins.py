@@ -49,12 +49,12 @@ def _files(folder: Path) -> Iterator[str]:
 
 
 def _tracked_files(folder: Path) -> Iterator[str]:
-    top = find_top(folder.parent)
-    names, waiting = tracked(str(top)) if top else {}, [str(folder)]
+    if not (top := find_top(folder.parent)):
+        return
+    index, waiting = tracked(str(top)), [str(folder)]
     for parent in waiting:
-        # A command can write the index, and so put any name in it.
-        for name in names.get(parent, set()) - {"", ".", ".."}:
-            if (path := f"{parent}/{name}") in names:
-                waiting.append(path)
+        for name, is_folder in index.names_in(parent).items():
+            if is_folder:
+                waiting.append(f"{parent}/{name}")
             else:
-                yield os.path.relpath(path, folder)
+                yield os.path.relpath(f"{parent}/{name}", folder)

@@ -6,6 +6,7 @@ Deny and ask rules only tighten, so they always hold. A project's allow rules an
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -43,12 +44,18 @@ class SettingsFile(Struct, frozen=True):
 
 def find(services: Services, root: Path, folder: Path, env: Mapping[str, str]) -> list[SettingsFile]:
     """Reads the user's file, then those of the project's root and of the session's folder."""
-    own = claude_settings.user_file({**services.daemon_env, **env}, Path.home())
-    name = f"~/{own.relative_to(Path.home())}" if own.is_relative_to(Path.home()) else str(own)
+    own = claude_settings.user_file({**services.daemon_env, **env}, home := Path.home())
+    files = (_read(path, name, of_user=path == own) for path, name in _places(own, home, root, folder))
+    return [file for file in files if file.text is not None or file.error]
+
+
+@lru_cache(maxsize=64)
+def _places(own: Path, home: Path, root: Path, folder: Path) -> tuple[tuple[Path, str], ...]:
+    """Lists the files' paths, each with its name for messages."""
+    name = f"~/{own.relative_to(home)}" if own.is_relative_to(home) else str(own)
     paths = (path for top in dict.fromkeys((root, folder)) for path in claude_settings.project_files(top))
     # In a home folder that is also a project, the first of them is the user's own.
-    theirs = (_read(path, str(path.relative_to(root))) for path in paths if path != own)
-    return [file for file in (_read(own, name, of_user=True), *theirs) if file.text is not None or file.error]
+    return (own, name), *((path, str(path.relative_to(root))) for path in paths if path != own)
 
 
 def of_added(folders: Sequence[Path]) -> list[SettingsFile]:
@@ -126,6 +133,8 @@ def trusted(services: Services, files: Sequence[SettingsFile], root: Path) -> li
 def _loosening(
     by_path: Mapping[Path, ClaudeSettings], files: Sequence[SettingsFile], root: Path
 ) -> list[ClaudeFile]:
+    if not by_path:
+        return []
     own = [file.settings for file in files if file.of_user]
     paths = set(claude_settings.project_files(root)) - {file.path for file in files if file.of_user}
     theirs = {path: settings for path, settings in by_path.items() if path in paths}

@@ -18,11 +18,13 @@ from harness_server.hooks.matching import ActiveHook
 from harness_server.permissions import path_rules
 from harness_server.permissions.denied_paths import denied_paths
 from harness_server.permissions.network_rules import allowed_host_ports
+from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.providers import catalog
 from harness_server.providers.conversation import ModelClient
 from harness_server.providers.replay import ReplayModel
+from harness_server.redaction import Redactor
 from harness_server.sessions import added_folders
 from harness_server.sessions.config import claude_files, hooks, rules
 from harness_server.sessions.config.secrets import SessionSecrets
@@ -155,22 +157,26 @@ class SessionConfig:
         """Returns the current config for tool calls. Raises on broken settings, which may hide a rule."""
         return await self._with_call_config(lambda call_config: call_config)
 
+    async def policy(self) -> Policy:
+        """Returns the permission policy, without waiting for a search for secret files."""
+        return await self._with_call_config(lambda call_config: call_config.policy, redacts=False)
+
     async def for_calls(self, work: Callable[[CallConfig], T]) -> T:
         """Runs `work` in a thread with the current config for tool calls. Raises if the worktree is gone."""
         if self.worktree and not self.worktree.exists:
             raise self.worktree.removed_error()
         return await self._with_call_config(work)
 
-    async def _with_call_config(self, work: Callable[[CallConfig], T]) -> T:
+    async def _with_call_config(self, work: Callable[[CallConfig], T], redacts: bool = True) -> T:
         grants = await self._services.store.grant_store.grants()
         grants = rules.grants_for(grants, self.project, self.top_session_id)
         trusted = await self._services.trusted(self.project)
         parent_id = self._state.parent_id
         folders = (await self._services.store.info(parent_id) if parent_id else self._state).added_folders
-        return await asyncio.to_thread(lambda: work(self._call_config(grants, trusted, folders)))
+        return await asyncio.to_thread(lambda: work(self._call_config(grants, trusted, folders, redacts)))
 
     def _call_config(
-        self, grants: Sequence[Grant], trusted: str | None, folders: Sequence[str]
+        self, grants: Sequence[Grant], trusted: str | None, folders: Sequence[str], redacts: bool
     ) -> CallConfig:
         services, state, spill = self._services, self._state, self._spill
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
@@ -231,7 +237,7 @@ class SessionConfig:
         env = env | self._redirected(env)
         policy = replace(policy, tmp=rules.private_tmp(policy, sandbox, env))
         expiry = settings.permissions.expiry_minutes
-        redactor = self.secrets.redactor(settings, added)
+        redactor = self.secrets.redactor(settings, added) if redacts else Redactor({})
         return CallConfig(
             policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards, resources
         )
@@ -241,7 +247,7 @@ class SessionConfig:
         return claude_files.find(self._services, self.project, self._folder_in_project(), self.env.values)
 
     def _folder_in_project(self) -> Path:
-        return self.project / self.folder.relative_to(self.root)
+        return self.project / self.folder.relative_to(self.root) if self.project != self.root else self.folder
 
     def _redirected(self, env: dict[str, str]) -> dict[str, str]:
         if not (tree := self.worktree):

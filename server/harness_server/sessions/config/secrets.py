@@ -1,5 +1,6 @@
 """Gathers the secrets that a session redacts: variables, MCP credentials and the project's secret files."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -33,6 +34,12 @@ class SessionSecrets:
 
     def _client_servers(self) -> Iterable[McpServer]:
         return self._services.mcp.supplied.get(self._top_session_id, {}).values()
+
+    def search_ahead(self) -> None:
+        """Starts a project's first search for secret files, so that it is done by the first message."""
+        for files in self._files:
+            if not files.is_searched:
+                asyncio.get_running_loop().run_in_executor(None, files.refresh, ScanDepth.QUICK)
 
     def begin_work(self, stored: StoredEnv) -> list[Record]:
         """Returns a record of the fingerprints that the session's log lacks, if there are any."""

@@ -65,7 +65,9 @@ def _ignore_test(root: Path) -> Callable[[str], bool]:
             return False
         folder, name = os.path.split(path)
         top, rules = scope(folder)
-        return (rules is None or _matches(rules, path)) and name not in git_index.tracked(top).get(folder, ())
+        return (rules is None or _matches(rules, path)) and name not in git_index.tracked(top).names_in(
+            folder
+        )
 
     return is_ignored
 

@@ -4,6 +4,15 @@ from datetime import date
 from support.model_server import call
 from support.repos import git, repository
 
+SLOW_STATUS = """
+import os, time
+from harness_server.agent.context import environment
+def status(*rest, real=environment._status):
+    while not os.path.exists({go!r}):
+        time.sleep(0.02)
+    return real(*rest)
+environment.LARGE_INDEX_BYTES, environment._status = 0, status
+"""
 CHECK = """
 [[checks]]
 name = "unit"
@@ -96,3 +105,18 @@ async def test_a_large_repository_has_its_status_sent_with_the_second_request(bo
     first, second, third = map(box.messages, range(3))
     assert [str(each).count(" M a.txt") for each in (first, second, third)] == [0, 1, 1]
     assert second[: len(first)] == first
+
+
+async def test_no_request_waits_for_the_status_of_a_large_repository(own_box):
+    box = own_box
+    repository(box.project, {"a.txt": ""})
+    box.write("a.txt", "changed")
+    go = box.project.with_name("go")
+    box.start(patch=SLOW_STATUS.format(go=str(go)))
+    session = await box.session(call("list_files"), "one")
+    await session.turn()
+    assert "Uncommitted" not in str(box.messages())
+    go.touch()
+    while "Uncommitted before you began:\\n M a.txt" not in str(box.messages()):
+        box.model.script("again")
+        await session.turn()

@@ -6,7 +6,6 @@ import secrets
 import signal
 import sys
 from contextlib import AsyncExitStack, suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +71,6 @@ async def _serve(home: Home, detached: bool) -> None:
             resources.release_when_idle(sessions, workers),
             resources.trim_while_busy(sessions),
             triggers.run(services, daemon.web_address),
-            _import_ahead(),
         )
         tasks += map(asyncio.create_task, background)
         await _wait_for_stop(home, stopping)
@@ -100,12 +98,6 @@ def _announce(address: Address, detached: bool) -> None:
             os.dup2(null.fileno(), sys.stderr.fileno())
     else:
         print(f"Harness {VERSION} listens on {address.url or address.socket}", file=sys.stderr)
-
-
-async def _import_ahead() -> None:
-    """Preloads the Markdown parser, after the daemon's start and before most instruction files need it."""
-    await asyncio.sleep(CHECK_SECONDS)
-    await asyncio.to_thread(import_module, "markdown_it")
 
 
 async def _wait_for_stop(home: Home, stopping: asyncio.Event) -> None:

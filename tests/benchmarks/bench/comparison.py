@@ -45,7 +45,7 @@ def one_answer(agent, model):
 
     yield "Cold start to first request, ms", timed(model, answer).first_request_ms
     if isinstance(agent, Harness):
-        # The first run has left its daemon, which loads a few things once it is idle.
+        # The first run has left its daemon, which prunes old data soon after its start.
         time.sleep(REST_SECONDS)
     times = []
     for _ in range(5):

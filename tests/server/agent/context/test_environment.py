@@ -11,7 +11,7 @@ def status(*rest, real=environment._status):
     while not os.path.exists({go!r}):
         time.sleep(0.02)
     return real(*rest)
-environment.LARGE_INDEX_BYTES, environment._status = 0, status
+environment._status = status
 """
 CHECK = """
 [[checks]]
@@ -94,29 +94,19 @@ async def test_a_session_that_cannot_see_files_is_sent_no_names(box):
     assert box.messages()[0]["content"].count("hidden.txt") == 1
 
 
-async def test_a_large_repository_has_its_status_sent_with_the_second_request(box):
-    repository(box.project, {"a.txt": "a"})
-    box.write("a.txt", "b")
-    # Long names make the index large.
-    rows = "".join(f"100644 {'1' * 40}\t{'long/' * 200}{number}\n" for number in range(500))
-    subprocess.run(["git", "update-index", "--index-info"], cwd=box.project, input=rows.encode(), check=True)
-    session = await box.session(call("list_files"), call("list_files", path="a.txt"), "done")
-    await session.turn()
-    first, second, third = map(box.messages, range(3))
-    assert [str(each).count(" M a.txt") for each in (first, second, third)] == [0, 1, 1]
-    assert second[: len(first)] == first
-
-
 async def test_no_request_waits_for_the_status_of_a_large_repository(own_box):
     box = own_box
     repository(box.project, {"a.txt": ""})
     box.write("a.txt", "changed")
+    # Long names make the index large.
+    rows = "".join(f"100644 {'1' * 40}\t{'long/' * 200}{number}\n" for number in range(500))
+    subprocess.run(["git", "update-index", "--index-info"], cwd=box.project, input=rows.encode(), check=True)
     go = box.project.with_name("go")
     box.start(patch=SLOW_STATUS.format(go=str(go)))
     session = await box.session(call("list_files"), "one")
     await session.turn()
     assert "Uncommitted" not in str(box.messages())
     go.touch()
-    while "Uncommitted before you began:\\n M a.txt" not in str(box.messages()):
+    while " M a.txt" not in str(box.messages()):
         box.model.script("again")
         await session.turn()

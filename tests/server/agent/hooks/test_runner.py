@@ -46,7 +46,7 @@ async def test_the_example_denies_and_formats_and_editing_and_undo_still_work(bo
     assert outputs(session)[0].endswith("This project uses uv. Run uv add.")
     assert "-xx=1\n-yy=2\n+xx = 1\n+yy = 2" in last_notice(box, 2)
     assert (code.read_text(), session.all("files_changed")) == ("xx = 3\nyy = 2\n", [])
-    assert list((await session.call("undo"))["left"]) == [str(box.project / ".ruff_cache")]
+    assert not (await session.call("undo"))["left"]
     assert code.read_text() == "x=1\ny=2\n"
 
 

@@ -74,10 +74,10 @@ export class FileHistory {
   }
 
   takeOverwritten(): Promise<boolean> {
-    return this.enqueue(async () => {
+    return this.enqueue(() => {
       const { overwritten } = this;
       this.overwritten = false;
-      return overwritten;
+      return Promise.resolve(overwritten);
     });
   }
 

@@ -24,7 +24,7 @@ from harness_server.store import metadata as md
 from harness_server.store.records import digest
 from harness_server.store.values import Saved, Trial
 from harness_server.tools.files import content
-from harness_server.tools.tool import Denied, Output, ToolError
+from harness_server.tools.tool import Denied, Output, Stale, ToolError
 from harness_server.workspace.tree import UnsafeIgnoreFile
 
 log = structlog.get_logger()
@@ -76,7 +76,9 @@ async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
     try:
         output = await allowed.tool.run(allowed.arguments, allowed.context)
     except (ToolError, UnsafeIgnoreFile) as error:
-        output = Output(str(error), failed=True, denied=isinstance(error, Denied))
+        output = Output(
+            str(error), failed=True, denied=isinstance(error, Denied), stale=isinstance(error, Stale)
+        )
     except Exception as error:
         output = Output(unexpected_error(allowed.call, error), failed=True)
     inputs = allowed, output, time.monotonic() - began, checkpointer
@@ -135,7 +137,7 @@ def _saved_after(allowed: Allowed, output: Output, checkpointer: Checkpointer) -
         # A merge or a patch commits its changes together with its writes.
         return Saved(str(allowed.context.root))
     if isinstance(allowed.access, Edit):
-        return checkpointer.after_edit(output.written)
+        return None if output.stale else checkpointer.after_edit(output.written)
     return checkpointer.after_command(traced=allowed.context.trace is not None)
 
 

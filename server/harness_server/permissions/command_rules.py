@@ -59,8 +59,7 @@ def _suits_read_only_sandbox(command: Command, script: Script, policy: Policy, u
 def _is_tracked(path: Path) -> bool:
     if not (top := git_index.find_top(path.parent)):
         return False
-    folder, _, name = str(path.relative_to(top)).rpartition("/")
-    return name in git_index.tracked(str(top)).names_in(folder)
+    return path.name in git_index.tracked(str(top)).names_in(str(path.parent))
 
 
 def _quote(text: str) -> str:

@@ -38,8 +38,8 @@ class ProjectSecrets:
         self._hidden: list[Value] = []
 
     @property
-    def is_searched(self) -> bool:
-        return self._stamps is not None
+    def search_has_begun(self) -> bool:
+        return self._lock.locked() or self._stamps is not None
 
     def refresh(self, scan: ScanDepth) -> None:
         """Rescans the project's secret files to the given depth, and adds any new values. Blocking I/O."""

@@ -36,6 +36,10 @@ class ToolError(Exception):
     """The call failed. The message goes to the model, and says how to recover."""
 
 
+class Stale(ToolError):
+    """Nothing was written, because someone else has changed the file."""
+
+
 class Denied(ToolError):
     """A permission rule stopped the call after it had started, such as on a redirect."""
 
@@ -147,6 +151,7 @@ class Output(Struct, frozen=True):
     # The real paths of the files that the call deleted, of which the model needs no notice.
     removed: tuple[str, ...] = ()
     written: Written | None = None
+    stale: bool = False
     plan: Plan | None = None
     skill: LoadedSkill | None = None
     # The job that the call left running, and the call ids of the jobs that `text` shows to have ended.

@@ -215,10 +215,20 @@ class _Index:
         self._nearest = sorted(self._folders, key=lambda name: bool(name) + name.count("/"))[:_NEAREST]
         if is_cut := is_cut or len(names) > tree.MAX_ENTRIES:
             self._check_all_at = time.monotonic() + _RETRY_CUT_SECONDS
-        rules = (path for path, stamp in self._rules.items() if stamp != _MISSING)
-        unwalked = None if any(path.endswith(_RIPGREP_RULES) for path in rules) else names[walked:]
+        unwalked = names[walked:] if self._ripgrep_agrees(kinds) else None
         names.sort()
         return Listing(names, kinds, sum(folder.unreadable for folder in folders), is_cut, unwalked)
+
+    def _ripgrep_agrees(self, kinds: dict[str, Kind]) -> bool:
+        """Whether ripgrep's walk applies the same ignore rules as `tree`."""
+        if any(path.endswith(_RIPGREP_RULES) and stamp != _MISSING for path, stamp in self._rules.items()):
+            return False
+        # They differ on Jujutsu's repositories, and in ripgrep 13 on git's below a folder that is in none.
+        inner = (self._top / name.removesuffix(".jj") for name in kinds if name.endswith(".jj"))
+        for folder in (*self._top.parents, *inner):
+            if os.path.exists(folder / ".jj") and not os.path.exists(folder / ".git"):
+                return False
+        return bool(self._repository) or not self._git_indexes
 
     def _settled(self, path: str) -> int:
         """Returns a path's stamp, unless the path may have changed since this lookup began to read."""

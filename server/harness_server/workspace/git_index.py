@@ -11,6 +11,7 @@ from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 from harness_server.workspace.git_index_format import read_paths
 
+_MAX_PATH = 4096
 _EXCLUDES_FILE = lazy_regex(r'(?im)^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\r\n\0]*)')
 
 
@@ -24,7 +25,7 @@ class Tracked:
 
     def names_in(self, folder: str) -> Mapping[str, bool]:
         """Returns the names in a folder that are tracked or hold something tracked. True marks the latter."""
-        if not (folder := os.path.join(folder, "")).startswith(self._top):
+        if not (folder := os.path.join(folder, "")).startswith(self._top) or len(folder) > _MAX_PATH:
             return {}
         if (names := self._folders.get(prefix := folder.removeprefix(self._top))) is not None:
             return names

@@ -19,7 +19,10 @@ _EXTENDED = 0x4000
 _INTENT_TO_ADD = 0x2000 << 16
 _WORD_BITS = 64
 # An entry of version 2 with SHA-1: 62 bytes, then a path that NULs pad to the end of an 8-byte block.
-_PLAIN_ENTRY = lazy_regex(rb"(?s).{62}(.\0|..(?:.{7}[^\0])*+.{8})")
+# A path without an end matches too, or the search would scan it again from each of its bytes.
+_PLAIN_ENTRY = lazy_regex(rb"(?s).{62}(.\0|..(?:.{7}[^\0])*+.{0,8})")
+# Version 4 shares the beginnings of paths, so a small file could otherwise fill the memory.
+_MAX_GROWTH = 16
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -92,7 +95,7 @@ def _parse(data: bytes, hash_bytes: int) -> tuple[list[Entry], bytes]:
     signature, version, count = struct.unpack_from(">4sII", data)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("not an index")
-    entries, start, path = [], 12, b""
+    entries, start, path, room = [], 12, b"", _MAX_GROWTH * len(data)
     for _ in range(count):
         at = start + _STAT_BYTES + hash_bytes
         stat, oid = data[start : start + _STAT_BYTES], data[start + _STAT_BYTES : at].hex()
@@ -110,6 +113,8 @@ def _parse(data: bytes, hash_bytes: int) -> tuple[list[Entry], bytes]:
             shared, at = path[: len(path) - drop], at + 1
         end = data.index(0, at)
         path = shared + data[at:end]
+        if (room := room - len(path)) < 0:
+            raise ValueError("paths that are too long")
         if flags & _NAME_LENGTH != min(len(path), _NAME_LENGTH):
             raise ValueError("the wrong size of hash")
         entries.append(Entry(path, stat, oid, flags & ~(_NAME_LENGTH | _EXTENDED)))

@@ -69,7 +69,7 @@ def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[
             continue
         for entry, is_folder in index.names_in(f"{base}/{prefix}").items():
             name = prefix + entry
-            if is_folder:
+            if is_folder and (name in shown or os.path.isdir(f"{base}/{name}")):
                 pending.append((f"{name}/", index))
             if name not in shown and name not in missing:
                 missing.add(name)

@@ -67,6 +67,7 @@ async def test_the_inbox_confirms_in_place_and_starts_the_next_card_at_its_title
 async def test_a_run_of_taps_allows_one_command(web):
     sessions = [await asking(web, name, call("shell", command="mkdir made")) for name in ("shop", "blog")]
     page = await opened(web)
+    await expect(page.locator(".reason code").first).to_have_text("mkdir made")
     tap = await aim(page, button(page, "Allow").first)
     await tap()
     await expect(page.get_by_role("article")).to_have_count(1)

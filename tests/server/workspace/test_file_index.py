@@ -63,6 +63,13 @@ def test_completion_ranks_names_and_finds_a_new_file(tmp_path, monkeypatch):
     assert complete("fresh") == ["src/İ/fresh"]
 
 
+def test_ripgrep_is_not_left_to_walk_a_folder_of_repositories(tmp_path):
+    put(tmp_path, "sub/a")
+    assert file_index.listing(tmp_path).unwalked == []
+    git(tmp_path / "sub", "init")
+    assert file_index.listing(tmp_path).unwalked is None
+
+
 def test_the_first_letters_are_completed_while_a_large_tree_is_walked(tmp_path, monkeypatch):
     walk, may_walk = file_index._Index._rebuilt, threading.Event()
     monkeypatch.setattr(file_index._Index, "_rebuilt", lambda index: may_walk.wait() and walk(index))

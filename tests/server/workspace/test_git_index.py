@@ -1,6 +1,9 @@
+import hashlib
+import struct
+
 import pytest
 
-from harness_server.workspace import git_index
+from harness_server.workspace import git_index, tree
 from support.repos import git
 
 FORMS = {
@@ -30,3 +33,25 @@ def test_every_form_of_index_gives_the_same_names(tmp_path, form, hashes):
     assert tracked.names_in(f"{tmp_path}/a") == {"deep": True, "y": False}
     assert not tracked.names_in(f"{tmp_path}/a0")
     assert not tracked.names_in(str(tmp_path.parent))
+
+
+def write_index(top, version, count, entries):
+    data = struct.pack(">4sII", b"DIRC", version, count) + entries
+    (top / ".git").mkdir()
+    (top / ".git/index").write_bytes(data + hashlib.sha1(data).digest())
+
+
+def test_a_path_without_an_end_does_not_hang_the_reader(tmp_path):
+    write_index(tmp_path, 2, 1, b"a" * 4_000_000)
+    assert not git_index.tracked(str(tmp_path)).names_in(str(tmp_path))
+
+
+def test_a_small_index_cannot_fill_the_memory(tmp_path):
+    entry = bytes(60) + b"\x0f\xff\0%s\0"
+    write_index(tmp_path, 4, 1001, entry % (b"a" * 10_000) + entry % b"a" * 1000)
+    assert not git_index.tracked(str(tmp_path)).names_in(str(tmp_path))
+
+
+def test_tracked_folders_that_are_gone_are_not_entered(tmp_path):
+    write_index(tmp_path, 4, 1, bytes(60) + b"\x0f\xff\0" + b"a/" * 3000 + b"a\0")
+    assert tree._tracked_not_shown(tmp_path, set(), None) == {"a"}

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+import structlog
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
@@ -20,6 +21,8 @@ from harness_server.store.records import Record
 from harness_server.store.values import Change
 from harness_server.workspace.checkpoints.values import is_folder
 from harness_server.workspace.editors import Answers, Editors
+
+log = structlog.get_logger()
 
 _NO_ANSWER = f"did not answer within {SECONDS_TO_ANSWER} s, so any unsaved changes there were not seen."
 _ONLY_THE_DISK = (
@@ -85,7 +88,12 @@ class Buffers(Struct):
             task.add_done_callback(self._reloads.discard)
 
     async def _reload(self, paths: Collection[str], changes: Sequence[Change]) -> Answers:
-        writes = await asyncio.to_thread(self._texts.read, changes) if changes else ()
+        try:
+            writes = await asyncio.to_thread(self._texts.read, changes) if changes else []
+        except Exception as error:
+            # Without a reload, the editor's next save could overwrite the change.
+            log.error("could not read the texts of a write", exc_info=error)
+            writes = []
         return await self._editors.ask("reload", self._session_ids, paths, writes)
 
     def _written(self, record: Record) -> Iterator[str]:

@@ -38,7 +38,7 @@ class SessionSecrets:
     def search_ahead(self) -> None:
         """Starts a project's first search for secret files, so that it is done by the first message."""
         for files in self._files:
-            if not files.is_searched:
+            if not files.search_has_begun:
                 asyncio.get_running_loop().run_in_executor(None, files.refresh, ScanDepth.QUICK)
 
     def begin_work(self, stored: StoredEnv) -> list[Record]:

@@ -17,7 +17,7 @@ from harness_server.tools.files import content, diffs, locks, notebook_text, pat
 from harness_server.tools.files.notebook import Notebook
 from harness_server.tools.files.user_edits import UserEdit
 from harness_server.tools.threads import run_shielded
-from harness_server.tools.tool import A, Context, FileVersions, Output, Proposal, ToolError, Written
+from harness_server.tools.tool import A, Context, FileVersions, Output, Proposal, Stale, ToolError, Written
 from harness_server.workspace.checkpoints.object_files import content_id
 
 
@@ -67,7 +67,7 @@ class FileChanger(Struct, Generic[A], frozen=True):
         target = self._inspect(args, ctx)
         # The gate checked this too, but another session may have written since.
         if ctx.approved not in (None, target.digest):
-            raise ToolError(
+            raise Stale(
                 f"{target.name} changed after the user approved this, so nothing was written. "
                 "Read it, then call again."
             )
@@ -185,8 +185,8 @@ def _require_unchanged(target: Target) -> None:
         raise _stale(target.name)
 
 
-def _stale(name: str) -> ToolError:
-    return ToolError(
+def _stale(name: str) -> Stale:
+    return Stale(
         f"{name} has changed since you last saw it, so nothing was written. "
         "Use read_file to read it again, then redo your change."
     )

@@ -34,9 +34,12 @@ _BOMS = (codecs.BOM_UTF8, *content.UTF16_BOMS)
 
 _OPTIONS = ("--no-config", "--text", "--crlf", "--no-messages", "--null")
 _HIT = re.compile(rb"([^\0]*)\0(\d+)")
-_ENV = {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
-# These lead to the user's own ignore rules.
-_GIT_CONFIG_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
+_ENV = {
+    "LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8",
+    "GIT_CONFIG_SYSTEM": os.devnull,
+}
+# `tree` finds the user's own ignore rules through these alone, and ripgrep must apply no others.
+_GIT_CONFIG_VARIABLES = ("HOME", "XDG_CONFIG_HOME")
 
 
 class Hit(Struct, frozen=True):

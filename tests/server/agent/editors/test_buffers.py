@@ -145,8 +145,20 @@ async def test_a_save_in_the_instant_of_an_edit_is_neither_overwritten_nor_undon
         assert "has changed since you last saw it" in outputs(session)[0]
     else:
         assert calc.read_text() == TYPED.replace("a * b", "b * a")
-    await session.rpc.call("session/undo", session_id=session.id, uncertain="leave")
+    await session.rpc.call("session/undo", session_id=session.id, uncertain="restore")
     assert calc.read_text() == TYPED
+
+
+async def test_a_reload_is_sent_even_if_its_texts_cannot_be_read(box):
+    box.start(patch="from harness_server.agent.editors import writes\nwrites.WriteTexts.read = None")
+    editor = Editor(await box.rpc())
+    await editor.call("editor/attach", paths=[str(box.project)])
+    box.write("calc.py", CALC)
+    await (await box.session(SWAP, "done", mode="full-access")).turn()
+    editor.reading.cancel()
+    assert "reload" in str(editor.requests)
+    assert box.errors_logged()
+    (box.state / "daemon.log").write_text("")
 
 
 async def test_typing_while_an_edit_waits_makes_it_stale_and_editors_save_in_turn(box, editor):

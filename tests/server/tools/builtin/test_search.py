@@ -97,6 +97,20 @@ async def test_the_walk_misses_no_file_that_is_listed(caller, in_repository):
             assert [line for line in found.splitlines() if line[0] != "["] == expected
 
 
+@pytest.mark.parametrize("cause", ["sub/.jj", ".jj", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"])
+async def test_ripgrep_applies_no_rule_that_the_listing_does_not(caller, monkeypatch, cause):
+    caller.put("sub/a.txt", "MARK\n")
+    caller.put(".gitignore" if "/" in cause else "../.gitignore", "*.txt\n")
+    if cause.startswith("GIT"):
+        git(caller.folder, "init")
+        caller.put("config", f"[core]\nexcludesFile = {caller.folder.parent}/.gitignore\n")
+        monkeypatch.setenv(cause, str(caller.folder / "config"))
+    else:
+        (caller.folder / cause).mkdir()
+    assert await caller.text("list_files", glob="*.txt") == "sub/a.txt"
+    assert await caller.text("search", pattern="MARK") == "sub/a.txt:1:MARK"
+
+
 async def test_a_byte_that_is_not_utf_8_hides_no_match(caller):
     caller.put("early", b"name = caf\xe9;\n")
     caller.put("late", b"\n" * 20_000 + b"name = caf\xe9;\n")

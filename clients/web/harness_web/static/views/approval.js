@@ -9,7 +9,7 @@ import { useSeen } from "./guards.js";
 import { useForm } from "./fields.js";
 import { useAction } from "./hooks.js";
 import { Outcome, Unsent } from "./outcome.js";
-import { Badge, Button, Collapsible, ErrorMessage, Prose, markInvisible, formHandler } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage, Prose, markInvisible, markReason, formHandler } from "./parts.js";
 import { TaskLink, describeTask, subagentName } from "./task.js";
 
 const SEE_TITLE = "Scroll up to its title before you allow it.";
@@ -205,7 +205,7 @@ export function Approval({ store, approval, withTask, linked, more, onShow, onKe
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
     </div>
-    ${!approval.choices && html`<p class="reason"><span class="quiet">Why it asks: </span>${markInvisible(reason)}</p>`}
+    ${!approval.choices && html`<p class="reason"><span class="quiet">Why it asks: </span>${markReason(reason)}</p>`}
     ${whole_blob_id && !settled ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} tool=${approval.tool} preview=${preview} />`}
     <${ErrorMessage} text=${fetching.error} />
     <p class="quiet">Asked ${relativeTime(approval.time)}${expires && !settledBefore && ` · expires ${relativeTime(expires)}`}</p>

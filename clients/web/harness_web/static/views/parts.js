@@ -10,6 +10,12 @@ const mark = (escape) => html`<mark dir="ltr">${escape}</mark>`;
 /** Shows invisible characters as marked escapes, so that nothing can hide in a command, a path or a diff. */
 export const markInvisible = (text) => splitCode(text, mark);
 
+/** Shows what a reason quotes as code. With more backticks, some may be the command's own, so all stay. */
+export function markReason(text) {
+  const parts = text.split("`").map(markInvisible);
+  return parts.length === 3 ? html`${parts[0]}<code>${parts[1]}</code>${parts[2]}` : markInvisible(text);
+}
+
 /** Does the same for prose, where only what could hide or reverse text is marked. */
 export const markProse = (text) => splitProse(text, mark);
 

@@ -9,7 +9,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from harness_protocol import methods
-from harness_protocol.errors import HarnessError, InvalidParams, error_from_wire
+from harness_protocol.errors import HarnessError, InvalidParams, MethodNotFound, error_from_wire
 from harness_protocol.events import EVENT_TYPES, Event
 from harness_protocol.limits import MAX_FRAME_IN, MIB
 from harness_protocol.methods import Method, P, R
@@ -28,6 +28,8 @@ class Connection:
         self._ids = itertools.count(1)
         # Notifications that arrived during a call. None on a connection that ignores them.
         self._notifications: deque[dict[str, Any]] | None = None
+        # Set if the daemon is older than this client: the error for a method or param that it lacks.
+        self.too_old = ""
 
     async def call(self, method: Method[P, R], params: P) -> R:
         try:
@@ -64,7 +66,7 @@ class Connection:
             # A response with any other id belongs to a call that was cancelled.
             elif message["id"] in (request_id, None):
                 if "error" in message:
-                    raise error_from_wire(message["error"])
+                    raise self._error(method, message["error"])
                 return message["result"]
 
     def keep_notifications(self) -> None:
@@ -92,6 +94,17 @@ class Connection:
 
     async def close(self) -> None:
         await self._socket.close()
+
+    def _error(self, method: str, fields: dict[str, Any]) -> HarnessError:
+        error = error_from_wire(fields)
+        unknown_param = isinstance(error, InvalidParams) and "is not a param" in error.message
+        if (
+            self.too_old
+            and method in methods.METHODS
+            and (unknown_param or isinstance(error, MethodNotFound))
+        ):
+            return type(error)(self.too_old)
+        return error
 
     async def _receive(self) -> dict[str, Any]:
         try:

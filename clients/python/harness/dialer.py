@@ -22,6 +22,7 @@ from harness_protocol.results import Initialized
 START_SECONDS = 30
 # After a crash, a supervisor such as systemd gets the first chance to start the next daemon.
 SUPERVISOR_SECONDS = 2
+_RESTART = "Try again when it is idle, or run `harness daemon stop` first"
 _OPTIONS: dict[str, Any] = {"compression": None, "close_timeout": 1, "ping_timeout": None}
 
 
@@ -117,6 +118,9 @@ class Dialer:
         except BaseException:
             await connection.close()
             raise
+        if _parse_version(version := self.server_info.version) < _parse_version(VERSION):
+            way_out = "Upgrade Harness on its machine, and restart it" if self.url else _RESTART
+            connection.too_old = f"This needs Harness {VERSION}, and the daemon is {version}. {way_out}."
         return connection
 
     async def _connect(self, opening: connect) -> Connection:

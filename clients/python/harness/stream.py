@@ -35,7 +35,7 @@ async def stream(
             with suppress(Disconnected, Overloaded):
                 if reconnected and (config := config_to_resend()):
                     await connection.call(methods.SESSION_CONFIGURE, config)
-                params = Subscribe(session_id, cursor.seq, presence, jobs)
+                params = Subscribe(session_id, cursor.seq, presence, jobs and rpc.may(methods.JOB_LIST.name))
                 subscribed = await connection.call(methods.SESSION_SUBSCRIBE, params)
                 cursor.seq = min(cursor.seq, subscribed.last_seq)
                 while True:

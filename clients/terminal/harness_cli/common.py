@@ -36,13 +36,18 @@ class Target:
     url: str | None
     home: Path | None = None
     folder: str | None = None
+    last_notice: str = ""
 
     def connect(
         self, name: str = "terminal", *, start: bool = True
     ) -> AbstractAsyncContextManager[harness.Client]:
         return harness.connect(
-            self.url, home=self.home, folder=self.folder, name=name, start=start, on_notice=echo_err
+            self.url, home=self.home, folder=self.folder, name=name, start=start, on_notice=self._notify
         )
+
+    def _notify(self, message: str) -> None:
+        self.last_notice = message
+        echo_err(message)
 
 
 def _set_on_target(context: click.Context, option: click.Parameter, value: str | None) -> None:

@@ -9,14 +9,16 @@ import socket
 import sqlite3
 import stat
 import threading
-from contextlib import closing
+from contextlib import aclosing, closing
 
 import pytest
 import structlog
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
+import harness
 from harness_protocol import VERSION
+from harness_protocol.errors import InvalidParams, MethodNotFound
 from harness_server.daemon.logs import logging_to
 from harness_server.store.migrations import migrate
 from support.box import Box, alive, eventually, wait_for
@@ -24,6 +26,18 @@ from support.model_server import Reply, call
 from support.rpc import Rpc
 
 OLD = "import harness_protocol; harness_protocol.VERSION = '0.0.1'"
+# Takes away what a later release added: a method, and a param of two others.
+WITHOUT_JOBS = """
+from harness_protocol.errors import InvalidParams
+from harness_protocol.methods import METHODS
+from harness_server.api import jsonrpc
+del METHODS["job/list"]
+def params_of(request, method, decode=jsonrpc.params_of):
+    if "jobs" in request.params:
+        raise InvalidParams("`jobs` is not a param.")
+    return decode(request, method)
+jsonrpc.params_of = params_of
+"""
 
 
 def test_ten_clients_at_once_start_one_daemon(own_box):
@@ -94,6 +108,23 @@ async def test_a_newer_client_restarts_an_old_daemon_only_when_it_is_idle(own_bo
     listing = own_box.cli("sessions")
     assert ("Restarted" in listing.stderr, session.id[:8] in listing.stdout) == (True, True)
     assert own_box.address["version"] == VERSION
+
+
+async def test_a_newer_client_follows_a_busy_old_daemon_and_says_what_it_lacks(own_box):
+    own_box.start(prelude=OLD + WITHOUT_JOBS)
+    hold = threading.Event()
+    session = await own_box.session(Reply("busy", hold=hold))
+    await session.send()
+    async with harness.connect(home=own_box.home, on_notice=lambda _: None) as client:
+        too_old = f"needs Harness {VERSION}, and the daemon is 0.0.1.*harness daemon stop"
+        with pytest.raises(MethodNotFound, match=too_old):
+            await client.jobs()
+        followed = await client.session(session.id)
+        with pytest.raises(InvalidParams, match=too_old):
+            await followed.cancel(jobs=True)
+        async with aclosing(followed.updates(jobs=True)) as updates:
+            assert await anext(updates)
+    hold.set()
 
 
 async def test_tcp_needs_the_token_and_checks_host_and_origin(own_box):

@@ -44,11 +44,12 @@ async def open_chat(
     chat: Chat | None = None
 
     def on_notice(message: str) -> None:
-        if not chat:
-            echo_err(message)
-        else:
+        if chat:
             chat.footer.offline = True
             chat.display.app.invalidate()
+        # The command that opens the chat has connected already, and may have printed the same notice.
+        elif message != target.last_notice:
+            echo_err(message)
 
     async with harness.connect(
         target.url,

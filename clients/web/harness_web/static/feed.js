@@ -79,7 +79,7 @@ export class Feed extends Observable {
       if (this.#closed || document.hidden) return this.changed();
       // The subscription sends again whatever is still streaming.
       this.live.clear();
-      await this.#call("session/subscribe", { after: this.#lastSeq, jobs: true });
+      await this.#call("session/subscribe", { after: this.#lastSeq, jobs: this.#connection.may("job/list") || undefined });
       this.#fetchTruncated(this.events);
       this.failure = "";
     } catch (error) {

@@ -3,7 +3,11 @@ import { advised, UNREACHABLE } from "./advice.js";
 import { checked, MALFORMED } from "./shapes.js";
 
 export const UNAUTHORIZED = -32002;
+const METHOD_NOT_FOUND = -32601;
+const INVALID_PARAMS = -32602;
 const NOT_ADMITTED = 4403;
+// A daemon that is still running after an upgrade serves the new page, and another machine's may be older too.
+const TOO_OLD = "The daemon is older than this page, and cannot do this. Upgrade Harness on its machine if needed, and restart the daemon.";
 // The protocol's limit for a frame, in bytes, of which a character takes at least one.
 const MAX_FRAME = 1024 * 1024;
 
@@ -13,7 +17,8 @@ export const PAIR_COMMAND = `harness pair --origin ${location.origin}`;
 /** A failed call. Without a `code`, the connection failed, and the call may or may not have been made. */
 export class RpcError extends Error {
   constructor({ message, code, data }) {
-    super(advised({ ...data, message }));
+    const unknown = code === METHOD_NOT_FOUND || (code === INVALID_PARAMS && message.includes("is not a param"));
+    super(unknown ? TOO_OLD : advised({ ...data, message }));
     Object.assign(this, { code, data });
   }
 }

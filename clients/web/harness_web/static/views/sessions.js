@@ -66,7 +66,7 @@ function summary(search, count) {
   if (waiting.length && search.unanswered.length === search.machines.length) return search.filtering ? "Searching…" : "Loading…";
   const found = count ? `${plural(count, "session")}${search.withMore.length ? " so far" : ""}.` : "No session matches.";
   const lines = [
-    offline.length < search.machines.length && (search.filtering ? found : !count && "No sessions yet."),
+    search.machines.some((each) => !each.error && !offline.includes(each)) && (search.filtering ? found : !count && "No sessions yet."),
     search.machines.some(({ indexing }) => indexing) && "Still searching older sessions…",
     waiting.length && `Waiting for ${names(waiting)}…`,
     offline.length && `Cannot reach ${names(offline)}.`,

@@ -7,6 +7,7 @@ from playwright.async_api import expect
 
 from support.checks_and_plans import planned_work
 from support.model_server import Reply, call
+from support.older import WITHOUT_JOBS
 from support.pages import button
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -167,3 +168,13 @@ async def test_a_question_a_plan_checks_and_a_roll_back(web):
     await button(page, "Roll back").click()
     await expect(page.get_by_text("Undone:")).to_be_visible()
     assert (box.project / "state.txt").read_text() == "good"
+
+
+async def test_an_older_daemon_still_streams_and_the_page_says_what_it_lacks(web):
+    web.box.start(prelude=WITHOUT_JOBS)
+    session = await web.box.session("Still streaming")
+    page = await web.paired("desktop", at=f"session={session.id}")
+    await say(page, "hello")
+    await expect(page.locator(".reply")).to_have_text("Still streaming")
+    await expect(page.get_by_text("The daemon is older than this page")).to_be_visible()
+    await expect(page.get_by_text("No sessions yet")).to_have_count(0)

@@ -23,21 +23,8 @@ from harness_server.daemon.logs import logging_to
 from harness_server.store.migrations import migrate
 from support.box import Box, alive, eventually, wait_for
 from support.model_server import Reply, call
+from support.older import OLD, WITHOUT_JOBS
 from support.rpc import Rpc
-
-OLD = "import harness_protocol; harness_protocol.VERSION = '0.0.1'"
-# Takes away what a later release added: a method, and a param of two others.
-WITHOUT_JOBS = """
-from harness_protocol.errors import InvalidParams
-from harness_protocol.methods import METHODS
-from harness_server.api import jsonrpc
-del METHODS["job/list"]
-def params_of(request, method, decode=jsonrpc.params_of):
-    if "jobs" in request.params:
-        raise InvalidParams("`jobs` is not a param.")
-    return decode(request, method)
-jsonrpc.params_of = params_of
-"""
 
 
 def test_ten_clients_at_once_start_one_daemon(own_box):

@@ -10,6 +10,8 @@ const WATCH_MS = 5;
 const MAX_TEXTS = 50;
 // A program may write back a file that it read before the latest saves.
 const RECENT_MS = 2000;
+// The daemon reports a write within this time, so an older save cannot have overwritten it.
+const OVERWRITE_MS = 10_000;
 
 export interface Change {
   before: string;
@@ -66,6 +68,7 @@ export class FileHistory {
     return this.enqueue(async () => {
       const text = await readText(this.document);
       this.overwritten = false;
+      if (Date.now() - this.savedAt > OVERWRITE_MS) return false;
       if (text === undefined || text === change.after || !this.saved.includes(text)) return false;
       if (this.seen.lastIndexOf(change.after) > this.seen.lastIndexOf(change.before)) return false;
       this.pending.push(change);

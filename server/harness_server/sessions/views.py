@@ -15,6 +15,7 @@ from harness_server import plans
 from harness_server.agent.context import window
 from harness_server.agent.gate import visibility_filter
 from harness_server.agent.step import ModelStep
+from harness_server.common import ripgrep
 from harness_server.permissions.policy import Policy
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import slash_commands
@@ -69,8 +70,11 @@ class SessionViews(Struct, frozen=True):
         folder, policy = await self.policy()
         may_show = visibility_filter(policy)
 
+        def find_ripgrep() -> str | None:
+            return ripgrep.find(os.defpath, [policy.root, *policy.writable], policy.state)
+
         def find() -> r.FoundFiles:
-            found = file_search.matching_files(folder, query, may_show, MAX_FOUND)
+            found = file_search.matching_files(folder, query, may_show, MAX_FOUND, find_ripgrep)
             names = [f"{name}/" if os.path.isdir(folder / name) else name for name in found.names]
             return r.FoundFiles(names, found.partial)
 

@@ -2,18 +2,14 @@
 
 import os
 import re
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from harness_server.workspace import file_index, tree
+from harness_server.workspace import early_names, file_index, tree
 from harness_server.workspace.file_index import Listing
-
-_SAMPLE = 500
 
 
 class _Names:
@@ -54,7 +50,13 @@ class Matches(Struct, frozen=True):
     partial: bool = False
 
 
-def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], limit: int) -> Matches:
+def matching_files(
+    folder: Path,
+    query: str,
+    may_show: Callable[[Path], bool],
+    limit: int,
+    find_ripgrep: Callable[[], str | None] = lambda: None,
+) -> Matches:
     """Returns the best names that contain the query, or if none does, that have its letters in order."""
     if "\0" in query:
         return Matches()
@@ -64,14 +66,16 @@ def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], l
         return list(islice(shown, limit))
 
     try:
-        # The first letters fit many names, so a sample fills the menu while a large tree is being walked.
-        if (sample := _sample_until_built(folder)) and len(
-            found := best(sample.starting(query.lower()))
-        ) == limit:
-            return Matches(found)
+        if early := early_names.until_indexed(folder, find_ripgrep):
+            # The first letters fit many names, so even a sample fills the menu.
+            if len(found := best(_names(early.listing).starting(query.lower()))) == limit:
+                return Matches(found)
+            early.walked.wait()
+            if early.is_whole and (found := best(_names(early.listing).containing(query.lower()))):
+                return Matches(found)
         listing = file_index.listing(folder, quick=True)
         if listing.is_cut and (part := _typed_folder(folder, query)):
-            inside = matching_files(folder / part, query[len(part) + 1 :], may_show, limit)
+            inside = matching_files(folder / part, query[len(part) + 1 :], may_show, limit, find_ripgrep)
             return Matches([f"{part}/{name}" for name in inside.names], inside.partial)
         if found := best(_names(listing).containing(query.lower())):
             return Matches(found, listing.is_cut)
@@ -81,31 +85,6 @@ def matching_files(folder: Path, query: str, may_show: Callable[[Path], bool], l
         return Matches(found, listing.is_cut)
     except tree.UnsafeIgnoreFile:
         return Matches()
-
-
-_samples: dict[Path, _Names] = {}
-
-
-def _sample_until_built(folder: Path) -> _Names | None:
-    """Returns the top names and some deep ones of a large tree that has no index yet, and has one built."""
-    if file_index.is_built(folder):
-        return None
-    if sample := _samples.get(folder):
-        return sample
-    if len(deep := list(islice(filter(None, tree.unignored(folder)), _SAMPLE))) < _SAMPLE:
-        return None
-    top = islice(filter(None, tree.unignored(folder, depth=1)), _SAMPLE)
-    sample = _samples[folder] = _Names(Listing(sorted({*top, *deep})))
-    threading.Thread(target=_build, args=(folder,), name="names", daemon=True).start()
-    return sample
-
-
-def _build(folder: Path) -> None:
-    try:
-        with suppress(tree.UnsafeIgnoreFile):
-            _names(file_index.listing(folder))
-    finally:
-        _samples.pop(folder, None)
 
 
 def _names(listing: Listing) -> _Names:

@@ -87,6 +87,16 @@ def _walk_only(folder: Path, names: set[str], depth: int | None) -> Iterator[str
     return _walk(folder, depth, paths, folder) if paths else iter(())
 
 
+def ripgrep_options(folder: Path) -> list[str]:
+    """Returns the options with which ripgrep, given `ripgrep_env`, walks a folder as `unignored` does."""
+    return ["--hidden", "--glob=!.git", *(() if is_in_repository(folder) else ["--no-require-git"])]
+
+
+def ripgrep_env() -> dict[str, str]:
+    """Returns the variables through which `unignored` finds the user's own ignore rules, and no others."""
+    return {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+
+
 def is_in_repository(folder: Path) -> bool:
     return any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
 

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness_server.workspace import file_index, file_search, git_index, tree
+from harness_server.common import ripgrep
+from harness_server.workspace import early_names, file_index, git_index, tree
 from harness_server.workspace.file_search import Matches, matching_files
 from support.repos import git
 
@@ -70,16 +71,28 @@ def test_ripgrep_is_not_left_to_walk_a_folder_of_repositories(tmp_path):
     assert file_index.listing(tmp_path).unwalked is None
 
 
-def test_the_first_letters_are_completed_while_a_large_tree_is_walked(tmp_path, monkeypatch):
-    walk, may_walk = file_index._Index._rebuilt, threading.Event()
+def test_a_large_tree_is_completed_before_it_is_indexed(tmp_path, monkeypatch):
+    walk, may_walk, may_run = file_index._Index._rebuilt, threading.Event(), threading.Event()
     monkeypatch.setattr(file_index._Index, "_rebuilt", lambda index: may_walk.wait() and walk(index))
-    monkeypatch.setattr(file_search, "_SAMPLE", 10)
+    monkeypatch.setattr(early_names, "_SAMPLE", 10)
     for name in ("first", *(f"deep/file{number}" for number in range(10, 40))):
         put(tmp_path, name)
-    first, second = matching_files(tmp_path, "f", lambda _: True, 2).names
+    put(tmp_path, ".gitignore", "file10")
+    put(tmp_path, "deep/er/and/last")
+
+    def complete(query, limit):
+        return matching_files(
+            tmp_path, query, lambda _: True, limit, lambda: may_run.wait() and ripgrep.find("")
+        ).names
+
+    first, second = complete("f", 2)
     assert (first, second[:9]) == ("first", "deep/file")
+    may_run.set()
+    assert complete("file", 50) == [f"deep/file{number}" for number in range(11, 40)]
+    assert complete("and", 50) == ["deep/er/and", "deep/er/and/last"]
     may_walk.set()
-    assert len(matching_files(tmp_path, "file", lambda _: True, 50).names) == 30
+    put(tmp_path, "deep/fresh")
+    assert complete("fresh", 50) == ["deep/fresh"]
 
 
 def test_a_tree_that_is_too_large_is_completed_within_the_typed_folder(tmp_path, monkeypatch):

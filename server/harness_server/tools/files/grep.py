@@ -38,8 +38,6 @@ _ENV = {
     "LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8",
     "GIT_CONFIG_SYSTEM": os.devnull,
 }
-# `tree` finds the user's own ignore rules through these alone, and ripgrep must apply no others.
-_GIT_CONFIG_VARIABLES = ("HOME", "XDG_CONFIG_HOME")
 
 
 class Hit(Struct, frozen=True):
@@ -145,7 +143,7 @@ class Grep:
         self, folder: Path, options: list[str], names: list[str], end: bytes = b"\n"
     ) -> Generator[bytes, None, None]:
         argv = [self._program, *_OPTIONS, *self._flags, *options, *self._pattern, "--", *names]
-        env = _ENV | {name: os.environ[name] for name in _GIT_CONFIG_VARIABLES if name in os.environ}
+        env = _ENV | tree.ripgrep_env()
         with HelperProcess(argv, folder, env, self._deadline) as helper:
             yield from helper.lines(end)
             status, errors = helper.outcome()
@@ -159,7 +157,7 @@ class Grep:
 
 def _walk_options(folder: Path, skipped: Sequence[str]) -> list[str]:
     """Returns the options with which ripgrep walks as `tree` does, but for files that fit `skipped`."""
-    options = ["--hidden", "--glob=!.git", *(() if tree.is_in_repository(folder) else ["--no-require-git"])]
+    options = tree.ripgrep_options(folder)
     # Unlike a glob, a type never leaves out a folder of that name.
     types = [f"--type-add=skipped:{pattern}" for pattern in skipped]
     return [*options, *types, "--type-not=skipped"] if types else options

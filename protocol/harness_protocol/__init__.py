@@ -1,4 +1,4 @@
 """The messages that the daemon and its clients exchange."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 PROTOCOL = 1

@@ -38,7 +38,7 @@ def main():
             print(f"{run.kills:5} kills, {finished} sessions finished, {seconds:.0f} s", flush=True)
 
     print(f"Seed {args.seed}, {args.kills} kills, in {folder}", flush=True)
-    run = Run(folder, args.seed, plant=plant, aims=args.aim and [args.aim], report=report)
+    run = Run(folder, args.seed, plant=plant, aims=[args.aim] if args.aim else (), report=report)
     try:
         asyncio.run(stoppable(run.go(args.kills)))
     except Fault as fault:

@@ -1,8 +1,13 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from benchmarks.crash.fault import Fault
 from benchmarks.crash.plants import PLANTS
 from benchmarks.crash.run import Run
+from support.box import clean_env
 
 # A busy machine slows every start of the daemon, and these have many.
 pytestmark = pytest.mark.timeout(180)
@@ -22,6 +27,13 @@ async def test_undo_holds_through_kills(tmp_path):
     await run.go(kills=len(aims))
     assert run.totals["undo: replied to"]
     assert "cancel" in run.reached
+
+
+def test_the_command_runs_with_no_aim(tmp_path):
+    env = clean_env(tmp_path) | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [sys.executable, "-m", "benchmarks.crash", "--kills", "1", "--seed", "1"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert "no fault" in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize("name", PLANTS)

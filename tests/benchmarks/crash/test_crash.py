@@ -33,7 +33,7 @@ def test_the_command_runs_with_no_aim(tmp_path):
     env = clean_env(tmp_path) | {"PYTHONPATH": str(Path(__file__).parents[2])}
     command = [sys.executable, "-m", "benchmarks.crash", "--kills", "1", "--seed", "1"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert "no fault" in done.stdout, done.stderr
+    assert "No fault in 1 kills" in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize("name", PLANTS)

@@ -89,15 +89,20 @@ def _make(folder: int, name: str, content: bytes | None) -> None:
         os.mkdir(name, 0o777 | _STICKY, dir_fd=folder)
         return
     # The user's git may read the file at any moment, and must not find it half written.
-    draft = f".{secrets.token_hex(6)}.tmp"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-    try:
+    with ExitStack() as stack:
+        try:
+            # A file with no name leaves nothing behind if the daemon is killed.
+            descriptor = os.open(".", os.O_WRONLY | os.O_TMPFILE, 0o666, dir_fd=folder)
+            draft = f"/proc/self/fd/{descriptor}"
+        except (AttributeError, OSError):
+            # macOS and NFS have no such files.
+            draft = f".{secrets.token_hex(6)}.tmp"
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+            stack.callback(os.unlink, draft, dir_fd=folder)
+        stack.callback(os.close, descriptor)
         os.write(descriptor, content)
         # Unlike a rename, a link never replaces a placeholder that another sandbox has just mounted.
         os.link(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-    finally:
-        os.close(descriptor)
-        os.unlink(draft, dir_fd=folder)
 
 
 def _is_at(descriptor: int, folder: int, name: str) -> bool:

@@ -237,9 +237,9 @@ async def test_a_value_that_only_git_still_has_is_hidden(project, command):
 
 
 async def test_a_search_through_links_out_of_the_project(project):
-    project.put("../shared/deep/.env", f"K={A}\n")
+    project.put("../common/deep/.env", f"K={A}\n")
     project.put("../other/.env", f"L={B}\n")
-    (project.folder / "shared").symlink_to("../shared")
+    (project.folder / "shared").symlink_to("../common")
     (project.folder / "settings").symlink_to("../other/.env")
     assert await project.run("grep -Rh = . | sort") == "K=[REDACTED:K]\nL=[REDACTED:L]\n"
 
@@ -251,14 +251,14 @@ def no_fresh_stamps(monkeypatch):
 
 
 @pytest.mark.usefixtures("no_fresh_stamps")
-@pytest.mark.parametrize("target", ["../shared", "../shared/current", "../links", "../links/next"])
+@pytest.mark.parametrize("target", ["../common", "../common/current", "../links", "../links/next"])
 async def test_a_link_whose_target_appears_later(project, target):
     project.put("../links/readme", "")
-    (project.folder / "../links/next").symlink_to("../shared")
+    (project.folder / "../links/next").symlink_to("../common")
     (project.folder / "settings").symlink_to(target)
     project.redactor.refresh(ScanDepth.TREE)
-    project.put("../shared/.env", f"K={A}\n")
-    (project.folder / "../shared/current").symlink_to(".env")
+    project.put("../common/.env", f"K={A}\n")
+    (project.folder / "../common/current").symlink_to(".env")
     assert project.redact(A) == "[REDACTED:K]"
 
 

@@ -63,7 +63,7 @@ class History(Struct):
     tokens: int = 0
     # The provider's token count for the last request, and the estimate in `tokens` at that time.
     measured: tuple[int, int] | None = None
-    # The number of compactions since the last reply or user message, and how many an overflow forced.
+    # The number of compactions since the last reply, result or user message, and how many an overflow forced.
     passes: int = 0
     overflows: int = 0
 
@@ -84,7 +84,7 @@ class History(Struct):
         self.tokens += message_tokens(entry.message)
         if not isinstance(entry.message, AssistantMessage):
             self.image_ids.update(image.blob_id for image in entry.message.images)
-        if entry.kind in ("user", "reply"):
+        if entry.kind in ("user", "reply", "result"):
             self.passes = self.overflows = 0
 
     def add_preamble(self, text: str) -> bool:

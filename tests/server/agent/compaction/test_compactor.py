@@ -280,6 +280,22 @@ async def test_compacting_while_an_approval_waits_keeps_the_open_batch(box):
     assert_sound(box, 9999)
 
 
+async def test_results_that_follow_two_compactions_get_one_of_their_own(box):
+    box.configure(provider="context_window = 5000")
+    box.write("long.txt", "a line of some length\n" * 900)
+    session = await box.session()
+    calls = [call("write_file", path="a", content="x"), call("read_file", path="long.txt")]
+    play(box, "word " * 300, Reply(calls=calls), "ok")
+    await session.turn()
+    await session.turn()
+    for summary in ("NOTES", "FEWER"):
+        box.model.respond = lambda request, text=summary: text if is_summary(request) else "ok"
+        assert (await compact(session))["type"] == "compacted"
+    await session.answer("allow")
+    assert (await session.stopped())["stop_reason"] == "done"
+    assert_sound(box, 5000)
+
+
 async def test_a_restart_rebuilds_the_same_request_with_or_without_its_snapshot(own_box):
     own_box.write("AGENTS.md", RULES)
     session = await own_box.session()

@@ -11,7 +11,7 @@ from pathlib import Path
 from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import write_at
 from harness_server.processes import noise
-from harness_server.redaction import Redactor, ScanDepth
+from harness_server.redaction import Redactor
 
 RESULT_HEAD = 10_000
 RESULT_TAIL = 18_000
@@ -23,6 +23,9 @@ _SPILL_TAIL_SECONDS = 0.1
 # Output is redacted in batches. The secret files are rescanned before each, as the command may change them.
 _BATCH_SECONDS = 0.03
 _BATCH_BYTES = 1 << 18
+# A large tree that cannot be watched is slow to scan. Batches then grow, so that scans take about this share.
+_SCAN_SHARE = 0.1
+_MAX_BATCH_SCALE = 16
 
 # In order: colours and cursor moves, titles and links, the short escapes, and other control characters.
 _CONTROL = lazy_regex(
@@ -126,11 +129,12 @@ class Capture:
     """
 
     def __init__(
-        self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK, *, denoise: bool = False
+        self, spill: Path, redactor: Redactor, reads_history: bool = False, *, denoise: bool = False
     ) -> None:
         self._denoise = denoise
-        self._redactor, self._scan = redactor, scan
+        self._redactor, self._reads_history = redactor, reads_history
         self._batch, self._batch_due = bytearray(), 0.0
+        self._batch_scale = 1.0
         self._scanned = False
         self._flushed = False
         self._redaction = redactor.stream()
@@ -151,14 +155,17 @@ class Capture:
         self._flushed &= not data
         if not self._batch:
             self._spill.add(b"")
-        elif len(self._batch) >= _BATCH_BYTES or time.monotonic() >= self._batch_due:
-            self._redactor.refresh(ScanDepth.QUICK if self._scanned else self._scan)
+        elif len(self._batch) >= _BATCH_BYTES * self._batch_scale or time.monotonic() >= self._batch_due:
+            began = time.thread_time()
+            self._redactor.refresh(self._reads_history and not self._scanned)
+            scale = (time.thread_time() - began) / _SCAN_SHARE / _BATCH_SECONDS
+            self._batch_scale = min(max(scale, 1), _MAX_BATCH_SCALE)
             self._process_batch()
 
     def flush(self) -> None:
         """Processes buffered output once the command has exited, after a last scan for secret files."""
         if not self._flushed:
-            self._redactor.refresh(self._scan)
+            self._redactor.refresh(self._reads_history)
             self._process_batch()
             self._flushed = True
 
@@ -195,12 +202,12 @@ class Capture:
 
     def last(self) -> str:
         """Returns the latest output for the model, redacted again with the secrets now known. Blocks."""
-        self._redactor.refresh(ScanDepth.QUICK)
+        self._redactor.refresh()
         return self._redactor.redact(_OVERDRAWN.sub("", self.recent()[0]))
 
     def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
-        self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS, True
+        self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS * self._batch_scale, True
         # Colour codes are stripped before redaction, since one can sit in the middle of a secret.
         text = self._strip_controls(batch, final)
         data = self._redaction.feed(noise.strip(text) if self._denoise else text, final).encode()

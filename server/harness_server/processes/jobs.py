@@ -18,7 +18,7 @@ from harness_server.processes.reaper import Reaper
 from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox import SessionSandbox, probe, read_only_env
 from harness_server.processes.sandbox.config import SandboxConfig
-from harness_server.redaction import Redactor, ScanDepth
+from harness_server.redaction import Redactor
 
 # Nobody can type into a command, so editors, pagers and prompts must fail or return at once.
 _NON_INTERACTIVE_ENV = {
@@ -50,8 +50,8 @@ class CommandSpec(Struct, frozen=True):
     env: Mapping[str, str]
     redactor: Redactor
     sandbox_config: SandboxConfig | None = None
-    # How widely to scan for secret files before the output is redacted.
-    scan: ScanDepth = ScanDepth.QUICK
+    # Whether it may print git's history, whose secret files must then be read before its output is redacted.
+    reads_history: bool = False
     proxy: CommandProxy | None = None
     # None for the default limits.
     limits: ResourceLimits | None = None
@@ -100,7 +100,7 @@ class ShellManager:
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
         output = capture.Capture(
-            self._spill_file(spec.call_id), spec.redactor, spec.scan, denoise=spec.denoise
+            self._spill_file(spec.call_id), spec.redactor, spec.reads_history, denoise=spec.denoise
         )
         return Process(partial(self._spawn, spec), output, spec.limits)
 

@@ -19,8 +19,6 @@ MAX_FOLDERS = 50_000
 MAX_BYTES = 1_000_000
 # A link may lead to a tree of any size. These are the limits behind one link, two and three.
 _MAX_LINKED_FOLDERS = (2_000, 200, 200)
-# With more links than this, a quick search follows only the new ones.
-_MAX_QUICK_LINKS = 200
 _MAX_SOURCE_FOLDERS = 500
 _MAX_SOURCE_FILES = 2_000
 # The keys in installed packages are their authors' test data.
@@ -59,19 +57,18 @@ class SecretFileIndex:
         ]
         self._links: dict[str, _Link] = {}
 
-    def find(self, quick: bool) -> list[str]:
+    def find(self) -> list[str]:
         """Lists the project's secret files, including those in symlinked folders, which `grep -R` reaches."""
         files, links, tops, searched = list[str](), dict[str, _Link](), [self._root], tuple[str, ...]()
-        reuse = quick and len(self._links) > _MAX_QUICK_LINKS
         for index in self._indexes:
             targets = set()
-            for path in index.find(tops, quick):
+            for path in index.find(tops):
                 if not path.endswith("/"):
                     files.append(path)
                     continue
                 # A link's target can appear or change with no sign of it in the link's own folder.
-                old = self._links.get(path := path[:-1])
-                links[path] = link = old if old and reuse else _follow(path, old)
+                path = path[:-1]
+                links[path] = link = _follow(path, self._links.get(path))
                 if link.folder:
                     targets.add(link.folder)
                 elif link.is_secret:
@@ -85,7 +82,7 @@ class SecretFileIndex:
 
 def _follow(path: str, old: _Link | None) -> _Link:
     stamp = stamp_of(path)
-    if stamp and old and old.stamp == stamp and not old.folder:
+    if stamp and old and old.stamp == stamp and (not old.folder or stamp_of(old.folder) == stamp):
         return old
     real = os.path.realpath(path)
     if os.path.isdir(real):

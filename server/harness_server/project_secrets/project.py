@@ -11,7 +11,6 @@ from harness_server.project_secrets import finding, rotated
 from harness_server.project_secrets.history import History
 from harness_server.redaction import classify
 from harness_server.redaction.fragments import FragmentFinder
-from harness_server.redaction.project import ScanDepth
 from harness_server.redaction.secret_files import KEY_LINE, values_in
 from harness_server.redaction.stream import Finder
 from harness_server.redaction.values import Value, ValueFinder
@@ -41,12 +40,11 @@ class ProjectSecrets:
     def search_has_begun(self) -> bool:
         return self._lock.locked() or self._stamps is not None
 
-    def refresh(self, scan: ScanDepth) -> None:
-        """Rescans the project's secret files to the given depth, and adds any new values. Blocking I/O."""
+    def refresh(self, history: bool = False) -> None:
+        """Rescans the project's secret files, and adds any new values. Blocking I/O."""
         with self._lock:
             first, old = self._stamps is None, self._stamps or {}
-            paths = self._index.find(quick=scan is ScanDepth.QUICK and not first)
-            stamps = {path: stamp_of(path) for path in paths}
+            stamps = {path: stamp_of(path) for path in self._index.find()}
             changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
             values: list[Value] = []
             for path in changed:
@@ -58,7 +56,7 @@ class ProjectSecrets:
             if self._add(values) or first:
                 self._rebuild()
             self._stamps = stamps
-        if scan is ScanDepth.HISTORY:
+        if history:
             committed = [value for name, text in self._history.unread() for value in values_in(name, text)]
             with self._lock:
                 if self._add(committed):

@@ -1,6 +1,5 @@
 """Redacts secrets from tool output."""
 
-from harness_server.redaction.project import ScanDepth
 from harness_server.redaction.redactor import Redactor
 
-__all__ = ["Redactor", "ScanDepth"]
+__all__ = ["Redactor"]

@@ -1,20 +1,9 @@
 """The interface through which a redactor sees a project's secret files, whose values can change."""
 
 from collections.abc import Callable, Iterable
-from enum import IntEnum
 from typing import Protocol
 
 from harness_server.redaction.stream import Finder, Secret
-
-
-class ScanDepth(IntEnum):
-    """How thoroughly to search a project for new secrets. Each level includes the one before."""
-
-    # In a large tree that cannot be watched, only the known secret files and the folders nearest the root.
-    QUICK = 0
-    TREE = 1
-    # Also the versions in git's history.
-    HISTORY = 2
 
 
 class SecretFiles(Protocol):
@@ -25,8 +14,8 @@ class SecretFiles(Protocol):
     # Values that the files no longer hold.
     rotated: Finder
 
-    def refresh(self, scan: ScanDepth) -> None:
-        """Rescans the project's secret files for new values. Blocking I/O."""
+    def refresh(self, history: bool = False) -> None:
+        """Rescans the secret files for new values; with `history`, their past versions too. Blocking I/O."""
 
 
 class LiveFinder:

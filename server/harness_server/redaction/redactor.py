@@ -8,7 +8,7 @@ from harness_server.redaction import classify, placeholders, private_keys, shape
 from harness_server.redaction.fingerprints import FingerprintFinder
 from harness_server.redaction.fragments import FragmentFinder
 from harness_server.redaction.patterns import PatternFinder
-from harness_server.redaction.project import LiveFinder, ScanDepth, SecretFiles
+from harness_server.redaction.project import LiveFinder, SecretFiles
 from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Stream
 from harness_server.redaction.values import Value, ValueFinder
 
@@ -47,10 +47,10 @@ class Redactor:
         self._parts += (LiveFinder(each, lambda now: now.fragments) for each in files)
         self._patterns = PatternFinder(patterns) if patterns else None
 
-    def refresh(self, scan: ScanDepth = ScanDepth.QUICK) -> None:
-        """Rescans the project's secret files for new values to redact. Blocking I/O."""
+    def refresh(self, history: bool = False) -> None:
+        """Rescans the secret files for new values; with `history`, their past versions too. Blocking I/O."""
         for each in self._files:
-            each.refresh(scan)
+            each.refresh(history)
 
     def redact(self, text: str) -> str:
         """Replaces the secrets in a text with placeholders. Keeps every line break, and is idempotent."""

@@ -1,6 +1,5 @@
 """Finds matching files in a tree repeatedly, listing again only the folders that have changed."""
 
-import itertools
 import os
 import threading
 import time
@@ -10,8 +9,6 @@ from typing import NamedTuple
 
 from harness_server.workspace.folder_events import FolderEvents
 
-# With too many unwatched folders, a quick search checks this many nearest the top, and those with a match.
-_NEAREST = 100
 # Up to this many folders, a `stat` for each is cheap enough.
 _MAX_UNWATCHED = 200
 # An index that has not read its events for this long gives its watches back.
@@ -50,7 +47,6 @@ class FolderIndex:
         self._lock = threading.Lock()
         self._listings: dict[str, _Listing] = {}
         self._matches: dict[str, list[str]] = {}
-        self._tops: Sequence[str] = ()
         self._unwatched: list[str] = []
         # Folders that could not be listed. The cause may pass without an event or a new timestamp.
         self._failed: set[str] = set()
@@ -59,16 +55,13 @@ class FolderIndex:
         # When `events` was last read, or None while it has no watches.
         self._events_read: float | None = None
 
-    def find(self, tops: Sequence[str], quick: bool = False) -> list[str]:
-        """Returns the matches under `tops`. `quick` can miss deep new files in a large, unwatched tree."""
+    def find(self, tops: Sequence[str]) -> list[str]:
+        """Returns the matches that are now under `tops`."""
         with self._lock:
-            if quick and tops == self._tops and len(self._unwatched) > _MAX_UNWATCHED:
-                self._check_nearest()
-            elif self._events is None:
+            if self._events is None:
                 self._walk(tops, self._limit)
             else:
                 self._check_large(tops, self._events)
-            self._tops = tops
             return [path for paths in self._matches.values() for path in paths]
 
     def _check_large(self, tops: Sequence[str], events: FolderEvents) -> None:
@@ -139,17 +132,11 @@ class FolderIndex:
         self._matches = {folder: self._matches[folder] for folder in reached if folder in self._matches}
         return not waiting
 
-    def _check_nearest(self) -> None:
-        waiting = deque({*itertools.islice(self._listings, _NEAREST), *self._matches})
-        while waiting:
-            if self._update(folder := waiting.popleft()) and len(self._listings) < self._limit:
-                waiting += (each for each in self._listings[folder].folders if each not in self._listings)
-
-    def _update(self, folder: str, changed: bool = False) -> bool:
-        """Lists a folder again if it has changed, and returns whether it did."""
+    def _update(self, folder: str, changed: bool = False) -> None:
+        """Lists a folder again if it has changed."""
         stamp, old = stamp_of(folder), self._listings.get(folder)
         if stamp and old and old.stamp == stamp and not changed:
-            return False
+            return
         self._failed.discard(folder)
         try:
             with os.scandir(folder) as entries:
@@ -165,4 +152,3 @@ class FolderIndex:
         self._matches[folder] = matches
         if not matches:
             del self._matches[folder]
-        return True

@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from harness_server.processes.capture import Capture
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
 from harness_server.project_secrets import ProjectSecrets, finding
-from harness_server.redaction import Redactor, ScanDepth
+from harness_server.redaction import Redactor
 from harness_server.workspace import folder_index
 from server.redaction.fakes import BODY, PEM, leaks, marker, noise
 from support.tool_caller import ToolCaller
@@ -256,7 +257,7 @@ async def test_a_link_whose_target_appears_later(project, target):
     project.put("../links/readme", "")
     (project.folder / "../links/next").symlink_to("../common")
     (project.folder / "settings").symlink_to(target)
-    project.redactor.refresh(ScanDepth.TREE)
+    project.redactor.refresh()
     project.put("../common/.env", f"K={A}\n")
     (project.folder / "../common/current").symlink_to(".env")
     assert project.redact(A) == "[REDACTED:K]"
@@ -274,16 +275,53 @@ async def test_a_file_that_could_not_be_read_is_tried_again(project, monkeypatch
     assert project.redact(A) == "[REDACTED:K]"
 
 
-async def test_a_step_does_not_look_at_all_of_a_large_tree_but_a_search_does(project, monkeypatch):
+@pytest.fixture
+def unwatched_tree(project):
     for number in range(600):
         (project.folder / f"{number // 20}/{number}/deep").mkdir(parents=True)
-    project.redactor.refresh(ScanDepth.TREE)
-    project.put("29/599/deep/.env", f"K={A}\n")
-    looked, stat = [], os.stat
-    monkeypatch.setattr(os, "stat", lambda path, **more: looked.append(path) or stat(path, **more))
-    await project.run("echo hello")
-    assert len(set(looked)) < 200
-    assert await project.run("grep -rh K= .") == "K=[REDACTED:K]\n"
+    project.redactor.refresh()
+    # The one that a search reaches last.
+    return [folder for folder, _, _ in os.walk(project.folder) if folder.endswith("deep")][-1]
+
+
+@pytest.mark.parametrize("tool", ["shell", "read_file"])
+async def test_a_deep_new_file_in_a_large_tree_that_is_not_watched(project, unwatched_tree, tool):
+    project.put(f"{unwatched_tree}/.env", f"K={A}\n")
+    project.put("app.log", f"connecting with {A}\n")
+    arguments = {"command": "cat app.log"} if tool == "shell" else {"path": "app.log"}
+    assert "with [REDACTED:K]" in project.redactor.redact(await project.text(tool, **arguments))
+
+
+def test_a_deep_file_that_a_command_writes_between_two_batches_of_output(project, unwatched_tree, tmp_path):
+    capture = Capture(tmp_path / "output", project.redactor)
+    capture.feed(b"line\n" * 1_000_000)
+    project.put(f"{unwatched_tree}/.env", f"K={A}\n")
+    capture.feed(b"line\n" * 1_000_000 + f"key {A}\n".encode())
+    assert capture.take_live().endswith("key [REDACTED:K]\n")
+    capture.close()
+
+
+@pytest.mark.usefixtures("no_fresh_stamps")
+def test_a_target_that_appears_behind_one_of_many_links(project):
+    for number in range(300):
+        (project.folder / f"link{number}").symlink_to(f"../outside/{number}")
+    project.redactor.refresh()
+    project.put("../outside/299/.env", f"K={A}\n")
+    assert project.redact(A) == "[REDACTED:K]"
+
+
+@pytest.mark.usefixtures("no_fresh_stamps")
+def test_a_linked_folder_that_moves_with_its_parent(project):
+    project.put("../first/shared/readme", "")
+    (current := project.folder / "../current").symlink_to("first")
+    (project.folder / "settings").symlink_to("../current/shared")
+    project.redactor.refresh()
+    (project.folder / "../first").rename(project.folder / "../second")
+    current.unlink()
+    current.symlink_to("second")
+    project.redactor.refresh()
+    project.put("../second/shared/.env", f"K={A}\n")
+    assert project.redact(A) == "[REDACTED:K]"
 
 
 async def test_odd_files_with_secret_names_stop_nothing(project):
@@ -302,11 +340,11 @@ def learnt(tmp_path_factory):
     root = tmp_path_factory.mktemp("learnt")
     files = ProjectSecrets(root, root / "fingerprints")
     (root / ".env").write_text(f"OLD={B}\n")
-    files.refresh(ScanDepth.TREE)
+    files.refresh()
     (root / ".env").write_text(f"K={A}\nA_PASS=swordfish\nB_PASS=abc\n")
     (root / "id_rsa").write_text(PEM)
     files = ProjectSecrets(root, root / "fingerprints")
-    files.refresh(ScanDepth.TREE)
+    files.refresh()
     return Redactor({}, files=[files])
 
 

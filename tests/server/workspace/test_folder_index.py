@@ -30,15 +30,14 @@ class Project:
         self.events = FolderEvents(self.inotify)
         self.index = FolderIndex(select, 1000, self.events)
 
-    def check(self, quick=False):
-        found = self.index.find([str(self.top)], quick)
+    def check(self):
+        found = self.index.find([str(self.top)])
         assert sorted(found) == sorted(str(path) for path in self.top.rglob("*") if path.is_file())
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setattr(folder_index, "_MAX_UNWATCHED", 3)
-    monkeypatch.setattr(folder_index, "_NEAREST", 3)
     made = Project(tmp_path / "above/top")
     yield made
     made.events.close()
@@ -76,8 +75,6 @@ def test_a_search_finds_what_is_there_after_any_changes(project, monkeypatch, wa
         assert project.inotify.watch_count <= watches
         for _ in range(chance.randrange(1, 4)):
             change_something(project.top, chance)
-            if chance.random() < 0.3:
-                project.index.find([str(project.top)], quick=True)
 
 
 def test_a_search_looks_only_at_the_folders_that_changed(project, monkeypatch):
@@ -89,13 +86,16 @@ def test_a_search_looks_only_at_the_folders_that_changed(project, monkeypatch):
     assert looked == [str(new.parent)]
 
 
-@pytest.mark.parametrize("max_unwatched", [3, 1000], ids=["watched", "small"])
-def test_a_quick_search_finds_a_deep_new_file(project, monkeypatch, max_unwatched):
+@pytest.mark.parametrize(
+    ("max_unwatched", "watches"), [(3, 1000), (3, 0), (1000, 0)], ids=["watched", "unwatched", "small"]
+)
+def test_a_search_finds_a_deep_new_file(project, monkeypatch, max_unwatched, watches):
+    monkeypatch.setattr(folder_events, "max_watches", lambda: watches)
     monkeypatch.setattr(folder_index, "_MAX_UNWATCHED", max_unwatched)
     project.check()
     (project.top / "2/11/deep/new").mkdir()
     (project.top / "2/11/deep/new/a.key").touch()
-    project.check(quick=True)
+    project.check()
 
 
 def test_an_event_counts_for_more_than_a_folders_timestamp(project, monkeypatch):

@@ -20,7 +20,6 @@ from harness_server.common.text import clip, escape_tags, plural
 from harness_server.permissions.decide import may_show
 from harness_server.providers.conversation import ModelClient
 from harness_server.providers.outcome import BYTES_PER_TOKEN
-from harness_server.redaction import ScanDepth
 from harness_server.state import transitions
 from harness_server.state.journal import Decide
 from harness_server.state.turn import Review
@@ -40,7 +39,7 @@ def compare(config: CallConfig, base: str | None, head: str | None, limit: int) 
     # `full-access` would let a secret file through, which a change to it is no reason to send.
     policy = replace(config.policy, mode="ask")
     # The old side may have a secret that is now only in git's history.
-    config.redactor.refresh(ScanDepth.HISTORY)
+    config.redactor.refresh(history=True)
     changed = git_diff.changes(policy.root, base, head)
     found = git_diff.compare(
         policy.root, changed, limit, lambda path: may_show(path, policy), config.redactor.redact

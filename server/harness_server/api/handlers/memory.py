@@ -11,7 +11,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Note, NoteInfo
 from harness_server.api.caller import Caller, handles
 from harness_server.memory import Memory, first_line, note_name, prepare_note_text
-from harness_server.redaction import Redactor, ScanDepth
+from harness_server.redaction import Redactor
 from harness_server.sessions.environment import checked
 
 
@@ -72,5 +72,5 @@ def _redactor(caller: Caller, memory: Memory, env: dict[str, str]) -> Redactor:
     values = caller.services.own_secrets(settings, env)
     files = caller.services.secret_files.for_root(Path(memory.root), caller.services.home.state)
     redactor = Redactor(env, values, settings.secrets.variables, settings.secrets.patterns, files=[files])
-    redactor.refresh(ScanDepth.TREE)
+    redactor.refresh()
     return redactor

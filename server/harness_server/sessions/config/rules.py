@@ -20,7 +20,7 @@ from harness_server.permissions.rules import Action, Rule
 from harness_server.processes import sandbox
 from harness_server.processes.resources import limits
 from harness_server.processes.sandbox.config import SandboxConfig
-from harness_server.redaction import Redactor, ScanDepth
+from harness_server.redaction import Redactor
 from harness_server.sessions.config import claude_files, claude_warnings
 from harness_server.sessions.config.claude_files import SettingsFile
 from harness_server.sessions.services import Services
@@ -112,7 +112,7 @@ def with_read_rules(
     def redact(text: str) -> str:
         files = [services.secret_files.for_root(root, services.home.state)] if place.root else []
         redactor = Redactor({}, patterns=services.settings.last_good().secrets.patterns, files=files)
-        redactor.refresh(ScanDepth.TREE)
+        redactor.refresh()
         return redactor.redact(text)
 
     folders = AgentFolders.of({**services.daemon_env, **(env or {})})

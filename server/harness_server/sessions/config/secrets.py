@@ -8,7 +8,7 @@ from harness_protocol import events as ev
 from harness_protocol.mcp import McpServer
 from harness_server.mcp.launch import configured_values
 from harness_server.providers import catalog
-from harness_server.redaction import Redactor, ScanDepth
+from harness_server.redaction import Redactor
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import Settings
@@ -26,7 +26,6 @@ class SessionSecrets:
         self._files = [services.secret_files.for_root(root, state) for root in dict.fromkeys(roots)]
         self._redactor: tuple[object, Redactor] | None = None
         self._added: Sequence[Path] = ()
-        self._scan = ScanDepth.TREE
 
     @property
     def _env(self) -> Environment:
@@ -39,12 +38,10 @@ class SessionSecrets:
         """Starts a project's first search for secret files, so that it is done by the first message."""
         for files in self._files:
             if not files.search_has_begun:
-                asyncio.get_running_loop().run_in_executor(None, files.refresh, ScanDepth.QUICK)
+                asyncio.get_running_loop().run_in_executor(None, files.refresh)
 
     def begin_work(self, stored: StoredEnv) -> list[Record]:
         """Returns a record of the fingerprints that the session's log lacks, if there are any."""
-        # The user may have added a secret file anywhere since the session last worked.
-        self._scan = ScanDepth.TREE
         env, settings = self._env, self._services.settings.last_good()
         listed = [*settings.secrets.variables, *catalog.key_variables(settings)]
         env.remember({name: env.values[name] for name in listed if name in env.values}, listed)
@@ -71,8 +68,8 @@ class SessionSecrets:
         per_project = (server for each in settings.projects.values() for server in each.mcp.values())
         servers = [*settings.mcp.values(), *per_project, *self._client_servers()]
         own = self._services.own_secrets(settings, env.values)
-        if added is not None and added != self._added:
-            self._added, self._scan = added, ScanDepth.TREE
+        if added is not None:
+            self._added = added
         inputs = env.values, env.fingerprints, servers, own, secrets, self._added
         if self._redactor is None or self._redactor[0] != inputs:
             given = configured_values(servers)
@@ -81,8 +78,6 @@ class SessionSecrets:
             files = [*self._files, *(find(folder, state) for folder in self._added)]
             built = Redactor(named, own, secrets.variables, secrets.patterns, env.fingerprints, files)
             self._redactor = inputs, built
-        redactor, scan = self._redactor[1], self._scan
-        redactor.refresh(scan)
-        if scan is ScanDepth.TREE:
-            self._scan = ScanDepth.QUICK
+        redactor = self._redactor[1]
+        redactor.refresh()
         return redactor

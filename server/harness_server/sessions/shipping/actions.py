@@ -26,7 +26,6 @@ from harness_server.agent import location_guard
 from harness_server.agent.gate import CallConfig
 from harness_server.common.text import clean, clip
 from harness_server.permissions.decide import may_show
-from harness_server.redaction import ScanDepth
 from harness_server.sessions.changes.actions import SessionChanges
 from harness_server.sessions.shipping import checkout, commit, consent, proposal, push, selection
 from harness_server.sessions.shipping.checkout import Repository
@@ -83,7 +82,7 @@ class Shipping:
         def is_shown(path: Path) -> bool:
             return may_show(tree.path / path.relative_to(found.folder) if tree else path, policy)
 
-        await asyncio.to_thread(redactor.refresh, ScanDepth.HISTORY)
+        await asyncio.to_thread(redactor.refresh, history=True)
         shown = await asyncio.to_thread(
             git_diff.compare, found.folder, found.chosen, MAX_DIFF, is_shown, redact
         )

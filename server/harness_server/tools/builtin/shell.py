@@ -24,7 +24,7 @@ from harness_server.processes.job_table import Job
 from harness_server.processes.jobs import CommandSpec, stream_output
 from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Process
-from harness_server.redaction import ScanDepth, placeholders
+from harness_server.redaction import placeholders
 from harness_server.store.values import StartedJob
 from harness_server.tools import exit_status
 from harness_server.tools.command_notes import describe_exit, ports_note, with_hint, with_note
@@ -91,8 +91,8 @@ def _command_spec(args: Arguments, ctx: Context, loop: asyncio.AbstractEventLoop
             config = replace(config, denied=partial(denied_paths, policy, asks))
     if config and config.read_only and args.background:
         raise ToolError("The read-only sandbox keeps no jobs. Call again without background, with a timeout.")
-    scan = _scan_depth(script, bool(config and config.read_only))
-    spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, scan)
+    history = _may_print_history(script, bool(config and config.read_only))
+    spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, history)
     proxy = proxy_for(spec, ctx, args.host_ports, args.background, loop)
     denoise = bool(config) and not _may_print_files(script)
     return replace(spec, proxy=proxy, limits=ctx.resource_limits, trace=ctx.trace, denoise=denoise)
@@ -113,14 +113,12 @@ def _deny_restricted_links(script: Script, policy: Policy, ctx: Context) -> None
         )
 
 
-def _scan_depth(script: Script, read_only_sandbox: bool) -> ScanDepth:
-    """Chooses how far to scan for new secrets. Only commands that may read everything get a full scan."""
+def _may_print_history(script: Script, read_only_sandbox: bool) -> bool:
+    """Whether the output may have old versions of secret files, from git."""
     searches = [part for part in script.parts if part.searches]
     unjudged = [part for part in script.parts if read_only_sandbox and not part.read_only]
     programs = (words[0].text for part in searches + unjudged for words in part.layers if words)
-    if any(name.endswith("git") for name in programs) or (read_only_sandbox and not script.harmless):
-        return ScanDepth.HISTORY
-    return ScanDepth.QUICK if script.read_only and not searches else ScanDepth.TREE
+    return any(name.endswith("git") for name in programs) or (read_only_sandbox and not script.harmless)
 
 
 async def _wait(process: Process, proxy: CommandProxy | None, seconds: float, ctx: Context) -> bool:

@@ -11,6 +11,9 @@ from msgspec import Struct
 from harness_server.workspace import early_names, file_index, tree
 from harness_server.workspace.file_index import Listing
 
+# Up to this many matches are kept, for the next keystroke to narrow.
+_MAX_NARROWED = 500
+
 
 class _Names:
     """A listing's names, shortest first, joined into strings so that one `find` looks through them all."""
@@ -19,12 +22,16 @@ class _Names:
         self._names = sorted(listing.names, key=len)
         self._paths = "\0".join(["", *self._names]).lower()
         self._bases = "\0".join(["", *(name.rpartition("/")[2] for name in self._names)]).lower()
+        # The last query that few names contain, and those names.
+        self._narrowed: tuple[str, list[str]] | None = None
 
     def starting(self, query: str) -> Iterator[str]:
         return self._find(self._bases, f"\0{query}")
 
     def containing(self, query: str) -> Iterator[str]:
         """Yields the names whose last part starts with `query`, then those that have it there, or at all."""
+        if (few := self._few_containing(query)) is not None:
+            return iter(sorted(few, key=lambda name: _rank(name.rpartition("/")[2].lower(), query)))
         places = (self._bases, f"\0{query}"), (self._bases, query), (self._paths, query)
         return chain.from_iterable(self._find(*place) for place in places)
 
@@ -36,6 +43,16 @@ class _Names:
         for found in re.finditer("\0" + "".join(gaps), self._paths):
             row, counted = row + self._paths.count("\0", counted, found.end()), found.end()
             yield self._names[row]
+
+    def _few_containing(self, query: str) -> list[str] | None:
+        """Returns all the names that contain `query`, unless there are many."""
+        if (last := self._narrowed) and last[0] in query:
+            return [name for name in last[1] if query in name.lower()]
+        found = list(islice(self._find(self._paths, query), _MAX_NARROWED + 1))
+        if not query or len(found) > _MAX_NARROWED:
+            return None
+        self._narrowed = query, found
+        return found
 
     def _find(self, text: str, wanted: str) -> Iterator[str]:
         row, start = -1, 0
@@ -90,6 +107,10 @@ def matching_files(
 def _names(listing: Listing) -> _Names:
     names: _Names = listing.derived.get(__name__) or listing.derived.setdefault(__name__, _Names(listing))
     return names
+
+
+def _rank(base: str, query: str) -> int:
+    return 0 if base.startswith(query) else 1 if query in base else 2
 
 
 def _unique(names: Iterator[str]) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import threading
 from types import SimpleNamespace
@@ -6,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness_server.common import ripgrep
-from harness_server.workspace import early_names, file_index, git_index, tree
+from harness_server.workspace import early_names, file_index, file_search, git_index, tree
 from harness_server.workspace.file_search import Matches, matching_files
 from support.repos import git
 
@@ -62,6 +63,26 @@ def test_completion_ranks_names_and_finds_a_new_file(tmp_path, monkeypatch):
     assert complete("madm") == ["my/admin"]
     put(tmp_path, "src/İ/fresh")
     assert complete("fresh") == ["src/İ/fresh"]
+
+
+@pytest.mark.parametrize("kept", [3, 500])
+def test_narrowing_the_last_keystrokes_matches_gives_what_a_fresh_search_does(tmp_path, monkeypatch, kept):
+    chance = random.Random(kept)
+
+    def word(length):
+        return "".join(chance.choices("abB", k=length))
+
+    def complete(query, limit):
+        monkeypatch.setattr(file_search, "_MAX_NARROWED", limit)
+        return list(dict.fromkeys((narrowed if limit > 0 else fresh).containing(query)))
+
+    for _ in range(60):
+        put(tmp_path, f"{word(2)}/{word(chance.randrange(1, 6))}")
+    narrowed, fresh = (file_search._Names(file_index.listing(tmp_path)) for _ in range(2))
+    query = ""
+    for _ in range(300):
+        query = chance.choice([query + chance.choice("ab/"), chance.choice("ab") + query, query[:-2]])
+        assert complete(query, kept) == complete(query, -1)
 
 
 def test_ripgrep_is_not_left_to_walk_a_folder_of_repositories(tmp_path):

@@ -60,10 +60,12 @@ class LocationGuard(Struct, frozen=True):
         state = self.journal.state
         if not state.project or not state.folder:
             return None
-        root, found = Path(state.project), observe(state)
-        if found and (state.checkout or location.is_present(Path(state.folder))):
+        found = observe(state)
+        if found and (
+            state.checkout or state.folder == state.project or location.is_present(Path(state.folder))
+        ):
             return found
-        inode = state.location.inode if state.location else None
+        root, inode = Path(state.project), state.location.inode if state.location else None
         renamed = None if found else location.find_renamed(root, inode)
         gone = state.folder if found else root
         what = f"has moved to {renamed}" if renamed else "has moved or gone"

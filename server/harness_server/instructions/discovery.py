@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from harness_server.common.text import clean
@@ -32,10 +33,7 @@ class Finder:
         self, place: Place, settings: InstructionSettings, sent: Collection[str], pinned: Mapping[str, str]
     ) -> None:
         self.place, self._settings, self._sent, self._pinned = place, settings, sent, pinned
-        names = [str(PurePosixPath(name)) for name in settings.files]
-        if _CLAUDE in names:
-            names.insert(names.index(_CLAUDE) + 1, _IN_CLAUDE_FOLDER)
-        self._files = tuple(dict.fromkeys(names))
+        self._files = _file_names(tuple(settings.files))
         # A pinned rule is still there for its session after it is deleted.
         self._pinned_rules = [Path(path) for path in pinned if f"/{rule_files.USER_FOLDER}/" in path]
 
@@ -143,8 +141,12 @@ class Finder:
                 return None
             return why.replace(str(inner), str(inner.parent))
 
-        folder = directory / (rule_files.USER_FOLDER if scope == "user" else _RULES)
-        listed = rule_files.list_files(folder, refusal) if os.path.lexists(folder) else {}
+        name = rule_files.USER_FOLDER if scope == "user" else _RULES
+        # Each step that touches a file comes here, and few directories have rules.
+        if not (exists := os.path.lexists(f"{directory}/{name}")) and not self._pinned_rules:
+            return []
+        folder = directory / name
+        listed = rule_files.list_files(folder, refusal) if exists else {}
         gone = (path for path in self._pinned_rules if folder in path.parents and not os.path.lexists(path))
         listed |= dict.fromkeys(gone)
         return [Candidate(path, scope, reason=listed[path], is_rule=True) for path in sorted(listed)]
@@ -235,6 +237,14 @@ class Finder:
         self.open_found(trial := Candidate(file.path, file.scope))
         words = trial.document.text.split(maxsplit=len(earlier)) if trial.document else []
         return any(word[0] != "@" or real_path(file.path.parent / word[1:]) not in targets for word in words)
+
+
+@lru_cache(maxsize=16)
+def _file_names(configured: tuple[str, ...]) -> tuple[str, ...]:
+    names = [str(PurePosixPath(name)) for name in configured]
+    if _CLAUDE in names:
+        names.insert(names.index(_CLAUDE) + 1, _IN_CLAUDE_FOLDER)
+    return tuple(dict.fromkeys(names))
 
 
 def _is_submodule(root: Path) -> bool:

@@ -16,6 +16,7 @@ from harness_server.instructions.block import Block, Candidate, assemble, fit_to
 from harness_server.instructions.discovery import disabled_reason
 from harness_server.instructions.place import Place, real_path
 from harness_server.instructions.render import Budget, InstructionRenderer
+from harness_server.permissions.paths import within
 from harness_server.settings.schema import InstructionSettings
 from harness_server.workspace import tree
 
@@ -42,28 +43,27 @@ def nested_blocks(
     `pinned` maps a real path to the source to use instead of the file on disk. The texts together take at
     most `room` characters, unless the notices of what was cut are longer than that by themselves.
     """
-    if place.folder is None or disabled_reason(settings, "user"):
+    if place.folder is None or not (paths := sorted(touched)) or disabled_reason(settings, "user"):
         return []
-    root, paths = place.root or place.folder, sorted(touched)
+    root = place.root or place.folder
     ends = {path if os.path.isdir(path) else path.parent for path in paths}
     directories = _outermost_first(
         {root, *(step for end in ends for step in _directories_between(root, end))}
     )
     allowance, backoff = room, 1
-    while paths:
+    while True:
         nested = _NestedLoader(InstructionRenderer(place, settings, sent, pinned), allowance)
         blocks = list(nested.matching_rules(place.home, "user", paths))
         for directory in directories if not disabled_reason(settings, "below") else ():
-            if below := place.folder in directory.parents:
+            if below := directory != place.folder and within(directory, place.folder):
                 blocks.append((directory, nested.block(directory)))
-            if below or place.folder.is_relative_to(directory):
+            if below or within(place.folder, directory):
                 blocks += nested.matching_rules(directory, "below" if below else "project", paths)
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
         if excess <= 0 or not nested.spent:
             return [(where, fit_to_frame(block)) for where, block in blocks if block.text or block.warnings]
         # The size of labels and notices is known only after cutting, so retry with a smaller allowance.
         allowance, backoff = nested.spent - excess * backoff, backoff * 2
-    return []
 
 
 def read_source(path: Path) -> str | None:
@@ -153,10 +153,12 @@ class _NestedLoader:
     ) -> Iterator[tuple[Path, Block]]:
         """Yields the unsent rules of a directory that touched files match, each with the first such file."""
         finder = self._renderer.finder
+        if not (rules := finder.path_rules(directory, scope)):
+            return
         # The user's rules belong to no project, so their patterns start at its root or at the folder.
         starts = (finder.place.root, finder.place.folder) if scope == "user" else (directory,)
         bases = [base for base in dict.fromkeys(starts) if base]
-        for rule in finder.path_rules(directory, scope):
+        for rule in rules:
             matching = (at for at in touched for base in bases if path_patterns.matches(rule.paths, base, at))
             if path := next(matching, None):
                 finder.open_found(rule)
@@ -199,7 +201,7 @@ def _scope_budget(settings: InstructionSettings) -> Budget:
 
 def _directories_between(top: Path, bottom: Path) -> list[Path]:
     """Lists the directories below `top` down to `bottom`. Empty if `bottom` is not under `top`."""
-    parts = bottom.relative_to(top).parts if bottom.is_relative_to(top) else ()
+    parts = bottom.parts[len(top.parts) :] if within(bottom, top) else ()
     return [top.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
 
 

@@ -45,7 +45,11 @@ class Tracked:
 
 def find_top(folder: Path) -> Path | None:
     """Returns the top of the git working tree that is, or contains, `folder`."""
-    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+    while not os.path.lexists(f"{folder}/.git"):
+        if folder == folder.parent:
+            return None
+        folder = folder.parent
+    return folder
 
 
 def exclude_file(top: str) -> str:

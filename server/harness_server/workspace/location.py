@@ -25,7 +25,7 @@ def observe(root: Path, *, with_branch: bool = True) -> Location | None:
 
 def is_present(folder: Path) -> bool:
     """Whether a folder is still at its path. A link does not count: rules and the sandbox use real paths."""
-    return os.path.isdir(folder) and os.path.realpath(folder) == str(folder)
+    return os.path.isdir(path := str(folder)) and os.path.realpath(path) == path
 
 
 def find_renamed(folder: Path, inode: int | None) -> str | None:

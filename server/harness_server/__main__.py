@@ -46,6 +46,8 @@ def main() -> int:
 def _skip_unused_imports() -> None:
     # structlog would import these if installed. A log file has no use for them, and they are large.
     sys.modules["rich"] = sys.modules["greenlet"] = None  # type: ignore[assignment]
+    # So would Starlette, for forms, which the daemon does not take.
+    sys.modules["python_multipart"] = sys.modules["multipart"] = None  # type: ignore[assignment]
     # uvicorn would import its command line, with click, a reloader and a process manager.
     sys.modules["uvicorn.main"] = SimpleNamespace(Server=None, main=None, run=None)  # type: ignore[assignment]
     import_module("uvicorn")

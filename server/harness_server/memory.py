@@ -2,7 +2,6 @@
 
 import asyncio
 import difflib
-import re
 import unicodedata
 
 from msgspec import Struct
@@ -10,6 +9,7 @@ from msgspec import Struct
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.limits import MAX_NOTE_BYTES
 from harness_protocol.values import Hit, Note
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip, lines_within
 from harness_server.redaction import Redactor
 from harness_server.store.notes import Notes
@@ -19,7 +19,7 @@ TOOL_NAME = "memory"
 MAX_HITS = 5
 _EXCERPT = 600
 _LEAD = 150
-_NAME = re.compile(r"\w[\w.-]{0,63}")
+_NAME = lazy_regex(r"\w[\w.-]{0,63}")
 
 
 class Memory(Struct, frozen=True):

@@ -10,13 +10,14 @@ from msgspec import Struct
 from harness_protocol.errors import HarnessError, InvalidParams, InvalidRequest, MethodNotFound, ParseError
 from harness_protocol.limits import KIB, MAX_BATCH, MAX_FRAME_OUT, MAX_NESTING, MAX_VALUES
 from harness_protocol.methods import METHODS, Method, P
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip, parse_json
 
 MAX_ID_LENGTH = 256
 MAX_MESSAGE_LENGTH = 1000
 Id = str | int | float | None
 
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = lazy_regex(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 class Request(Struct, frozen=True):

@@ -1,14 +1,15 @@
 """Formats a list of file names for safe use in the daemon's messages."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from harness_server.common.regex import lazy_regex
+
 MAX_FILES_NAMED = 12
-_PLAIN = re.compile(r"[\w./@+-]+")
+_PLAIN = lazy_regex(r"[\w./@+-]+")
 
 
 def file_list(paths: Sequence[str], folder: Path | None) -> str:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness_server.common.regex import lazy_regex
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -18,7 +20,7 @@ MAX_SOURCE_BYTES = 50_000_000
 
 # Pillow supports more formats, but opens some of them by running external programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
-_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0|II\*\0|MM\0\*", re.DOTALL)
+_SIGNATURE = lazy_regex(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0|II\*\0|MM\0\*", re.DOTALL)
 _MAX_CHUNKS = 100
 _TOO_MANY_PIXELS = f"The image has more than {MAX_SOURCE_PIXELS // 10**6} million pixels. Scale it down."
 

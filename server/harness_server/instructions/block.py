@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import InstructionFile
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.instructions import disk, path_patterns
 from harness_server.instructions.markdown import Document
@@ -19,7 +20,7 @@ from harness_server.instructions.place import Place, real_path
 
 Item = TypeVar("Item")
 
-_CLOSING_TAG = re.compile(r"</(?=\s*INSTRUCTIONS\s*>)", re.IGNORECASE)
+_CLOSING_TAG = lazy_regex(r"</(?=\s*INSTRUCTIONS\s*>)", re.IGNORECASE)
 _MAX_NAMED = 50
 # Limits on the report's JSON size, so that it fits one frame beside two full default budgets of text.
 _FILES_BYTES = 300_000

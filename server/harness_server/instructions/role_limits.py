@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness_server.common import front_matter
+from harness_server.common.regex import lazy_regex
 from harness_server.common.spelling import normalize
 from harness_server.common.text import clip
 from harness_server.settings import rule_syntax, tool_names
@@ -27,7 +28,7 @@ _NOT_RESTRICTING = (
     "subagent", "primary", "all",
 )  # fmt: skip
 # A tool name and an optional pattern in parentheses, which may contain one nested pair.
-_ENTRY = re.compile(r"([\w*.:/-]+)(?:[ \t]*\(((?:[^()]|\([^()]*\))*)\))?")
+_ENTRY = lazy_regex(r"([\w*.:/-]+)(?:[ \t]*\(((?:[^()]|\([^()]*\))*)\))?")
 
 
 class RoleLimits(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """Loads subagent roles: Markdown files that give a prompt, and may limit the tools or pick the model."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from harness_server.common import front_matter
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.instructions import unused_fields
 from harness_server.instructions.place import Place
@@ -20,7 +20,7 @@ MAX_PROMPT = 30_000
 MAX_FILES = 200
 
 _BUILT_IN = Path(__file__).with_name("roles")
-_NAME = re.compile(r"[\w.:-]{1,64}")
+_NAME = lazy_regex(r"[\w.:-]{1,64}")
 # A role that has the tools on the right has the one on the left, and one that denies any of them lacks it.
 _DOES_THE_WORK_OF = {PATCH: TEXT_EDITORS, "edit_notebook": ("edit_file",)}
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip, escape_tags
 from harness_server.permissions import mcp_names
 from harness_server.redaction import Redactor
@@ -14,7 +15,7 @@ MAX_TOOLS = 1000
 MAX_DESCRIPTION = 2000
 
 # Characters that a model reads but a person reviewing a description cannot see.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
+_INVISIBLE = lazy_regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
 
 Action = Literal["call", "list_resources", "read_resource"]
 

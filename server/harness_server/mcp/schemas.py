@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
+from harness_server.common.regex import lazy_regex
 from harness_server.mcp.listing import clean_description
 
 MAX_DEPTH = 20
 
-_PROPERTY_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_LOCAL_REFERENCE = re.compile(r"#/(\$defs|definitions)/([\w.-]+)")
+_PROPERTY_NAME = lazy_regex(r"[\w.-]{1,64}", re.ASCII)
+_LOCAL_REFERENCE = lazy_regex(r"#/(\$defs|definitions)/([\w.-]+)")
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref", "if")
 _DROPPED = ("$schema", "$id", "$comment", "title")
 _MAPS = ("properties", "patternProperties", "$defs", "definitions")

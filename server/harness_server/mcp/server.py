@@ -1,7 +1,6 @@
 """The lifecycle of one MCP server: started on demand, restarted after a failure, and stopped."""
 
 import asyncio
-import re
 import shlex
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip
 from harness_server.mcp.launch import LaunchConfig, NeedsLogin
 from harness_server.mcp.listing import RemoteTool, ToolListing, ToolResponse
@@ -30,7 +30,7 @@ RELIST_PAUSE_SECONDS = 0.5
 STOP_SECONDS = 2.0
 TAIL_LINES = 10
 # Matches the output lines worth showing. Node's stack frames would push the cause out of the tail.
-_USEFUL_LINE = re.compile(r"(?!\s+at ).*?\w")
+_USEFUL_LINE = lazy_regex(r"(?!\s+at ).*?\w")
 
 Status = Literal["stopped", "starting", "ready", "failed", "needs_login"]
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.paths import within
 
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ESCAPE = lazy_regex(r"\\(.)", re.DOTALL)
 # macOS file systems ignore case by default, so `PRIVATE/a` would evade a rule on `private/`.
 _FOLDS_CASE = sys.platform == "darwin"
 

@@ -1,14 +1,15 @@
 """Normalises host names and IP addresses, and classifies them as public or private. Does no DNS lookups."""
 
-import re
 import socket
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import unquote
 
-_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+from harness_server.common.regex import lazy_regex
+
+_NAME = lazy_regex(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 # No top-level domain is a number, so a host that ends in one is an IP address or invalid.
-_ENDS_IN_NUMBER = re.compile(r"(.*\.)?(\d+|0x[0-9a-f]*)")
+_ENDS_IN_NUMBER = lazy_regex(r"(.*\.)?(\d+|0x[0-9a-f]*)")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 # Older Pythons call the first two global. The last is the address of Azure's agent on every machine.

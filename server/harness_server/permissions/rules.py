@@ -7,13 +7,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions import mcp_names
 
 Action = Literal["allow", "ask", "deny"]
 # The source of the ask rule that covers a file with Claude Code's restrictions.
 SETTINGS_GUARD = "Harness's guard on files with rules"
 
-_WITH_PATTERN = re.compile(r"(shell|read|edit|fetch|network|tool)\((.*)\)", re.DOTALL)
+_WITH_PATTERN = lazy_regex(r"(shell|read|edit|fetch|network|tool)\((.*)\)", re.DOTALL)
 
 
 class Rule(Struct, frozen=True, dict=True):

@@ -30,13 +30,13 @@ _SOURCE = (
 # Files that are stored beside private keys, but are public.
 _PUBLIC = (".pub", "known_hosts", "known_hosts.old", "authorized_keys")
 # More file names that hold secrets, although reading one needs no approval.
-_MORE_NAMES = re.compile(
+_MORE_NAMES = lazy_regex(
     r"\.env[-_~].*|#?\.env#|env\.(?:local|dev\w*|staging|prod\w*)|\.flaskenv|\.dev\.vars(?:\..+)?|\.secrets?"
     r"|.*\.tfvars(?:\.json)?|local\.settings\.json|(?:client_secret|.*service[-_]?account).*\.json"
     r"|(?:secrets?|credentials)(?:[._-].+)?\.(?:json|ya?ml|toml|ini|properties)"
 )
 _ANY_SECRET_NAME = lazy_regex(f"{SECRET_NAME_PATTERN}|{_MORE_NAMES.pattern}")
-_SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
+_SAMPLE = lazy_regex(r"example|sample|template|schema|\.dist\b")
 
 
 class _Link(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from urllib.parse import parse_qsl
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.common.variables import HARMLESS, OPTIONAL, REFERENCE
 from harness_server.providers.conversation import ProviderError
@@ -14,8 +15,8 @@ Headers = Collection[tuple[str, str]]
 
 # Hiding a shorter value would garble the words and numbers of an error.
 _SHORTEST_HIDDEN = 4
-_PARAMETER = re.compile(r"(?<=[?&])([^=&]*)=([^&]*)")
-_PASSWORD = re.compile(r":(?!//)([^/?]*)(?=@)")
+_PARAMETER = lazy_regex(r"(?<=[?&])([^=&]*)=([^&]*)")
+_PASSWORD = lazy_regex(r":(?!//)([^/?]*)(?=@)")
 
 
 def variables(headers: Headers) -> set[str]:

@@ -1,15 +1,14 @@
 """Chooses how much help a model gets, from its number of parameters."""
 
-import re
-
 from harness_protocol.values import Profile
+from harness_server.common.regex import lazy_regex
 
 TINY_BELOW = 2e9
 SMALL_BELOW = 10e9
 
 # A size such as "8b", "350M", "1_5b" or "8x7b". The active parameters in "30b-a3b" do not count, and a short
 # "1m" is a context length.
-_SIZE = re.compile(r"(?<![a-z\d])(?<!\d\.)e?(?:(\d+)x)?(?:(\d+(?:[._]\d+)?)b|(\d{3}(?:\.\d+)?)m)(?![a-z\d])")
+_SIZE = lazy_regex(r"(?<![a-z\d])(?<!\d\.)e?(?:(\d+)x)?(?:(\d+(?:[._]\d+)?)b|(\d{3}(?:\.\d+)?)m)(?![a-z\d])")
 
 
 def parameters_in(name: str) -> float | None:

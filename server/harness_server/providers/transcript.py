@@ -4,7 +4,6 @@ import asyncio
 import base64
 import itertools
 import operator
-import re
 import weakref
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct, structs
 
 from harness_protocol.values import Image
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Message, UserMessage
 from harness_server.providers.lenient_json import Json
@@ -21,7 +21,7 @@ from harness_server.providers.wire_format import Content, Format, Picture, Resul
 # More new messages than this, as when a session is loaded, are encoded off the event loop.
 INLINE_MESSAGES = 32
 
-_NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_NOT_IN_NAME = lazy_regex(r"[^A-Za-z0-9_-]")
 # The fields of a `Target` that decide how a message is encoded.
 _encoding = operator.attrgetter("provider", "model_id", "images", "freeform_tools")
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
+from harness_server.common.regex import lazy_regex
 from harness_server.providers.conversation import ProviderError, Retry, UnavailableError
 from harness_server.providers.lenient_json import Json, amount, dig, mappings, string
 
@@ -22,7 +23,7 @@ REMINDER_SECONDS = 60
 
 _UNITS = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hou": 3600}
 _PART = r"(\d{1,9}(?:\.\d{1,12})?) ?(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hours?)(?![a-z])"
-_IN_WORDS = re.compile(rf"(?:again|retry|wait|resets?)(?: in| after| for)? ((?:{_PART} ?)+)", re.IGNORECASE)
+_IN_WORDS = lazy_regex(rf"(?:again|retry|wait|resets?)(?: in| after| for)? ((?:{_PART} ?)+)", re.IGNORECASE)
 
 
 class TransientError(ProviderError):

@@ -1,8 +1,8 @@
 """Finds parts of known secrets, such as those left by `cut`, `head -c` or a shortened test message."""
 
-import re
 from collections.abc import Iterable, Iterator
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import classify
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
@@ -10,8 +10,8 @@ _SHORTEST = 10
 # Any part of the shortest length contains one whole block of this size.
 _BLOCK = _SHORTEST // 2
 _CHARACTER = "[A-Za-z0-9_+/-]"
-_WORD = re.compile(f"{_CHARACTER}{{{_SHORTEST},}}")
-_LEADING = re.compile(f"{_CHARACTER}*")
+_WORD = lazy_regex(f"{_CHARACTER}{{{_SHORTEST},}}")
+_LEADING = lazy_regex(f"{_CHARACTER}*")
 
 
 class FragmentFinder:

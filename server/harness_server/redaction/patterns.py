@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import placeholders
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
 # Masks text that is already redacted. Like a placeholder's brackets, it is not a letter or a space.
 _MASK = "\0"
-_UNMASKED = re.compile(f"[^{_MASK}]+")
+_UNMASKED = lazy_regex(f"[^{_MASK}]+")
 _ROUNDS = 8
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
+from harness_server.common.regex import lazy_regex
 from harness_server.redaction import classify, placeholders, private_keys, shapes
 from harness_server.redaction.fingerprints import FingerprintFinder
 from harness_server.redaction.fragments import FragmentFinder
@@ -12,10 +13,10 @@ from harness_server.redaction.project import LiveFinder, SecretFiles
 from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Stream
 from harness_server.redaction.values import Value, ValueFinder
 
-_HUNK = re.compile(r"^(?=@@ )", re.MULTILINE)
+_HUNK = lazy_regex(r"^(?=@@ )", re.MULTILINE)
 # Masks are characters of the last private use area.
 _FIRST_MASK = 0x100000
-_UNMASKED = re.compile("[^\n\U00100000-\U0010ffff]")
+_UNMASKED = lazy_regex("[^\n\U00100000-\U0010ffff]")
 
 
 def _hide(secret: str, name: str) -> str:

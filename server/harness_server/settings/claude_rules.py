@@ -4,10 +4,11 @@ import glob
 import re
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
 from harness_server.settings import rule_syntax, tool_names
 
-_WITH_PATTERN = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
-_ONE_NAME = re.compile(r"""(?!(~|\.\.?|\*\*?)(/|$)|[$"'])[^/]+(/\*\*|/)?""")
+_WITH_PATTERN = lazy_regex(r"(\w+)\((.*)\)", re.DOTALL)
+_ONE_NAME = lazy_regex(r"""(?!(~|\.\.?|\*\*?)(/|$)|[$"'])[^/]+(/\*\*|/)?""")
 _PATH_TOOLS = ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit")
 # Claude Code's names for the arguments that a rule can test, by tool, with ours.
 _ARGUMENTS = {

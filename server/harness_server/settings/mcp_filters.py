@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from harness_protocol.mcp import McpServer
+from harness_server.common.regex import lazy_regex
 
 KEYS = ("allowedMcpServers", "deniedMcpServers")
-_ORIGIN = re.compile(r"((?:[^/]*://)?[^/?#]*)(.*)", re.DOTALL)
+_ORIGIN = lazy_regex(r"((?:[^/]*://)?[^/?#]*)(.*)", re.DOTALL)
 
 
 class _Entry(Struct, rename="camel"):

@@ -1,6 +1,5 @@
 """Detects a model that keeps repeating a failing call, or keeps editing a file back and forth."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.common.file_list import file_list
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, digest
@@ -20,7 +20,7 @@ NUDGE_AT_REVERTS = 2
 # After a nudge, this many more repeats pause the turn.
 REPEATS_AFTER_NUDGE = 2
 # Errors are compared without their numbers, since times, ports and process ids differ from run to run.
-_NUMBERS = re.compile(r"0x[0-9a-f]+|[0-9]+")
+_NUMBERS = lazy_regex(r"0x[0-9a-f]+|[0-9]+")
 
 
 class Repetition(Struct):

@@ -5,6 +5,7 @@ import unicodedata
 from functools import cache
 
 from harness_protocol import events as ev
+from harness_server.common.regex import lazy_regex
 
 Searched = (
     ev.UserMessage | ev.AssistantMessage | ev.Reviewed | ev.ToolCall | ev.ToolResult | ev.UserCommand
@@ -13,7 +14,7 @@ Searched = (
 MAX_CHARACTERS = 200_000
 _EXCERPT = 160
 _LEAD = 30
-_TERM = re.compile(r'["“]([^"“”]+)["”](?!\S)|(\S+)')
+_TERM = lazy_regex(r'["“]([^"“”]+)["”](?!\S)|(\S+)')
 
 
 def text_of(event: Searched) -> tuple[str, str]:

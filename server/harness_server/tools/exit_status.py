@@ -1,8 +1,8 @@
 """Tells when a command's exit status is its answer and not a failure, as for a `grep` that finds nothing."""
 
 import os
-import re
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell import parser
 from harness_server.permissions.shell.parser import Step
 from harness_server.permissions.shell.words import AnalysisError
@@ -25,8 +25,8 @@ _PLAIN = {"cd", "echo", "printf", "pwd", "true", "ls", "cat", "head", "tail", "w
 # After one of these, the status may be that of any command.
 _CHANGES_FLOW = {"set", "shopt", "exit", "exec", "eval", "source", ".", "trap", "alias", "builtin"}
 # Messages that look like errors, but are part of the answer.
-_PART_OF_ANSWER = re.compile(r"cmp: EOF on |(\S*/)?which: no ")
-_COUNT = re.compile(r"(.*:)?0")
+_PART_OF_ANSWER = lazy_regex(r"cmp: EOF on |(\S*/)?which: no ")
+_COUNT = lazy_regex(r"(.*:)?0")
 
 
 def answer(command: str, status: int | None, output: str) -> str | None:

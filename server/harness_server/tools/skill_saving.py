@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from harness_protocol.limits import KIB
 from harness_protocol.values import Preview
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import RealPath, open_real, replace_contents
 from harness_server.common.text import clean
 from harness_server.permissions.access import SaveSkill
@@ -26,7 +27,7 @@ from harness_server.tools.tool import Context, Output, Proposal, ToolError
 
 MAX_SCRIPT_BYTES = 64 * KIB
 # The name format from agentskills.io.
-_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_NAME = lazy_regex(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 class Draft(Struct, frozen=True):

@@ -1,13 +1,13 @@
 """Reads a session's trace from the store, without loading the session, in pages that fit a frame."""
 
 import asyncio
-import re
 
 import msgspec
 
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.traces import Trace, TraceEntry, TraceTurn
 from harness_protocol.values import SessionInfo
+from harness_server.common.regex import lazy_regex
 from harness_server.store import metadata as md
 from harness_server.store.paging import bad_cursor
 from harness_server.store.store import Store
@@ -16,7 +16,7 @@ from harness_server.traces.fold import Tracer
 # The log is read in batches, so that a long one neither fills memory nor blocks other readers.
 EVENTS_AT_ONCE = 500
 # A cursor is the log's last seq at the first page, and the number of turns and entries sent so far.
-_CURSOR = re.compile(r"([1-9][0-9]{0,15}) ([0-9]{1,16})")
+_CURSOR = lazy_regex(r"([1-9][0-9]{0,15}) ([0-9]{1,16})")
 
 
 class TraceReader:

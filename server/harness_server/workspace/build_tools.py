@@ -10,13 +10,14 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_at_most
 from harness_server.common.text import decode
 
 _MAX_BYTES = 200_000
 _MAX_NAMES = 15
-_NAME = re.compile(r"\w[\w:.-]{0,39}")
-_TARGET = re.compile(r"^([A-Za-z][\w-]*)(?: [^:=\n]*)?:(?!=)", re.MULTILINE)
+_NAME = lazy_regex(r"\w[\w:.-]{0,39}")
+_TARGET = lazy_regex(r"^([A-Za-z][\w-]*)(?: [^:=\n]*)?:(?!=)", re.MULTILINE)
 
 # By marker file, the program that goes with it. In each group the first file found decides.
 _GROUPS: tuple[dict[str, str], ...] = (

@@ -9,6 +9,7 @@ import secrets
 from msgspec.structs import replace
 
 from harness_protocol.values import Attachment
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_at_most
 from harness_server.common.text import decode, escape_tags
 from harness_server.providers.conversation import AssistantMessage, Call, Reply
@@ -24,7 +25,7 @@ REQUESTS = (
     "Output only the full file.",
     "{file}\n\n{task}\n\nReply with the complete new content of {name} in one code block.",
 )
-_FENCE = re.compile(r"^ *`{3,}[^`\n]*$", re.MULTILINE)
+_FENCE = lazy_regex(r"^ *`{3,}[^`\n]*$", re.MULTILINE)
 
 
 def fits(file: Attachment, task: str) -> bool:

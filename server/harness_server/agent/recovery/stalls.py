@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 
 from msgspec import Struct
 
@@ -12,6 +11,7 @@ from harness_server.agent.context.named_files import NamedFiles
 from harness_server.agent.recovery import rewrite, wording
 from harness_server.common.file_list import readable_list
 from harness_server.common.named_paths import named_paths
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip, escape_tags
 from harness_server.settings.tool_names import PATCH, TEXT_EDITORS
 from harness_server.state.journal import Journal
@@ -21,7 +21,7 @@ from harness_server.store.records import Record
 from harness_server.tools.files import content
 
 _MAX_RESTATED = 1000
-_TEST_FILE = re.compile(r"(^|/)(tests?/|test_)|[._](test|spec)\.\w+$")
+_TEST_FILE = lazy_regex(r"(^|/)(tests?/|test_)|[._](test|spec)\.\w+$")
 
 
 class StallRecovery(Struct, frozen=True):

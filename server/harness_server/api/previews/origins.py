@@ -1,14 +1,14 @@
 """Chooses a preview's origin. Previews share the daemon's listener, and are told apart by the Host header."""
 
-import re
 import secrets
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from harness_protocol.errors import Conflict
+from harness_server.common.regex import lazy_regex
 from harness_server.settings.schema import ServerSettings
 
-_GENERATED_NAME = re.compile(r"preview-[0-9a-f]{16}\.")
+_GENERATED_NAME = lazy_regex(r"preview-[0-9a-f]{16}\.")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 

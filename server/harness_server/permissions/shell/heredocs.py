@@ -9,9 +9,11 @@ import re
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
+
 MAX_HEREDOCS = 200
 
-_OPERATOR = re.compile(r"""(?<!<)<<(-?)[ \t]*+('[^'\n]+'|"[^"\\\n]+"|\\?[\w.+-]++)(?=[ \t\n;&|<>)])""")
+_OPERATOR = lazy_regex(r"""(?<!<)<<(-?)[ \t]*+('[^'\n]+'|"[^"\\\n]+"|\\?[\w.+-]++)(?=[ \t\n;&|<>)])""")
 
 
 class Heredoc(Struct, frozen=True):

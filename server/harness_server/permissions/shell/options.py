@@ -1,14 +1,14 @@
 """Splits a program's arguments into options and operands."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions.shell.words import Word
 
-_OPTION = re.compile(r"--?\w")
+_OPTION = lazy_regex(r"--?\w")
 
 
 class Arguments(Struct):

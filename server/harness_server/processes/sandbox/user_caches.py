@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 
 
@@ -78,7 +79,7 @@ VARIABLES = (
     "NPM_CONFIG_STORE_DIR",
     *(each.variable for each in CACHES),
 )
-_STORE_DIR = re.compile(r"""^[ \t]*store-dir[ \t]*=[ \t]*["']?(.*?)["']?[ \t\r]*$""", re.MULTILINE)
+_STORE_DIR = lazy_regex(r"""^[ \t]*store-dir[ \t]*=[ \t]*["']?(.*?)["']?[ \t\r]*$""", re.MULTILINE)
 
 
 def locate(user_home: Path, env: Mapping[str, str], macos: bool) -> Iterator[tuple[Cache, Path]]:

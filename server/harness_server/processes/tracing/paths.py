@@ -2,12 +2,12 @@
 
 import errno
 import os
-import re
 import time
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.processes.tracing.listener import Call, Memory
 from harness_server.processes.tracing.syscalls import WRITE_FLAGS, Effect
 
@@ -17,8 +17,8 @@ _MAX_LINKS = 40
 _TRUST_SECONDS = 0.1
 _FOLLOWING = (Effect.WRITE, Effect.CHMOD)
 _NO_NAMES = ("", ".", "..")
-_SELF = re.compile(r"/proc/(self|thread-self)(?=/|$)")
-_ESCAPE = re.compile(r"\\([0-7]{3})")
+_SELF = lazy_regex(r"/proc/(self|thread-self)(?=/|$)")
+_ESCAPE = lazy_regex(r"\\([0-7]{3})")
 
 
 class _Mount(Struct, frozen=True):

@@ -8,6 +8,7 @@ from harness_protocol import events as ev
 from harness_protocol.limits import MAX_COMMIT_MESSAGE
 from harness_protocol.shipping import CommitPreview
 from harness_protocol.values import Usage
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip, escape_tags
 from harness_server.providers.conversation import ModelClient, Prompt, ProviderError, Retry, UserMessage
 from harness_server.redaction import Redactor
@@ -16,7 +17,7 @@ from harness_server.sessions.shipping.checkout import Repository
 from harness_server.store.records import Record
 
 MAX_DIFF = 60_000
-_FENCED = re.compile(r"```\w*\n(.*?)\n```", re.DOTALL)
+_FENCED = lazy_regex(r"```\w*\n(.*?)\n```", re.DOTALL)
 
 
 class _Listener:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from harness_protocol.errors import HarnessError
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.processes.capture import Capture
 from harness_server.processes.process import Process, Program, spawn
@@ -31,7 +32,7 @@ _NO_PROMPTS = {
     # Git's messages are matched in English.
     "LANGUAGE": "en",
 }
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_LOGIN = lazy_regex(r"(?<=://)[^/\s]*@")
 
 
 def without_login(text: str) -> str:

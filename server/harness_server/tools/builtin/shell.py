@@ -1,7 +1,6 @@
 """The `shell` tool, which runs a bash command in the foreground or as a background job."""
 
 import asyncio
-import re
 import stat
 import time
 from functools import partial
@@ -12,6 +11,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import Preview
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 from harness_server.permissions.access import Command, Escalated
 from harness_server.permissions.denied_paths import denied_paths, find_restricted_link, unapproved_ask_rules
@@ -39,7 +39,7 @@ TIMEOUT_ADVICE = "Raise timeout, or set background to true."
 _BACKGROUND_WAIT = 0.3
 # How long a server gets to listen, so that the result can name its port.
 _LISTEN_WAIT = 2.0
-_BACKGROUND_OPERATOR = re.compile(r"(?<![&|<>])&(?![&>])")
+_BACKGROUND_OPERATOR = lazy_regex(r"(?<![&|<>])&(?![&>])")
 
 
 class Arguments(Struct, frozen=True):

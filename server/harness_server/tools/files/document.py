@@ -12,15 +12,16 @@ from functools import cached_property
 from msgspec import Struct
 
 from harness_server.common.diff import Opcode
+from harness_server.common.regex import lazy_regex
 from harness_server.tools.files import diffs
 from harness_server.tools.tool import ToolError
 
 _CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _UNREADABLE = "[\ufffd\ud800-\udfff]"
-_UNREADABLE_RUN = re.compile(f"{_UNREADABLE}+")
+_UNREADABLE_RUN = lazy_regex(f"{_UNREADABLE}+")
 # Sequences that are one character in the view but several in the file.
-_FOLDED = re.compile(f"\r\n|{_UNREADABLE}{{2,}}")
-_STRAY = re.compile("[\ud800-\udfff]")
+_FOLDED = lazy_regex(f"\r\n|{_UNREADABLE}{{2,}}")
+_STRAY = lazy_regex("[\ud800-\udfff]")
 
 
 class LineEdit(Struct, frozen=True):

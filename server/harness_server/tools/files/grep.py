@@ -15,6 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_server.common import ripgrep
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.tools.files import content
 from harness_server.tools.files.text_files import Gap, TextFiles, sniff, text_files
@@ -33,7 +34,7 @@ _ARGUMENT_BYTES = 9
 _BOMS = (codecs.BOM_UTF8, *content.UTF16_BOMS)
 
 _OPTIONS = ("--no-config", "--text", "--crlf", "--no-messages", "--null")
-_HIT = re.compile(rb"([^\0]*)\0(\d+)")
+_HIT = lazy_regex(rb"([^\0]*)\0(\d+)")
 _ENV = {
     "LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8",
     "GIT_CONFIG_SYSTEM": os.devnull,

@@ -4,9 +4,10 @@ import difflib
 import re
 from collections import Counter
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean, clip
 
-_NUMBERED = re.compile(r"^ *\d+\t", re.MULTILINE)
+_NUMBERED = lazy_regex(r"^ *\d+\t", re.MULTILINE)
 _SHOWN_LINES = 25
 _SHOWN_WIDTH = 280
 # Bounds on the fuzzy comparison, which is slow.

@@ -1,18 +1,18 @@
 """Parses a Jupyter notebook, and remembers where each cell is, so that an edit can keep every other byte."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.tools.files.document import Document
 
 SUFFIX = ".ipynb"
 _DECODER = json.JSONDecoder()
-_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_BETWEEN_VALUES = lazy_regex(r"[\s,:]*")
 
 
 class Span(Struct, frozen=True):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from harness_server.common.regex import lazy_regex
 from harness_server.store.records import digest
 from harness_server.tools.files import diffs, notebook_text
 from harness_server.tools.files.document import LineEdit
@@ -13,8 +14,8 @@ from harness_server.tools.tool import ToolError
 
 # The minor version of format 4 from which cells must have ids. Before it they may not.
 _IDS_SINCE = 5
-_INDENT = re.compile(r"\s*\{\s*[\r\n]([ \t]*)")
-_ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7])[0-9a-fA-F]{4}")
+_INDENT = lazy_regex(r"\s*\{\s*[\r\n]([ \t]*)")
+_ESCAPED_LETTER = lazy_regex(r"(?<!\\)\\u(?!00[0-7])[0-9a-fA-F]{4}")
 
 
 def with_sources(notebook: Notebook, sources: Mapping[int, str]) -> bytes:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clip
 from harness_server.redaction import Redactor, placeholders
 from harness_server.tools.files import nearest
@@ -19,7 +20,7 @@ _PLAIN_PUNCTUATION = {
     **dict.fromkeys(range(0x201C, 0x2020), '"'),
     **dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "),
 }
-_UNREADABLE_RUN = re.compile("\ufffd+")
+_UNREADABLE_RUN = lazy_regex("\ufffd+")
 
 
 def _plain(line: str) -> str:

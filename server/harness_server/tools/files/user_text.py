@@ -4,18 +4,18 @@ The user saw the proposal decoded and redacted, in an editor that evens out line
 they left alone keeps the proposal's own bytes, with its secrets.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import decode
 from harness_server.redaction import Redactor, placeholders
 from harness_server.tools.files import diffs
 from harness_server.tools.files.document import Document
 from harness_server.tools.tool import ToolError
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_ENDING = re.compile(r"\r\n?")
+_LINE = lazy_regex(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_ENDING = lazy_regex(r"\r\n?")
 _ADVICE = "Leave that line as it was proposed, and change it in the file afterwards."
 
 

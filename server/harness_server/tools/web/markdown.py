@@ -10,11 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin
 
+from harness_server.common.regex import lazy_regex
 from harness_server.tools.resource_limits import limit_resources
 
 # A page with scripts and less text than this probably builds its content with JavaScript.
 _MIN_STATIC_TEXT = 500
-_REFRESH = re.compile(r"""url\s*=\s*['"]?([^\s'"]+)""", re.IGNORECASE)
+_REFRESH = lazy_regex(r"""url\s*=\s*['"]?([^\s'"]+)""", re.IGNORECASE)
 
 
 def _convert(html: bytes, url: str, charset: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import webencodings
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import decode, escape_tags
 from harness_server.redaction import Redactor
 from harness_server.tools.files import content, pdf
@@ -17,7 +18,7 @@ from harness_server.tools.web.download import Page
 
 _TAG = "untrusted-page"
 _ERROR_BYTES = 2000
-_LOOKS_LIKE_HTML = re.compile(rb"\W{0,100}<(!doctype html|html|head|body)", re.IGNORECASE)
+_LOOKS_LIKE_HTML = lazy_regex(rb"\W{0,100}<(!doctype html|html|head|body)", re.IGNORECASE)
 # A regular expression holds the GIL until it is done, so a long page is processed in parts.
 _PART = 1 << 16
 

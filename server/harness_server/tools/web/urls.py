@@ -5,11 +5,12 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.permissions import hosts
 
 MAX_LENGTH = 8000
 _PORTS = {"http": 80, "https": 443}
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
+_SCHEME = lazy_regex(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 
 
 class Url(Struct, frozen=True):

@@ -4,7 +4,6 @@ A version is a file's mode in octal and the id of its content, as in "100644 9f8
 A folder's has "-" for the id. A large file's content may not have been kept.
 """
 
-import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,12 +11,13 @@ from typing import BinaryIO
 
 import msgspec
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.text import clean
 
 # Opens a content, which may be too large for memory.
 Open = Callable[[str], BinaryIO]
 RAISE_BUDGET = "To keep more, raise `checkpoints.max_mb` in config.toml"
-_GIT_OBJECT = re.compile(r"\.git/(.*/)?objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-[0-9a-f]{40,}\.\w+)$")
+_GIT_OBJECT = lazy_regex(r"\.git/(.*/)?objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-[0-9a-f]{40,}\.\w+)$")
 
 
 class CheckpointError(Exception):

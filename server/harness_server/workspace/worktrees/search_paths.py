@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from harness_server.common.regex import lazy_regex
+
 # Variables never redirected: they name the user's own folders, even if the project is a dotfiles repository.
-_KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
+_KEPT = lazy_regex(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
 # Matches the map from package to source folder in setuptools' import hook for an editable install.
-_MAPPING = re.compile(r"^MAPPING\b[^=]*= (\{.*\})$", re.MULTILINE)
+_MAPPING = lazy_regex(r"^MAPPING\b[^=]*= (\{.*\})$", re.MULTILINE)
 
 
 def env_overrides(

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.workspace.worktrees.git import WorktreeError, git, joined, line, split
 
 MAX_BYTES = 500_000_000
@@ -19,7 +20,7 @@ MAX_BYTES = 500_000_000
 PROJECT_SUFFIX = "~project"
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _MARKER = "^<<<<<<< worktree"
-_SIDE_SUFFIX = re.compile(r"~(project|worktree)$")
+_SIDE_SUFFIX = lazy_regex(r"~(project|worktree)$")
 _CONFIG = """
 [core]
     looseCompression = 1

@@ -1,18 +1,18 @@
 """Keeps discarded worktrees, so that they can be restored until they expire. Does blocking I/O."""
 
-import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.removal import remove_folder
 
 KEPT_DAYS = 7
 # The folder under the home's `worktrees/`, which the sandbox hides.
 FOLDER = "discarded"
-_NAME = re.compile(r"(.+)\.(-?\d+)\.(\d+)")
+_NAME = lazy_regex(r"(.+)\.(-?\d+)\.(\d+)")
 
 
 class Discarded(Struct, frozen=True):

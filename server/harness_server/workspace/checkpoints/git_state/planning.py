@@ -2,10 +2,10 @@
 
 import errno
 import os
-import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 
+from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import read_or_empty
 from harness_server.workspace.checkpoints.git_state.checkouts import Checkout
 from harness_server.workspace.checkpoints.git_state.folder import Contents, GitFolder, GitPlan
@@ -17,7 +17,7 @@ from harness_server.workspace.checkpoints.storage import MissingObject
 from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, is_folder
 
 _LOCK_SECONDS = 1.0
-_REFTABLE = re.compile(r"(worktrees/[^/]+/)?reftable/.*")
+_REFTABLE = lazy_regex(r"(worktrees/[^/]+/)?reftable/.*")
 # Git does not recognise a repository without these folders.
 _REQUIRED = ("objects", "refs")
 

@@ -42,6 +42,7 @@ def collect(storage: Storage, live: Mapping[str, Collection[str]], cutoff: float
     needed = trees.reachable(storage, [*starts, *(key for keys in live.values() for key in keys)])
     space.sweep(storage, needed, cutoff)
     space.forget_evictions(storage, needed)
+    storage.release_cache()
 
 
 def shrink(storage: Storage, turns: Sequence[SavedTurn], in_use: InUse, budget: int) -> set[str]:

@@ -89,6 +89,11 @@ class Storage:
             raise MissingObject("the saved copy is damaged")
         raise MissingObject(self.why_missing(key))
 
+    def release_cache(self) -> None:
+        """Frees SQLite's cached pages, which a pass over the whole store fills."""
+        with self.transaction() as db:
+            db.execute("PRAGMA shrink_memory")
+
     def why_missing(self, key: str) -> str:
         with self.transaction() as db:
             evicted = db.execute("SELECT 1 FROM evicted WHERE id = ?", (key,)).fetchone()

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from harness_server.common.regex import lazy_regex
 
+# A new name needs a hint in `project_secrets/finding.py`.
 _SECRET_NAMES = (
     ".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials",
     "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
     "credentials", "credentials.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
 )  # fmt: skip
-SECRET_NAME_PATTERN = "|".join(map(fnmatch.translate, _SECRET_NAMES))
-_SECRET_NAME = lazy_regex(SECRET_NAME_PATTERN)
+_SECRET_NAME = lazy_regex("|".join(map(fnmatch.translate, _SECRET_NAMES)))
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 # A write in these folders can later run code or change permissions.

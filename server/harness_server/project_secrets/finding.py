@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness_server.common.regex import lazy_regex
 from harness_server.common.safe_files import open_real
 from harness_server.common.text import decode
-from harness_server.permissions.paths import SECRET_NAME_PATTERN, is_secret
+from harness_server.permissions.paths import SECRET_FOLDERS, is_secret
 from harness_server.workspace.folder_events import FolderEvents
 from harness_server.workspace.folder_index import FolderIndex, Stamp, stamp_of
 from harness_server.workspace.watcher.inotify import Inotify
@@ -35,7 +35,11 @@ _MORE_NAMES = lazy_regex(
     r"|.*\.tfvars(?:\.json)?|local\.settings\.json|(?:client_secret|.*service[-_]?account).*\.json"
     r"|(?:secrets?|credentials)(?:[._-].+)?\.(?:json|ya?ml|toml|ini|properties)"
 )
-_ANY_SECRET_NAME = lazy_regex(f"{SECRET_NAME_PATTERN}|{_MORE_NAMES.pattern}")
+# Every name that is secret by itself has one of these in it.
+_NAME_HINTS = (
+    "env", "secret", "credentials", "id_", ".key", ".pem", ".p12", ".pfx", ".jks", "vars", ".netrc", ".npmrc",
+    ".pypirc", ".pgpass", "settings", "account", *SECRET_FOLDERS,
+)  # fmt: skip
 _SAMPLE = lazy_regex(r"example|sample|template|schema|\.dist\b")
 
 
@@ -120,21 +124,28 @@ def used_in_source(root: Path, words: Collection[str]) -> set[str]:
 
 def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
     """Picks a folder's secret files and subfolders. Every symlink is a match, with a slash added."""
-    matches, folders, in_secret_folder = [], [], None
+    matches, folders, files = [], [], []
     for entry in entries:
-        if (name := entry.name) in _SKIPPED_FOLDERS:
+        if entry.is_file(follow_symlinks=False):
+            files.append(entry)
+        elif entry.name in _SKIPPED_FOLDERS:
             continue
-        if entry.is_dir(follow_symlinks=False):
-            folders.append(entry.path)
         elif entry.is_symlink():
             matches.append(f"{entry.path}/")
-        # This runs for every file of the project, so the name alone rules out most.
-        elif name[0] == "." or not name.endswith(_SOURCE):
-            if in_secret_folder is None:
-                in_secret_folder = is_secret(entry.path.removesuffix(name))
-            is_candidate = in_secret_folder or name[0] == "." or _ANY_SECRET_NAME.fullmatch(name.lower())
-            if is_candidate and holds_secrets(entry.path):
-                matches.append(entry.path)
+        elif entry.is_dir():
+            folders.append(entry.path)
+    # This runs for every file of the project, and one look at all of a folder's names rules out most.
+    names = "/".join([entry.name for entry in files]).lower()
+    if files and is_secret(files[0].path.removesuffix(files[0].name)):
+        matches += (entry.path for entry in files if holds_secrets(entry.path))
+    elif hints := [hint for hint in _NAME_HINTS if hint in names]:
+        likely = {
+            entry.path: None
+            for hint in hints
+            for entry, name in zip(files, names.split("/"), strict=True)
+            if hint in name
+        }
+        matches += filter(holds_secrets, likely)
     return matches, folders
 
 

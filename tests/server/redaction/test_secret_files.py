@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from harness_server.permissions import paths
 from harness_server.processes.capture import Capture
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
@@ -322,6 +323,22 @@ def test_a_linked_folder_that_moves_with_its_parent(project):
     project.redactor.refresh()
     project.put("../second/shared/.env", f"K={A}\n")
     assert project.redact(A) == "[REDACTED:K]"
+
+
+@settings(max_examples=500, derandomize=True, database=None, deadline=None)
+@given(st.from_regex(finding._MORE_NAMES.pattern, fullmatch=True))
+def test_every_further_secret_name_has_a_hint(name):
+    assert any(hint in name for hint in finding._NAME_HINTS)
+
+
+def test_the_search_finds_every_name_that_needs_approval_to_read(tmp_path):
+    names = [name.replace("*", "x").upper() for name in paths._SECRET_NAMES]
+    wanted = [tmp_path / str(number) / name for number, name in enumerate([*names, ".ssh/work", ".aws"])]
+    for path in wanted:
+        path.parent.mkdir(parents=True)
+        path.touch()
+        (path.parent / "İenv.py").touch()
+    assert sorted(finding.SecretFileIndex(tmp_path, None).find()) == sorted(map(str, wanted))
 
 
 async def test_odd_files_with_secret_names_stop_nothing(project):

@@ -156,9 +156,8 @@ class Capture:
         if not self._batch:
             self._spill.add(b"")
         elif len(self._batch) >= _BATCH_BYTES * self._batch_scale or time.monotonic() >= self._batch_due:
-            began = time.thread_time()
             self._redactor.refresh(self._reads_history and not self._scanned)
-            scale = (time.thread_time() - began) / _SCAN_SHARE / _BATCH_SECONDS
+            scale = self._redactor.scan_seconds / _SCAN_SHARE / _BATCH_SECONDS
             self._batch_scale = min(max(scale, 1), _MAX_BATCH_SCALE)
             self._process_batch()
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,9 +30,12 @@ class ProjectSecrets:
         self.key_lines: Finder = ValueFinder()
         self.fragments: Finder = FragmentFinder()
         self.rotated: Finder = ValueFinder()
+        self.scan_seconds = 0.0
         self._root, self._fingerprints_path = root, fingerprints_path
         self._index, self._history = finding.SecretFileIndex(root, inotify), History(root)
         self._lock = threading.Lock()
+        # Scans are numbered from 1. These are the last to begin, and the last to succeed.
+        self._begun = self._finished = 0
         self._stamps: dict[str, Stamp | None] | None = None
         self._seen: set[Value] = set()
         self._hidden: list[Value] = []
@@ -42,25 +46,34 @@ class ProjectSecrets:
 
     def refresh(self, history: bool = False) -> None:
         """Rescans the project's secret files, and adds any new values. Blocking I/O."""
+        begun_before = self._begun
         with self._lock:
-            first, old = self._stamps is None, self._stamps or {}
-            stamps = {path: stamp_of(path) for path in self._index.find()}
-            changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
-            values: list[Value] = []
-            for path in changed:
-                if text := finding.read(path):
-                    values += _secrets_in_file(path, text)
-                else:
-                    # The read may have failed, so the next scan tries again.
-                    stamps[path] = None
-            if self._add(values) or first:
-                self._rebuild()
-            self._stamps = stamps
+            # A scan that began after this call is as good as its own, so waiting callers share one.
+            if self._finished <= begun_before:
+                self._begun += 1
+                began = time.thread_time()
+                self._scan()
+                self._finished, self.scan_seconds = self._begun, time.thread_time() - began
         if history:
             committed = [value for name, text in self._history.unread() for value in values_in(name, text)]
             with self._lock:
                 if self._add(committed):
                     self._rebuild()
+
+    def _scan(self) -> None:
+        first, old = self._stamps is None, self._stamps or {}
+        stamps = {path: stamp_of(path) for path in self._index.find()}
+        changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
+        values: list[Value] = []
+        for path in changed:
+            if text := finding.read(path):
+                values += _secrets_in_file(path, text)
+            else:
+                # The read may have failed, so the next scan tries again.
+                stamps[path] = None
+        if self._add(values) or first:
+            self._rebuild()
+        self._stamps = stamps
 
     def _add(self, values: Iterable[Value]) -> bool:
         new = [value for value in dict.fromkeys(values) if value not in self._seen]

@@ -13,6 +13,8 @@ class SecretFiles(Protocol):
     fragments: Finder
     # Values that the files no longer hold.
     rotated: Finder
+    # The CPU time that the last scan took.
+    scan_seconds: float
 
     def refresh(self, history: bool = False) -> None:
         """Rescans the secret files for new values; with `history`, their past versions too. Blocking I/O."""

@@ -53,6 +53,11 @@ class Redactor:
         for each in self._files:
             each.refresh(history)
 
+    @property
+    def scan_seconds(self) -> float:
+        """The CPU time that the last scan of the secret files took, whichever thread made it."""
+        return sum(each.scan_seconds for each in self._files)
+
     def redact(self, text: str) -> str:
         """Replaces the secrets in a text with placeholders. Keeps every line break, and is idempotent."""
         return self.stream().feed(text, final=True)

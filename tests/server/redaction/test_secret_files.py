@@ -4,6 +4,8 @@ import base64
 import errno
 import json
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -300,6 +302,46 @@ def test_a_deep_file_that_a_command_writes_between_two_batches_of_output(project
     capture.feed(b"line\n" * 1_000_000 + f"key {A}\n".encode())
     assert capture.take_live().endswith("key [REDACTED:K]\n")
     capture.close()
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_callers_that_wait_together_share_the_next_scan_that_succeeds(tmp_path, monkeypatch, failures):
+    files = ProjectSecrets(tmp_path, tmp_path / "fingerprints")
+    find, lock, scans = files._index.find, files._lock, []
+    arrived, listed, resume = threading.Semaphore(0), threading.Event(), threading.Event()
+
+    class CountingLock:
+        def __enter__(self):
+            arrived.release()
+            lock.acquire()
+
+        def __exit__(self, *_):
+            lock.release()
+
+    def held_find():
+        scans.append(found := find())
+        listed.set()
+        assert resume.wait(30)
+        if failures and len(scans) == 2:
+            raise OSError
+        return found
+
+    def redact():
+        (redactor := Redactor({}, files=[files])).refresh()
+        return redactor.redact(A)
+
+    monkeypatch.setattr(files, "_lock", CountingLock())
+    monkeypatch.setattr(files._index, "find", held_find)
+    with ThreadPoolExecutor(5) as pool:
+        pool.submit(files.refresh)
+        assert listed.wait(30)
+        # Too late for the scan under way.
+        (tmp_path / ".env").write_text(f"K={A}\n")
+        waiting = [pool.submit(redact) for _ in range(4)]
+        assert all(arrived.acquire(timeout=30) for _ in range(5))
+        resume.set()
+    assert [each.result() for each in waiting if not each.exception()] == ["[REDACTED:K]"] * (4 - failures)
+    assert len(scans) == 2 + failures
 
 
 @pytest.mark.usefixtures("no_fresh_stamps")

@@ -23,7 +23,8 @@ _SPILL_TAIL_SECONDS = 0.1
 # Output is redacted in batches. The secret files are rescanned before each, as the command may change them.
 _BATCH_SECONDS = 0.03
 _BATCH_BYTES = 1 << 18
-# A large tree that cannot be watched is slow to scan. Batches then grow, so that scans take about this share.
+# A large tree that cannot be watched is slow to scan, so a flood's batches then hold more bytes. They never
+# wait longer, which would let more short-lived secret files go unseen.
 _SCAN_SHARE = 0.1
 _MAX_BATCH_SCALE = 16
 
@@ -206,7 +207,7 @@ class Capture:
 
     def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
-        self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS * self._batch_scale, True
+        self._batch_due, self._scanned = time.monotonic() + _BATCH_SECONDS, True
         # Colour codes are stripped before redaction, since one can sit in the middle of a secret.
         text = self._strip_controls(batch, final)
         data = self._redaction.feed(noise.strip(text) if self._denoise else text, final).encode()

@@ -304,6 +304,25 @@ def test_a_deep_file_that_a_command_writes_between_two_batches_of_output(project
     capture.close()
 
 
+def test_slow_scans_do_not_make_a_short_lived_file_easier_to_miss(project, tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=1.0)
+    monkeypatch.setattr("harness_server.processes.capture.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(Redactor, "scan_seconds", 1.0)
+    capture = Capture(tmp_path / "output", project.redactor)
+
+    def print_and_wait(text):
+        capture.feed(text.encode())
+        clock.now += 0.04
+        capture.feed(b"")
+
+    print_and_wait("start\n")
+    project.put(".env", f"K={A}\n")
+    print_and_wait(f"{A}\n")
+    (project.folder / ".env").unlink()
+    capture.close()
+    assert capture.take() == "start\n[REDACTED:K]\n"
+
+
 @pytest.mark.parametrize("failures", [0, 1])
 def test_callers_that_wait_together_share_the_next_scan_that_succeeds(tmp_path, monkeypatch, failures):
     files = ProjectSecrets(tmp_path, tmp_path / "fingerprints")
